@@ -1,0 +1,3 @@
+from webhook.cli.main import main
+
+main(prog_name="cvk-guard")

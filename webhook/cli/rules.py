@@ -1,0 +1,66 @@
+"""`cvk-guard rules`."""
+
+import json
+import textwrap
+
+import click
+
+from webhook.cli.common import echo_json, output_option, policy_option
+from webhook.manifest.policy_file import load_policy
+from webhook.model.errors import InputError
+from webhook.model.objects import Json
+from webhook.model.text import quoted, suggestion
+from webhook.policy.compiled import ConfiguredRule
+from webhook.policy.schema import rule_schema
+
+
+@click.command(short_help="List the rules, or describe one.")
+@click.argument("rule", required=False)
+@policy_option
+@output_option
+def rules(rule: str | None, policy_file: str | None, output: str) -> None:
+    """List the rules with their actions under the policy, or describe one RULE."""
+    policy = load_policy(policy_file)
+    if rule is not None and rule not in policy.rules:
+        raise InputError(f"There is no rule {quoted(rule)}. {suggestion(rule, policy.rules)}")
+    entries = [_entry(each) for rule_id, each in policy.rules.items() if rule in (None, rule_id)]
+    if output == "json":
+        echo_json({"mode": policy.spec.mode, "rules": entries})
+        return
+    click.echo(_description(entries[0]) if rule else _table(entries))
+    if policy.spec.mode != "enforce":
+        click.echo(f"\nThe mode is {policy.spec.mode}, so no action goes past {policy.mode_cap}.")
+
+
+def _entry(configured: ConfiguredRule) -> Json:
+    rule, schema = configured.rule, rule_schema(configured.rule)["properties"]
+    return {
+        "id": rule.id,
+        "action": configured.action,
+        "default": rule.default,
+        "finds": rule.finds,
+        "why": rule.why,
+        "settings": {
+            key: {"value": value, "description": schema[key]["description"]}
+            for key, value in configured.as_policy().items()
+            if key != "action"
+        },
+    }
+
+
+def _table(entries: list[Json]) -> str:
+    width = max(len(entry["id"]) for entry in entries)
+    rows = [{"id": "RULE", "action": "ACTION", "finds": "FINDS"}, *entries]
+    return "\n".join(f"{row['id']:{width}}  {row['action']:6}  {row['finds']}" for row in rows)
+
+
+def _description(entry: Json) -> str:
+    paragraphs = [
+        f"{entry['id']}: {entry['action']} (the default is {entry['default']})",
+        textwrap.fill(f"Finds {entry['finds']}. {entry['why']}", 88),
+    ]
+    paragraphs += [
+        f"Setting {key}: {json.dumps(setting['value'])}\n  {setting['description']}"
+        for key, setting in entry["settings"].items()
+    ]
+    return "\n\n".join(paragraphs)

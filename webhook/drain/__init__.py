@@ -1,0 +1,1 @@
+"""CVK's drain contract and the drain-safe label."""

@@ -1,0 +1,109 @@
+"""The conditions of CVK's drain that a manifest alone settles.
+
+These follow CVK's code, which is not always the scheduler's: see `_blocks_drain`.
+"""
+
+from collections.abc import Iterator
+
+from webhook.kube.tolerations import meaning_of
+from webhook.kube.workload import Workload
+from webhook.model.findings import Violation
+from webhook.model.objects import Json, Taint, Toleration
+from webhook.model.text import quoted, shown
+from webhook.placement.pinning import pinned_host
+
+MAINTENANCE_TAINT = Taint(key="cisco.vk/device-maintenance", value="gnoi", effect="NoSchedule")
+UNINITIALIZED_TAINT = Taint(
+    key="topology.cisco.vk/uninitialized", value="true", effect="NoSchedule"
+)
+
+_PORTABLE_VOLUMES = frozenset({"secret", "configMap", "projected", "downwardAPI"})
+_DRAINABLE_OWNER = {"Pod": "ReplicaSet", "ReplicaSet": "Deployment"}
+
+
+def blockers(workload: Workload) -> Iterator[Violation]:
+    """Every reason for which CVK refuses to evict the workload's Pods.
+
+    `problem` and `fix` are clauses with no full stop, for the rules to finish.
+    """
+    if blocker := kind_blocker(workload):
+        yield blocker
+    pod, path = workload.pod, workload.spec_path
+    if not pod.uses_default_scheduler:
+        yield _cause(path("schedulerName"), "names another scheduler", pod.scheduler_name)
+    if pod.node_name and not workload.is_pod:
+        yield _cause(path("nodeName"), "ties the Pod to one Node", pod.node_name)
+    if pod.scheduling_group is not None:
+        yield _cause(path("schedulingGroup"), "puts the Pod in a scheduling group", "")
+    for term in workload.required_affinity_terms():
+        yield _cause(term.path, "is a required rule about other Pods", term.value)
+    for index, toleration in enumerate(pod.tolerations):
+        if _blocks_drain(toleration):
+            problem = "tolerates the maintenance taint"
+            yield _cause(path(f"tolerations[{index}]"), problem, meaning_of(toleration))
+    for index, volume in enumerate(pod.volumes):
+        if (source := _volume_source(volume)) not in _PORTABLE_VOLUMES:
+            yield _cause(
+                path(f"volumes[{index}]"),
+                f"is a volume of type {shown(source)}",
+                str(volume.get("name")),
+                fix="remove the volume and its mounts (only secret, configMap, projected and "
+                "downwardAPI volumes can be drained)",
+            )
+
+
+def kind_blocker(workload: Workload) -> Violation | None:
+    kind, owner = workload.kind.name, workload.meta.controller
+    if kind == "Deployment" or (kind == "ReplicaSet" and owner is None):
+        return None
+    fix = "run it as a Deployment"
+    if owner is None or kind not in _DRAINABLE_OWNER:
+        problem = f"is {kind}, not Deployment or ReplicaSet"
+        return _cause("kind", problem, kind, fix=fix)
+    if (owner.api_version, owner.kind) == ("apps/v1", _DRAINABLE_OWNER[kind]):
+        return None
+    problem = f"names a {shown(owner.kind)} as controller, not an apps/v1 {_DRAINABLE_OWNER[kind]}"
+    return _cause("metadata.ownerReferences", problem, owner.api_version, fix=fix)
+
+
+def doubts(workload: Workload) -> Iterator[Violation]:
+    """What CVK does not forbid outright, yet is likely to stop a drain.
+
+    We make no claim for such a workload. Its author, who knows more, still may.
+    """
+    pod, path = workload.pod, workload.spec_path
+    for index, constraint in enumerate(pod.topology_spread_constraints):
+        if constraint.match_label_keys:
+            yield _cause(
+                path(f"topologySpreadConstraints[{index}].matchLabelKeys"),
+                "makes each Pod's placement differ from its template's",
+                constraint.match_label_keys,
+            )
+    if pod.runtime_class_name:
+        problem = "can make each Pod's placement differ from its template's"
+        yield _cause(path("runtimeClassName"), problem, pod.runtime_class_name)
+    if pin := pinned_host(pod):
+        field, host = pin
+        problem = f"leaves a replacement Pod no Node but {quoted(host)}"
+        yield _cause(path(field), problem, host, fix="select a label that several Nodes share")
+
+
+def _cause(path: str, problem: str, value: object, fix: str = "remove it") -> Violation:
+    return Violation(path=path, problem=problem, fix=fix, value=(problem, value))
+
+
+def _blocks_drain(toleration: Toleration) -> bool:
+    # CVK looks at the maintenance guard only, and takes its value with any operator.
+    if toleration.effect not in ("", MAINTENANCE_TAINT.effect):
+        return False
+    exists = toleration.operator == "Exists"
+    if toleration.key == MAINTENANCE_TAINT.key:
+        return exists or toleration.value == MAINTENANCE_TAINT.value
+    return exists and not toleration.key
+
+
+def _volume_source(volume: Json) -> str:
+    sources = [key for key, value in volume.items() if key != "name" and value is not None]
+    blocking = [source for source in sources if source not in _PORTABLE_VOLUMES]
+    # The API server makes a volume with no source an emptyDir.
+    return (blocking or sources or ["emptyDir"])[0]

@@ -1,0 +1,80 @@
+"""Raw JSON to typed records. Null means absent, and a wrong type names its field."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from webhook.model.errors import FieldError
+from webhook.model.objects import Json
+from webhook.model.paths import Steps, format_path, parse_path, value_at
+from webhook.model.text import type_name
+
+T = TypeVar("T")
+
+_COMPLAINT = re.compile(r"(?P<problem>.*?)(?: - at `\$(?P<path>.*?)(?P<in_map>\[\.\.\.\])?`)?")
+_EXPECTED = re.compile(r"Expected `(\w+)[^`]*`, got")
+_TYPE_NAMES = {
+    "str": "a string",
+    "int": "a whole number",
+    "bool": "a boolean",
+    "array": "a list",
+    "object": "a mapping",
+}
+
+
+def read(root: Any, steps: Steps, record: type[T]) -> T:
+    """Read the mapping at `steps`. An absent one gives the record's defaults."""
+    raw = mapping_at(root, steps)
+    try:
+        return msgspec.convert(raw, record)
+    except msgspec.ValidationError:
+        # Nulls are rare, so only a failed first try pays for removing them.
+        raw = without_nulls(raw)
+    try:
+        return msgspec.convert(raw, record)
+    except msgspec.ValidationError as error:
+        raise _field_error(str(error), raw, steps) from None
+
+
+def mapping_at(root: Any, steps: Steps) -> Json:
+    if not isinstance(root, dict):
+        raise _wrong_type(("object",), "a mapping", root)
+    for depth, step in enumerate(steps):
+        root = root.get(step)
+        if root is None:
+            return {}
+        if not isinstance(root, dict):
+            raise _wrong_type(steps[: depth + 1], "a mapping", root)
+    return root
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        # Kubernetes reads a null item as an empty one, and positions must not shift.
+        return [{} if item is None else without_nulls(item) for item in value]
+    return value
+
+
+def _field_error(complaint: str, raw: Json, prefix: Steps) -> FieldError:
+    parts = _COMPLAINT.fullmatch(complaint)
+    if parts is None:
+        return FieldError(format_path(prefix), f"cannot be read: {complaint}.")
+    steps = parse_path(parts["path"] or "")
+    if parts["in_map"]:
+        # msgspec leaves out a map's key. Every map that we type holds strings.
+        entries = value_at(raw, steps).items()
+        steps += (next(key for key, item in entries if not isinstance(item, str)),)
+    if expected := _EXPECTED.match(parts["problem"]):
+        wanted = _TYPE_NAMES.get(expected[1], expected[1])
+        return _wrong_type(prefix + steps, wanted, value_at(raw, steps))
+    problem = parts["problem"].replace("Object missing", "lacks the").replace("`", '"')
+    return FieldError(format_path(prefix + steps), f"{problem}.")
+
+
+def _wrong_type(steps: Steps, wanted: str, value: object) -> FieldError:
+    needs_quotes = wanted == "a string" and isinstance(value, bool | int | float)
+    hint = " (in YAML, put it in quotes)" if needs_quotes else ""
+    return FieldError(format_path(steps), f"must be {wanted}, not {type_name(value)}{hint}.")

@@ -1,0 +1,23 @@
+"""JSON Patch operations that touch one key and nothing beside it."""
+
+from typing import Any
+
+from webhook.model.objects import Json
+from webhook.model.paths import Steps, value_at
+
+
+def pointer(steps: Steps) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+
+
+def set_key(root: Json, steps: Steps, value: str | None) -> list[Json]:
+    """Operations that make the key at `steps` equal `value`, or remove it for None."""
+    if value_at(root, steps) == value:
+        return []
+    if value is None:
+        return [{"op": "remove", "path": pointer(steps)}]
+    # `add` needs an existing parent, so missing parents travel inside the value.
+    nested: Any = value
+    while len(steps) > 1 and value_at(root, steps[:-1]) is None:
+        steps, nested = steps[:-1], {steps[-1]: nested}
+    return [{"op": "add", "path": pointer(steps), "value": nested}]

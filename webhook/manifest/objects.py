@@ -1,0 +1,105 @@
+"""Kubernetes objects from files, folders and standard input."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from webhook.kube.workload import KINDS
+from webhook.manifest.documents import Document, parse_documents
+from webhook.manifest.source import STDIN, read_text
+from webhook.model.errors import InputError
+from webhook.model.objects import Json
+from webhook.model.paths import Steps, parse_path, value_at
+from webhook.model.text import quoted
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_JUDGED_GROUPS = {kind.lower(): (group, kind) for group, kind in KINDS}
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    file: str
+    group: str
+    kind: str
+    body: Json
+    document: Document
+    # The way from the document's root to the object, which a List makes non-empty.
+    steps: Steps
+
+    def line_of(self, path: str = "") -> int:
+        return self.document.line_of(self.steps + parse_path(path))
+
+    def metadata(self, key: str) -> str:
+        value = value_at(self.body, ("metadata", key))
+        return value if isinstance(value, str) else ""
+
+
+@dataclass(slots=True)
+class Reading:
+    manifests: list[Manifest] = field(default_factory=list)
+    # Documents that are no Kubernetes object, such as a Helm values file.
+    other_documents: int = 0
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def read_manifests(paths: Iterable[str]) -> Reading:
+    """Read all that can be read. One bad file does not hide what the others hold."""
+    reading = Reading()
+    for file in dict.fromkeys(each for path in paths for each in _files(path)):
+        try:
+            for document in parse_documents(read_text(file), file):
+                reading.warnings += [
+                    f"{file}:{line}: the key {quoted(key)} is given twice; the last one counts."
+                    for key, line in document.duplicates
+                ]
+                _collect(reading, file, document, (), {})
+        except InputError as error:
+            reading.errors.append(str(error))
+    return reading
+
+
+def _files(path: str) -> Iterator[str]:
+    folder = Path(path)
+    if path == STDIN or not folder.is_dir():
+        yield path
+        return
+    for file in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+        if file.suffix.lower() in _SUFFIXES and not hidden and not file.is_dir():
+            yield str(file)
+
+
+def _collect(reading: Reading, file: str, document: Document, steps: Steps, implied: Json) -> None:
+    body: Any = value_at(document.value, steps)
+    where = f"{file}:{document.line_of(steps)}"
+    if isinstance(body, list) and any(value_at(item, ("apiVersion",)) for item in body):
+        raise InputError(f"{where}: kubectl takes no bare list of objects. Wrap it in kind: List.")
+    header = {**implied, **body} if isinstance(body, dict) else {}
+    kind, api_version = header.get("kind"), header.get("apiVersion")
+    if not (kind and isinstance(kind, str) and api_version and isinstance(api_version, str)):
+        if api_version and "metadata" in header:
+            raise InputError(f"{where}: this object has no kind.")
+        if isinstance(kind, str) and kind.lower() in _JUDGED_GROUPS and "metadata" in header:
+            raise InputError(f"{where}: this {kind} has no apiVersion.")
+        reading.other_documents += 1
+    elif kind.endswith("List") and isinstance(items := header.get("items"), list):
+        # The API server leaves the kind off the items of a typed list.
+        implied = {"apiVersion": api_version, "kind": kind.removesuffix("List")}
+        for index in range(len(items)):
+            _collect(reading, file, document, (*steps, "items", index), implied)
+    else:
+        group = api_version.rpartition("/")[0]
+        _refuse_near_miss(where, api_version, group, kind)
+        reading.manifests.append(Manifest(file, group, kind, body, document, steps))
+
+
+def _refuse_near_miss(where: str, api_version: str, group: str, kind: str) -> None:
+    """A mistyped workload must not pass as an unrelated kind. Custom groups have a dot."""
+    meant = _JUDGED_GROUPS.get(kind.lower())
+    if meant and meant != (group, kind) and "." not in group:
+        raise InputError(
+            f"{where}: Kubernetes has no {quoted(kind)} in {quoted(api_version)}. "
+            f"Did you mean kind {meant[1]} in {f'{meant[0]}/v1'.lstrip('/')}?"
+        )

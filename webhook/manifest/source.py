@@ -1,0 +1,47 @@
+"""Bytes to text, however an editor or a shell saved them."""
+
+import codecs
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from webhook.model.errors import InputError
+
+MAX_FILE_BYTES = 64 * 1024 * 1024
+STDIN = "-"
+
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: str) -> str:
+    try:
+        if path == STDIN:
+            return _read(sys.stdin.buffer, path)
+        with Path(path).open("rb") as stream:
+            return _read(stream, path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def _read(stream: BinaryIO, name: str) -> str:
+    data = stream.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{name}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    encoding = next((each for mark, each in _MARKS if data.startswith(mark)), "utf-8")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{name}:{line}: is not valid {encoding.upper()}. Save the file as UTF-8."
+        ) from None
+    if "\0" in text:
+        raise InputError(f"{name}: is binary, or UTF-16 with no byte order mark. Save it as UTF-8.")
+    # Files joined with `cat` keep a mark at the start of each part.
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")

@@ -1,0 +1,52 @@
+"""The engine's answer."""
+
+from enum import Enum
+
+from msgspec import Struct
+
+from webhook.model.findings import Action, Finding, Unchecked
+from webhook.model.objects import Json
+
+
+class Scope(Enum):
+    """Why a request was, or was not, put to the rules."""
+
+    MAY_LAND = "may-land"
+    TARGETS_DEVICE = "targets-device"
+    OFF_DEVICE = "off-device"
+    NOT_TARGETING = "not-targeting-devices"
+    ON_ORDINARY_NODE = "on-ordinary-node"
+    EXCLUDED_NAMESPACE = "excluded-namespace"
+    TRUSTED_USER = "trusted-user"
+    KUBERNETES_CONTROLLER = "kubernetes-controller"
+    MIRROR_POD = "mirror-pod"
+    UNCHANGED = "unchanged"
+    NOT_JUDGED = "not-judged"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_in(self) -> bool:
+        return self is Scope.MAY_LAND or self is Scope.TARGETS_DEVICE
+
+
+class Fault(Struct, frozen=True):
+    """Something that kept a request from being judged, for the log and the metrics."""
+
+    rule: str
+    # None when the input was at fault and our code was not.
+    crash: Exception | None = None
+
+
+class Decision(Struct, frozen=True):
+    scope: Scope
+    findings: tuple[Finding, ...] = ()
+    patch: tuple[Json, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def allowed(self) -> bool:
+        return not (self.findings and self.with_action(Action.DENY))
+
+    def with_action(self, action: Action) -> list[Finding]:
+        return [finding for finding in self.findings if finding.action is action]

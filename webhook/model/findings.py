@@ -1,0 +1,53 @@
+"""What a rule reports, and what the policy makes of it."""
+
+from collections.abc import Hashable
+from enum import StrEnum
+
+from msgspec import Struct
+
+from webhook.model.objects import Record
+
+
+class Action(StrEnum):
+    DENY = "deny"
+    WARN = "warn"
+    AUDIT = "audit"
+    IGNORE = "ignore"
+
+    def exceeds(self, other: "Action") -> bool:
+        return _SEVERITY[self] > _SEVERITY[other]
+
+
+_SEVERITY = {Action.IGNORE: 0, Action.AUDIT: 1, Action.WARN: 2, Action.DENY: 3}
+
+
+class Violation(Struct, frozen=True, kw_only=True):
+    """A rule's raw result. It has no action yet: the policy gives it one."""
+
+    path: str
+    # The rest of a sentence that starts with `path`.
+    problem: str
+    fix: str
+    # The offending value without its position, so that an update can tell old from new.
+    value: Hashable
+    # True when the violation exists only because the workload has the drain-safe label.
+    from_label: bool = False
+
+
+class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):
+    rule: str
+    action: Action
+    path: str
+    message: str
+    fix: str
+    # Set when the action is milder than the one that the policy gives the rule.
+    lowered_from: Action | None = None
+    lowered_by: tuple[str, ...] = ()
+    exception: str | None = None
+
+
+class Unchecked(Record, frozen=True):
+    """A rule that could not be judged in full, for want of cluster state."""
+
+    rule: str
+    reason: str

@@ -1,0 +1,50 @@
+"""The words that people see at `kubectl apply`."""
+
+from webhook.model.decision import Decision
+from webhook.model.findings import Action, Finding
+from webhook.model.request import Request
+from webhook.model.text import counted, shown
+
+MAX_FINDINGS_IN_REFUSAL = 100
+# Past 4096 characters in all, the API server cuts every warning to 256 and drops the rest unsaid.
+WARNING_BUDGET = 3500
+
+_ROLLBACK_HINT = "If this is a rollback that cannot wait, ask your platform team for an exception."
+
+
+def subject(request: Request) -> str:
+    name = "/".join(part for part in (request.namespace, request.object_name) if part)
+    return shown(f"{request.kind} {name}".strip() or "The request")
+
+
+def refusal(request: Request, decision: Decision) -> str:
+    findings = decision.with_action(Action.DENY)
+    lines = [f"{subject(request)} is refused ({counted(len(findings), 'finding')}):"]
+    for finding in findings[:MAX_FINDINGS_IN_REFUSAL]:
+        lines += [f"[{finding.rule}] {finding.message}", f"    Fix: {finding.fix}"]
+    if left_out := findings[MAX_FINDINGS_IN_REFUSAL:]:
+        lines.append(_left_out(left_out))
+    if request.operation == "UPDATE" and request.kind != "Pod" and not decision.faults:
+        lines.append(_ROLLBACK_HINT)
+    lines.append(f"Decision {shown(request.uid)}")
+    return "\n".join(lines)
+
+
+def warnings(decision: Decision) -> list[str]:
+    """One line each, because a warning travels in an HTTP header."""
+    findings = decision.with_action(Action.WARN)
+    lines: list[str] = []
+    room = WARNING_BUDGET
+    for index, finding in enumerate(findings):
+        line = f"[{finding.rule}] {finding.message} Fix: {finding.fix}"
+        room -= len(line)
+        if room < 0:
+            lines.append(_left_out(findings[index:]))
+            break
+        lines.append(line)
+    return lines
+
+
+def _left_out(findings: list[Finding]) -> str:
+    rules = " ".join(dict.fromkeys(f"[{finding.rule}]" for finding in findings))
+    return f"{rules} {len(findings)} more did not fit here; `cvk-guard check` lists them all."

@@ -1,0 +1,131 @@
+"""The parts of Kubernetes objects that we judge.
+
+A field that is not named here is never read, so it can never cause an error.
+"""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+Json = dict[str, Any]
+Labels = dict[str, str]
+
+DEFAULT_SCHEDULER = "default-scheduler"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+# These lists bind the policy schema only. Live objects may carry values from a newer Kubernetes.
+_EFFECTS = Meta(extra_json_schema={"enum": ["NoSchedule", "PreferNoSchedule", "NoExecute"]})
+_OPERATORS = Meta(extra_json_schema={"enum": ["In", "NotIn", "Exists", "DoesNotExist"]})
+
+
+class Record(Struct, frozen=True, rename="camel", gc=False):
+    """Immutable, with Kubernetes' camelCase names on the wire."""
+
+
+class Taint(Record, frozen=True, kw_only=True):
+    key: Annotated[str, Meta(min_length=1)]
+    value: str = ""
+    effect: Annotated[str, _EFFECTS]
+
+    def __str__(self) -> str:
+        value = f"={self.value}" if self.value else ""
+        return f"{self.key}{value}:{self.effect}"
+
+
+class Toleration(Record, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Requirement(Record, frozen=True):
+    key: str
+    operator: Annotated[str, _OPERATORS]
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Record, frozen=True):
+    match_labels: Labels = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class NodeSelectorTerm(Record, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Record, frozen=True):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+class NodeAffinity(Record, frozen=True):
+    required: NodeSelector | None = field(default=None, name=REQUIRED)
+
+
+class PodAffinity(Record, frozen=True):
+    required: tuple[Json, ...] = field(default=(), name=REQUIRED)
+
+
+class Affinity(Record, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class SpreadConstraint(Record, frozen=True):
+    match_label_keys: tuple[str, ...] = ()
+
+
+class PodSpec(Record, frozen=True):
+    scheduler_name: str = ""
+    node_name: str = ""
+    node_selector: Labels = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    volumes: tuple[Json, ...] = ()
+    runtime_class_name: str = ""
+    scheduling_group: Json | None = None
+
+    @property
+    def uses_default_scheduler(self) -> bool:
+        return self.scheduler_name in ("", DEFAULT_SCHEDULER)
+
+    @property
+    def node_terms(self) -> tuple[NodeSelectorTerm, ...]:
+        """The terms of the required node affinity. A Node must match one of them."""
+        required = self.affinity.node_affinity.required
+        return required.node_selector_terms if required else ()
+
+
+class OwnerReference(Record, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Record, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    annotations: Json = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class TemplateMeta(Record, frozen=True):
+    labels: Labels = {}
+
+
+class PodTemplate(Record, frozen=True):
+    metadata: TemplateMeta = TemplateMeta()
+    spec: PodSpec = PodSpec()

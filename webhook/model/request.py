@@ -1,0 +1,48 @@
+"""One question for the engine, whether it came from the API server or from a file."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from webhook.model.objects import Record
+from webhook.model.paths import value_at
+
+
+class Phase(StrEnum):
+    MUTATE = "mutate"
+    VALIDATE = "validate"
+
+
+class User(Record, frozen=True):
+    username: str = ""
+    groups: tuple[str, ...] = ()
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    uid: str = ""
+    phase: Phase = Phase.VALIDATE
+    operation: str = "CREATE"
+    group: str = ""
+    kind: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+    user: User = User()
+    dry_run: bool = False
+    # Raw JSON, because patches must be built against exactly what the API server holds.
+    object: Any = None
+    old_object: Any = None
+
+    @property
+    def generate_name(self) -> str:
+        return self._metadata_text("generateName")
+
+    @property
+    def object_name(self) -> str:
+        """The name, or the prefix of one that the API server has yet to generate."""
+        return self.name or self._metadata_text("name") or self.generate_name
+
+    def _metadata_text(self, key: str) -> str:
+        value = value_at(self.object, ("metadata", key))
+        return value if isinstance(value, str) else ""

@@ -1,0 +1,61 @@
+"""Helpers that keep other people's text harmless and short inside our messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+# The longest Kubernetes name is 253 characters, so real names are never cut.
+MAX_SHOWN = 253
+
+
+def printable(text: str) -> str:
+    """Escape line breaks, terminal escapes and anything else that is not visible."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shown(text: str) -> str:
+    return printable(text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "...")
+
+
+def quoted(text: str) -> str:
+    return '"' + shown(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(items: Iterable[str], conjunction: str = "and") -> str:
+    *rest, last = items
+    return f"{', '.join(rest)} {conjunction} {last}" if rest else last
+
+
+def nearest(name: str, valid: Iterable[str]) -> str | None:
+    """The valid name that `name` was most likely meant to be, whatever its case."""
+    by_lower_case = {candidate.lower(): candidate for candidate in valid}
+    matches = get_close_matches(name[:MAX_SHOWN].lower(), by_lower_case, n=1, cutoff=0.5)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or else all of them."""
+    names = list(valid)
+    match = nearest(name, names)
+    return f'Did you mean "{match}"?' if match else f"Use {listed(names, 'or')}."
+
+
+def type_name(value: object) -> str:
+    """What a YAML author calls the type of `value`."""
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return "a boolean"
+        case int() | float():
+            return "a number"
+        case str():
+            return "a string"
+        case list():
+            return "a list"
+    return "a mapping"

@@ -1,0 +1,119 @@
+"""What a Pod's hard placement says about device Nodes: never there, maybe, or on purpose."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from webhook.kube.selectors import NEEDS_LABEL, OPERATORS, satisfies
+from webhook.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
+from webhook.kube.workload import Workload
+from webhook.model.objects import HOSTNAME_LABEL, Labels, PodSpec, Record, Requirement, Taint
+from webhook.model.snapshot import Node
+
+PROVIDER_LABEL, PROVIDER = "provider", "cisco-apphosting"
+OS_LABEL = "kubernetes.io/os"
+_PLATFORMS = frozenset({"cisco-ios-xe", "cisco-nxos", "cisco-iosxr"})
+
+
+class DeviceNodes(Record, frozen=True):
+    """What is true of every device Node. The off-device proof rests on it."""
+
+    labels: Annotated[Labels, Meta(description="Labels that every device Node has.")] = field(
+        default_factory=lambda: {PROVIDER_LABEL: PROVIDER, "type": "virtual-kubelet"}
+    )
+    absent_labels: Annotated[
+        tuple[str, ...], Meta(description="Label keys that no device Node has.")
+    ] = (OS_LABEL, "kubernetes.io/arch")
+    taints: Annotated[
+        tuple[Taint, ...],
+        Meta(description="Taints that you give every device Node. CVK sets none by itself."),
+    ] = ()
+
+
+def is_device(node: Node, devices: DeviceNodes) -> bool:
+    return node.labels.get(PROVIDER_LABEL) == PROVIDER or (
+        bool(devices.labels) and devices.labels.items() <= node.labels.items()
+    )
+
+
+def is_off_device(workload: Workload, devices: DeviceNodes) -> bool:
+    """Whether the default scheduler provably cannot put this workload on a device."""
+    pod = workload.pod
+    if workload.names_a_node or not pod.uses_default_scheduler:
+        return False
+    return (
+        _selector_excludes(pod, devices)
+        or _affinity_excludes(pod, devices)
+        or _taints_exclude(pod, devices)
+    )
+
+
+def _selector_excludes(pod: PodSpec, devices: DeviceNodes) -> bool:
+    for key, value in pod.node_selector.items():
+        if key in devices.absent_labels or devices.labels.get(key, value) != value:
+            return True
+    return False
+
+
+def _affinity_excludes(pod: PodSpec, devices: DeviceNodes) -> bool:
+    terms = pod.node_terms
+    return bool(terms) and all(
+        any(_no_device_meets(each, devices) for each in term.match_expressions) for term in terms
+    )
+
+
+def _no_device_meets(requirement: Requirement, devices: DeviceNodes) -> bool:
+    known = requirement.key in devices.labels or requirement.key in devices.absent_labels
+    return (
+        known
+        and requirement.operator in OPERATORS
+        and not satisfies(requirement, devices.labels.get(requirement.key))
+    )
+
+
+def _taints_exclude(pod: PodSpec, devices: DeviceNodes) -> bool:
+    # A RuntimeClass may add tolerations that a template does not show, and so may Kubernetes.
+    if not devices.taints or pod.runtime_class_name:
+        return False
+    return any(
+        taint.effect != "PreferNoSchedule"
+        and not taint.key.startswith(KUBERNETES_TAINT_PREFIX)
+        and not any(tolerates(toleration, taint) for toleration in pod.tolerations)
+        for taint in devices.taints
+    )
+
+
+def targets_devices(pod: PodSpec, devices: DeviceNodes, nodes: Mapping[str, Node]) -> bool:
+    """Whether the author asks for devices, as opposed to merely not ruling them out."""
+    return any(_asks_for_device(each, devices, nodes) for each in _demands(pod)) or any(
+        toleration.key and tolerates(toleration, taint)
+        for taint in devices.taints
+        for toleration in pod.tolerations
+    )
+
+
+def _demands(pod: PodSpec) -> Iterator[Requirement]:
+    if pod.node_name:
+        yield Requirement(HOSTNAME_LABEL, "In", (pod.node_name,))
+    for key, value in pod.node_selector.items():
+        yield Requirement(key, "In", (value,))
+    for term in pod.node_terms:
+        yield from term.match_expressions
+        yield from term.match_fields
+
+
+def _asks_for_device(
+    requirement: Requirement, devices: DeviceNodes, nodes: Mapping[str, Node]
+) -> bool:
+    if requirement.operator not in NEEDS_LABEL:
+        return False
+    key = requirement.key
+    if key in devices.labels:
+        return satisfies(requirement, devices.labels[key])
+    if key in (HOSTNAME_LABEL, "metadata.name"):
+        return any(name in nodes and is_device(nodes[name], devices) for name in requirement.values)
+    if key == "platform":
+        return not _PLATFORMS.isdisjoint(requirement.values)
+    prefix, slash, _ = key.partition("/")
+    return bool(slash) and f".{prefix}".endswith(".cisco.vk")

@@ -1,0 +1,1 @@
+"""The policy document, and what it means for one request."""

@@ -1,0 +1,113 @@
+"""A policy, prepared once at load so that a request pays only for look-ups."""
+
+import hashlib
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from webhook.model.findings import Action, Unchecked
+from webhook.model.objects import Json
+from webhook.model.request import Request
+from webhook.model.snapshot import Snapshot
+from webhook.model.text import quoted
+from webhook.policy.document import DEFAULT_OWN_NAMESPACE, ExceptionSpec, PolicySpec, RuleTable
+from webhook.policy.matching import Globs, Matcher
+from webhook.rules.base import Rule
+from webhook.rules.registry import RULES
+
+_MODE_CAPS = {"enforce": Action.DENY, "warn": Action.WARN, "observe": Action.AUDIT}
+
+
+class ConfiguredRule(Struct, frozen=True):
+    rule: Rule[Any]
+    action: Action
+    settings: Any
+
+    def as_policy(self) -> Json:
+        return {"action": self.action.value, **msgspec.to_builtins(self.settings)}
+
+
+RuleSet = dict[str, ConfiguredRule]
+
+
+class Policy:
+    def __init__(
+        self, spec: PolicySpec | None = None, own_namespace: str = DEFAULT_OWN_NAMESPACE
+    ) -> None:
+        self.spec = spec = spec or PolicySpec()
+        self.own_namespace = own_namespace
+        self.mode_cap = _MODE_CAPS[spec.mode]
+        self.injects = spec.inject.drain_safe and spec.mode != "observe"
+        self.devices = spec.scope.device_nodes
+        self.trusted_users = Globs(spec.scope.trusted_users)
+        self.rules = _configure([spec.rules])
+        self._included = Globs(spec.scope.include_namespaces)
+        self._excluded = Globs((*spec.scope.exclude_namespaces, own_namespace))
+        self._overrides = [Matcher(override.match) for override in spec.overrides]
+        self._overridden = lru_cache(maxsize=1024)(self._apply_overrides)
+        self._exceptions: dict[str, list[tuple[ExceptionSpec, Matcher]]] = {}
+        # The one that lasts longest comes first, so a renewal ends the expiry warning.
+        for exception in sorted(spec.exceptions, key=lambda each: each.expires, reverse=True):
+            for rule_id in exception.rules:
+                entry = (exception, Matcher(exception.match))
+                self._exceptions.setdefault(rule_id, []).append(entry)
+        canonical = msgspec.json.encode(self.resolved(), order="sorted")
+        self.digest = f"sha256:{hashlib.sha256(canonical).hexdigest()}"
+
+    def resolved(self) -> Json:
+        """The spec with every default filled in, as plain JSON."""
+        rules = {rule_id: each.as_policy() for rule_id, each in self.rules.items()}
+        spec = msgspec.structs.replace(self.spec, rules=rules)
+        return msgspec.json.decode(msgspec.json.encode(spec), type=Json)
+
+    def covers_namespace(self, namespace: str) -> bool:
+        return namespace in self._included and namespace not in self._excluded
+
+    def rules_for(self, request: Request, snapshot: Snapshot) -> tuple[RuleSet, list[Unchecked]]:
+        """The rules after overrides, and those that an override might have changed."""
+        matching: list[int] = []
+        unchecked: list[Unchecked] = []
+        for index, matcher in enumerate(self._overrides):
+            outcome = matcher.matches(request, snapshot)
+            if outcome:
+                matching.append(index)
+            elif outcome is None:
+                reason = _labels_unknown(f"overrides[{index}]", request)
+                unchecked += [Unchecked(rule, reason) for rule in self.spec.overrides[index].rules]
+        return self._overridden(tuple(matching)) if matching else self.rules, unchecked
+
+    def exception_for(
+        self, rule_id: str, request: Request, snapshot: Snapshot
+    ) -> tuple[ExceptionSpec | None, list[Unchecked]]:
+        """The matching exception that lasts longest, expired or not."""
+        unchecked: list[Unchecked] = []
+        for exception, matcher in self._exceptions.get(rule_id, ()):
+            outcome = matcher.matches(request, snapshot)
+            if outcome:
+                return exception, unchecked
+            if outcome is None:
+                entry = f"exception {quoted(exception.name)}"
+                unchecked.append(Unchecked(rule_id, _labels_unknown(entry, request)))
+        return None, unchecked
+
+    def _apply_overrides(self, indexes: tuple[int, ...]) -> RuleSet:
+        return _configure([self.spec.rules, *(self.spec.overrides[n].rules for n in indexes)])
+
+
+def _configure(tables: list[RuleTable]) -> RuleSet:
+    configured: RuleSet = {}
+    for rule in RULES.values():
+        keys: Json = {}
+        for table in tables:
+            keys |= table.get(rule.id, {})
+        action = Action(keys.pop("action", rule.default))
+        configured[rule.id] = ConfiguredRule(rule, action, msgspec.convert(keys, rule.settings))
+    return configured
+
+
+def _labels_unknown(entry: str, request: Request) -> str:
+    return (
+        f"{entry} was not applied: the labels of namespace {quoted(request.namespace)} are unknown"
+    )

@@ -1,0 +1,71 @@
+"""The policy's JSON Schema, derived from the document's records and the rule registry."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from webhook.kube.workload import KINDS
+from webhook.model.findings import Action
+from webhook.model.objects import Json
+from webhook.policy.document import API_VERSION, PolicySpec
+from webhook.rules.base import Rule
+from webhook.rules.registry import RULES
+
+MATCHABLE_KINDS = sorted(kind for _, kind in KINDS)
+
+
+@cache
+def policy_schema() -> Json:
+    spec = schema_of(PolicySpec)
+    keys = spec["properties"]
+    table = _closed({rule.id: rule_schema(rule) for rule in RULES.values()})
+    keys["rules"] = {**table, "description": keys["rules"]["description"]}
+    override, exception = (keys[key]["items"]["properties"] for key in ("overrides", "exceptions"))
+    override["rules"] = table
+    exception["rules"]["items"] = {"enum": list(RULES)}
+    for entry in (override, exception):
+        entry["match"]["properties"]["kinds"]["items"] = {"enum": MATCHABLE_KINDS}
+    text_map = {"type": "object", "additionalProperties": {"type": "string"}}
+    metadata = _closed({"name": {"type": "string"}, "labels": text_map, "annotations": text_map})
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "cvk-guard policy",
+        **_closed(
+            {
+                "apiVersion": {"enum": [API_VERSION]},
+                "kind": {"enum": ["Policy"]},
+                "metadata": metadata,
+                "spec": spec,
+            }
+        ),
+    }
+
+
+def rule_schema(rule: Rule[Any]) -> Json:
+    action = {"enum": [action.value for action in Action]}
+    schema = _closed({"action": action, **schema_of(rule.settings)["properties"]})
+    return {**schema, "description": f"Finds {rule.finds}."}
+
+
+def schema_of(record: type[msgspec.Struct]) -> Json:
+    """A record's schema with no references, in which every unknown key is an error."""
+    schema = msgspec.json.schema(record)
+    inlined: Json = _inline(schema, schema.pop("$defs"))
+    return inlined
+
+
+def _inline(node: Any, definitions: Json) -> Any:
+    if isinstance(node, list):
+        return [_inline(item, definitions) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        definition = definitions[node["$ref"].rpartition("/")[2]]
+        node = {**definition, **node, "additionalProperties": False}
+    dropped = ("$ref", "title", "default")
+    return {key: _inline(item, definitions) for key, item in node.items() if key not in dropped}
+
+
+def _closed(properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "additionalProperties": False}

@@ -1,0 +1,31 @@
+"""Reads the required terms of `podAffinity` and `podAntiAffinity`. Node affinity is fine."""
+
+from collections.abc import Iterator
+
+from webhook.model.findings import Action, Violation
+from webhook.model.objects import PREFERRED
+from webhook.rules.base import Rule, Settings, WorkloadCase
+
+_NAMES = {"podAffinity": "Pod affinity", "podAntiAffinity": "Pod anti-affinity"}
+
+
+def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
+    for term in case.workload.required_affinity_terms():
+        yield Violation(
+            path=term.path,
+            problem=f"is required {_NAMES[term.side]}, which stops CVK from draining the device.",
+            fix=f"move the term to {PREFERRED}, as {{weight: 100, podAffinityTerm: <the term>}}."
+            + case.off_device_hint,
+            value=term.value,
+        )
+
+
+RULE = Rule(
+    id="required-pod-affinity",
+    finds="required Pod affinity or anti-affinity",
+    why="CVK cannot tell whether such a Pod would find another Node, so it refuses to drain "
+    "it, and the device's upgrade stalls. Preferred affinity and spread constraints are fine.",
+    default=Action.DENY,
+    settings=Settings,
+    on_workload=check,
+)

@@ -1,0 +1,106 @@
+"""`POST /mutate` and `POST /validate`."""
+
+import logging
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from aiohttp import web
+
+from webhook import engine
+from webhook.audit.log import AuditLog
+from webhook.audit.record import decision_record, is_recorded
+from webhook.model.decision import Decision
+from webhook.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
+from webhook.model.request import Phase, Request
+from webhook.model.snapshot import Snapshot
+from webhook.model.text import shown
+from webhook.policy.compiled import Policy
+from webhook.server import wire
+from webhook.server.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+_LIMITS = {
+    "too-large": (413, f"The review is larger than the limit of {MAX_REVIEW_BYTES >> 20} MiB."),
+    "too-deep": (400, f"The review is nested deeper than the limit of {MAX_DEPTH} levels."),
+}
+
+
+@dataclass(frozen=True)
+class Admission:
+    policy: Callable[[], Policy]
+    snapshot: Callable[[], Snapshot]
+    audit: AuditLog
+    metrics: Metrics
+
+    def application(self) -> web.Application:
+        # The API server never compresses a review, and inflating one would dodge the size limit.
+        app = web.Application(handler_args={"auto_decompress": False})
+        for phase in Phase:
+            app.router.add_post(f"/{phase}", partial(self._handle, phase))
+        return app
+
+    async def _handle(self, phase: Phase, http: web.Request) -> web.Response:
+        try:
+            body, is_whole = await _read_body(http)
+        except (ConnectionError, web.RequestPayloadError):
+            return self._bad_request("incomplete", 400, "The body ended early.")
+        started, now, policy = time.perf_counter(), datetime.now(UTC), self.policy()
+
+        if not is_whole or wire.is_too_deep(body):
+            limit = "too-deep" if is_whole else "too-large"
+            status, problem = _LIMITS[limit]
+            # With a uid, the author reads our reason and not "failed calling webhook".
+            if (uid := wire.peek_uid(body)) is None:
+                return self._bad_request(limit, status, problem)
+            self.metrics.bad_requests.labels(limit).inc()
+            request = Request(uid=uid, phase=phase, operation="")
+            decision = engine.unreadable("", problem, "make the object smaller.", policy)
+        else:
+            try:
+                request = wire.read_request(body, phase)
+            except wire.NotAReviewError as error:
+                return self._bad_request("not-a-review", 400, str(error))
+            decision = engine.review(request, policy, self.snapshot(), now)
+
+        if is_recorded(decision):
+            trace_id = wire.trace_id(http.headers.get("traceparent", ""))
+            self.audit.write(decision_record(request, decision, policy.digest, now, trace_id))
+            _log_crashes(request, decision)
+        answer = wire.write_response(request, decision)
+        self.metrics.observe(phase, decision, time.perf_counter() - started)
+        return web.Response(body=answer, content_type="application/json")
+
+    def _bad_request(self, reason: str, status: int, message: str) -> web.Response:
+        self.metrics.bad_requests.labels(reason).inc()
+        return web.Response(status=status, text=message + "\n")
+
+
+async def _read_body(http: web.Request) -> tuple[bytes, bool]:
+    """The body and True; or, past the size limit, its start and False."""
+    is_too_large = (http.content_length or 0) > MAX_REVIEW_BYTES
+    chunks: list[bytes] = []
+    size = 0
+    while chunk := await http.content.readany():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > (wire.UID_WINDOW if is_too_large else MAX_REVIEW_BYTES):
+            return b"".join(chunks), False
+    return b"".join(chunks), True
+
+
+def _log_crashes(request: Request, decision: Decision) -> None:
+    for fault in decision.faults:
+        if fault.crash is not None:
+            # Frames only: the error's text may quote the object.
+            log.error(
+                "Rule %s crashed with %s in decision %s:\n%s",
+                fault.rule,
+                type(fault.crash).__name__,
+                shown(request.uid),
+                "".join(traceback.format_tb(fault.crash.__traceback__)).rstrip(),
+            )

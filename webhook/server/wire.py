@@ -1,0 +1,120 @@
+"""AdmissionReview v1, in and out."""
+
+import base64
+import re
+from array import array
+from itertools import accumulate
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from webhook.model import messages
+from webhook.model.decision import Decision
+from webhook.model.limits import MAX_DEPTH
+from webhook.model.objects import Json, Record
+from webhook.model.request import Phase, Request, User
+from webhook.model.text import shown
+
+
+class NotAReviewError(Exception):
+    """The body is no AdmissionReview, so there is no uid to answer to."""
+
+
+class _Kind(Record, frozen=True):
+    kind: str
+    group: str | None = None
+
+
+class _User(Record, frozen=True):
+    username: str | None = None
+    groups: tuple[str, ...] | None = None
+
+
+class _Request(Record, frozen=True):
+    uid: Annotated[str, Meta(min_length=1)]
+    kind: _Kind
+    operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+    sub_resource: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    user_info: _User | None = None
+    dry_run: bool | None = None
+    object: Any = None
+    old_object: Any = None
+
+
+class _Review(Record, frozen=True):
+    api_version: Literal["admission.k8s.io/v1"]
+    kind: Literal["AdmissionReview"]
+    request: _Request
+
+
+_decode = msgspec.json.Decoder(_Review).decode
+_encode = msgspec.json.Encoder().encode
+
+UID_WINDOW = 512
+_UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w.:-]{1,253})"')
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
+_STEPS = bytes.maketrans(b"{[}]", b"\x01\x01\xff\xff")
+_NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'{[}]"'))
+
+
+def read_request(body: bytes, phase: Phase) -> Request:
+    try:
+        wire = _decode(body).request
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        reason = shown(str(error)) if body else "it is empty"
+        raise NotAReviewError(f"The body is not an AdmissionReview: {reason}.") from None
+    user = wire.user_info or _User()
+    return Request(
+        uid=wire.uid,
+        phase=phase,
+        operation=wire.operation,
+        group=wire.kind.group or "",
+        kind=wire.kind.kind,
+        subresource=wire.sub_resource or "",
+        namespace=wire.namespace or "",
+        name=wire.name or "",
+        user=User(user.username or "", user.groups or ()),
+        dry_run=bool(wire.dry_run),
+        object=wire.object,
+        old_object=wire.old_object,
+    )
+
+
+def is_too_deep(body: bytes) -> bool:
+    """Measured on the bytes, so that the parser never meets what it would recurse on."""
+    if body.count(b"{") + body.count(b"[") - body.count(b"{}") < MAX_DEPTH:
+        return False
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(_STEPS, _NEITHER_BRACKET_NOR_QUOTE).replace(b'""', b"")
+    outside_strings = b"".join(marks.split(b'"')[::2])
+    return any(map(MAX_DEPTH.__lt__, accumulate(array("b", outside_strings))))
+
+
+def peek_uid(head: bytes) -> str | None:
+    """The uid of a review that we will not parse. The API server writes it first."""
+    found = _UID.search(head, 0, UID_WINDOW)
+    return found[1].decode() if found else None
+
+
+def trace_id(traceparent: str) -> str | None:
+    found = _TRACEPARENT.match(traceparent)
+    return found[1] if found else None
+
+
+def write_response(request: Request, decision: Decision) -> bytes:
+    allowed = decision.allowed
+    response: Json = {"uid": request.uid, "allowed": allowed}
+    if not allowed:
+        message = messages.refusal(request, decision)
+        response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
+    if decision.patch:
+        response["patchType"] = "JSONPatch"
+        response["patch"] = base64.b64encode(_encode(decision.patch)).decode()
+    if decision.findings and (warnings := messages.warnings(decision)):
+        response["warnings"] = warnings
+    return _encode(
+        {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    )
