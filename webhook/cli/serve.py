@@ -12,6 +12,7 @@ import click
 @click.option("--health-port", default=8080)
 @click.option("--cert-dir", type=click.Path(path_type=Path), required=True)
 @click.option("--policy")
+@click.option("--no-cluster", is_flag=True, expose_value=False)
 @click.option("--own-namespace", default="cvk-guard")
 def serve(**options: Any) -> None:
     """Run the admission webhook. Audit records are JSON lines on standard output."""

@@ -33,7 +33,7 @@ class Problem(Struct, frozen=True):
 
 def read_spec(document: Any) -> tuple[PolicySpec | None, list[Problem]]:
     """The spec, or None when any problem is fatal, and every problem found."""
-    document = _without_empty_keys(document)
+    document = _without_empty_keys(document, policy_schema())
     validator = jsonschema.Draft202012Validator(
         policy_schema(), format_checker=jsonschema.FormatChecker(["date"])
     )
@@ -45,16 +45,17 @@ def read_spec(document: Any) -> tuple[PolicySpec | None, list[Problem]]:
     return (None if any(problem.fatal for problem in problems) else spec), problems
 
 
-def _without_empty_keys(value: Any) -> Any:
-    """A key with no value is absent, except in `match`, where that would widen the match."""
+def _without_empty_keys(value: Any, schema: Json) -> Any:
+    """A known key with no value is absent, except in `match`, where that would widen the match."""
     if isinstance(value, list):
-        return [_without_empty_keys(item) for item in value]
+        return [_without_empty_keys(item, schema.get("items", {})) for item in value]
     if not isinstance(value, dict):
         return value
+    known = {key: each for key, each in schema.get("properties", {}).items() if key != "match"}
     return {
-        key: item if key == "match" else _without_empty_keys(item)
+        key: _without_empty_keys(item, known[key]) if key in known else item
         for key, item in value.items()
-        if item is not None or key == "match"
+        if item is not None or key not in known
     }
 
 

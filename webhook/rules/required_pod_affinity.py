@@ -11,11 +11,13 @@ _NAMES = {"podAffinity": "Pod affinity", "podAntiAffinity": "Pod anti-affinity"}
 
 def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
     for term in case.workload.required_affinity_terms():
+        # Required affinity may be to Pods that run on devices only, so it is not told to leave.
+        hint = case.off_device_hint if term.side == "podAntiAffinity" else ""
         yield Violation(
             path=term.path,
             problem=f"is required {_NAMES[term.side]}, which stops CVK from draining the device.",
             fix=f"move the term to {PREFERRED}, as {{weight: 100, podAffinityTerm: <the term>}}."
-            + case.off_device_hint,
+            + hint,
             value=term.value,
         )
 

@@ -1,0 +1,37 @@
+{{/*
+The policy's spec as the user gave it: policy.file, with each section under policy.* replacing
+the file's.
+*/}}
+{{- define "cvk-guard.givenSpec" -}}
+{{- $document := fromYaml (trimPrefix "\ufeff" .Values.policy.file) -}}
+{{- if hasKey $document "Error" -}}
+{{- fail (printf "policy.file is not a valid YAML mapping: %s" $document.Error) -}}
+{{- end -}}
+{{- $spec := $document.spec | default dict -}}
+{{- range $key, $value := omit .Values.policy "file" "existingConfigMap" -}}
+{{- $_ := set $spec $key $value -}}
+{{- end -}}
+{{- toJson $spec -}}
+{{- end -}}
+
+{{/*
+What the webhook registration needs of the policy, with the server's defaults filled in.
+A list or a map replaces its default, even an empty one, so `default` and `merge` will not do.
+*/}}
+{{- define "cvk-guard.scope" -}}
+{{- $facts := .Files.Get "files/facts.json" | fromJson -}}
+{{- $spec := include "cvk-guard.givenSpec" . | fromJson -}}
+{{- $scope := $spec.scope | default dict -}}
+{{- $resolved := merge (omit $facts.scope "deviceNodes") $facts.scope.deviceNodes -}}
+{{- range $given := list (omit $scope "deviceNodes") ($scope.deviceNodes | default dict) -}}
+{{- range $key, $value := $given -}}
+{{- if not (kindIs "invalid" $value) -}}
+{{- $_ := set $resolved $key $value -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- $_ := set $resolved "mode" ($spec.mode | default $facts.mode) -}}
+{{- $_ = set $resolved "excludeNamespaces" (append $resolved.excludeNamespaces .Release.Namespace | uniq) -}}
+{{- $_ = set $resolved "controllerUsers" $facts.controllerUsers -}}
+{{- toJson $resolved -}}
+{{- end -}}

@@ -1,0 +1,75 @@
+{{- $scope := include "cvk-guard.scope" . | fromJson -}}
+{{- $whenDown := eq $scope.mode "enforce" | ternary "Fail" "Ignore" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: cvk-guard
+  labels:
+    {{- include "cvk-guard.labels" . | nindent 4 }}
+webhooks:
+  # Closed when down: a skipped mutation would drop our label and so start a rollout.
+  - {{- include "cvk-guard.webhook" (dict "root" . "name" "inject" "path" "/mutate" "failurePolicy" $whenDown) | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [deployments, replicasets]
+    {{- include "cvk-guard.namespaceSelector" $scope | nindent 4 }}
+    matchConditions:
+      {{- include "cvk-guard.conditions.callerAndNamespace" $scope | nindent 6 }}
+      - name: changes-the-template
+        expression: >-
+          request.operation != "UPDATE" || object.spec.template != oldObject.spec.template
+      # A workload that takes our label off the devices comes here once more, to give it up.
+      - name: not-off-device
+        expression: |-
+          ![object.spec.template.spec].exists(pod, !has(pod.nodeName) &&
+            {{- include "cvk-guard.cel.selectorExcludesDevices" $scope | nindent 12 }})
+          || [object, oldObject].exists(o, o != null &&
+               o.metadata.?annotations[?"cvk-guard.io/injected"].hasValue())
+          && [object, oldObject].exists(o, o != null &&
+               o.spec.template.metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("") == "true")
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: cvk-guard
+  labels:
+    {{- include "cvk-guard.labels" . | nindent 4 }}
+webhooks:
+  - {{- include "cvk-guard.webhook" (dict "root" . "name" "workloads" "path" "/validate" "failurePolicy" $whenDown) | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods, replicationcontrollers]
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [deployments, replicasets, statefulsets, daemonsets]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [jobs, cronjobs]
+    {{- include "cvk-guard.namespaceSelector" $scope | nindent 4 }}
+    matchConditions:
+      {{- include "cvk-guard.conditions.callerAndNamespace" $scope | nindent 6 }}
+      - name: not-a-mirror-pod
+        expression: |-
+          !(request.kind.kind == "Pod" && "system:nodes" in request.userInfo.?groups.orValue([])
+            && request.userInfo.username == "system:node:" + object.spec.?nodeName.orValue("")
+            && object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue())
+      - name: changes-the-template
+        expression: |-
+          request.operation != "UPDATE" || (
+            request.kind.kind == "Pod" ? object.spec.?tolerations != oldObject.spec.?tolerations :
+            request.kind.kind == "CronJob" ? object.spec.jobTemplate.spec.template != oldObject.spec.jobTemplate.spec.template :
+            object.spec.template != oldObject.spec.template)
+      - name: not-off-device
+        expression: |-
+          ![request.kind.kind == "Pod" ? object.spec :
+            request.kind.kind == "CronJob" ? object.spec.jobTemplate.spec.template.spec :
+            object.spec.template.spec
+          ].exists(pod, (!has(pod.nodeName) || request.kind.kind == "Pod" && request.operation == "UPDATE") &&
+            {{- include "cvk-guard.cel.selectorExcludesDevices" $scope | nindent 12 }})

@@ -1,0 +1,93 @@
+# The policy that applies when none is given, written out by `make generate`.
+# In your own file, keep only what you change. A list replaces its default.
+apiVersion: cvk-guard.io/v1
+kind: Policy
+metadata:
+  name: default
+spec:
+  # enforce: as the rules say. warn: refuse nothing. observe: only record, and patch nothing.
+  mode: enforce
+
+  # Which workloads are judged at all.
+  scope:
+    # may-land: all that cannot prove that they stay off devices. targets-device: only those that
+    # ask for a device.
+    workloads: may-land
+    # Namespaces to judge, as globs.
+    includeNamespaces:
+      - '*'
+    # Namespaces never to judge. cvk-guard's own is always left out too.
+    excludeNamespaces:
+      - kube-system
+      - cvk-system
+    # Callers whose writes are never judged or patched. Keep CVK's manager.
+    trustedUsers:
+      - system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller
+    # What is true of every device Node. The off-device proof rests on it.
+    deviceNodes:
+      # Labels that every device Node has.
+      labels:
+        provider: cisco-apphosting
+        type: virtual-kubelet
+      # Label keys that no device Node has.
+      absentLabels:
+        - kubernetes.io/os
+        - kubernetes.io/arch
+      # Taints that you give every device Node. CVK sets none by itself.
+      taints: []
+
+  # The label operations.cisco.vk/drain-safe.
+  inject:
+    # Add the label where it is true, and withdraw it where it is not.
+    drainSafe: true
+    # Let findings that exist only because of our own label refuse, too.
+    refuseOnInjected: false
+
+  # Each rule's action (deny, warn, audit or ignore) and its settings.
+  rules:
+    # Finds a scheduler other than the default one.
+    scheduler-name:
+      action: deny
+      # Schedulers to accept besides the default one. CVK drains none of them.
+      allowed: []
+    # Finds nodeName on a template or a new Pod.
+    node-name:
+      action: deny
+    # Finds a toleration that matches a guard taint, wildcards included.
+    guard-toleration:
+      action: deny
+      # The taints that no workload may tolerate.
+      taints:
+        - key: cisco.vk/device-maintenance
+          value: gnoi
+          effect: NoSchedule
+        - key: topology.cisco.vk/uninitialized
+          value: 'true'
+          effect: NoSchedule
+    # Finds required Pod affinity or anti-affinity.
+    required-pod-affinity:
+      action: deny
+    # Finds a drain-safe label that CVK would not honour, or one that is not "true" or "false".
+    drain-claim:
+      action: deny
+    # Finds an unlabelled workload that CVK could not drain.
+    drain-blocker:
+      action: warn
+
+  # Other actions or settings for some requests. The last match wins.
+  overrides: []
+
+  # Recorded, expiring leave to break a rule. Each needs a reason.
+  exceptions: []
+
+  # For example:
+  #
+  # overrides:
+  #   - match: {namespaces: ["lab-*"]}
+  #     rules: {node-name: {action: warn}}
+  # exceptions:
+  #   - name: probe-pinning
+  #     rules: [node-name]
+  #     match: {namespaces: [edge], kinds: [Deployment], names: [probe]}
+  #     reason: Measures one switch's uplink.
+  #     expires: 2027-03-01

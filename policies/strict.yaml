@@ -1,0 +1,13 @@
+# For fleets where every upgrade must find its devices drainable.
+apiVersion: cvk-guard.io/v1
+kind: Policy
+metadata:
+  name: strict
+spec:
+  inject:
+    # Hold workloads that we labelled to the same rules as those that their authors labelled.
+    refuseOnInjected: true
+  rules:
+    # A workload that cannot be drained must say so, with operations.cisco.vk/drain-safe: "false".
+    drain-blocker:
+      action: deny

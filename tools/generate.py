@@ -1,0 +1,56 @@
+"""Rewrite the files that are derived from the code and the chart. A test holds them in step."""
+
+import json
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from tools import default_policy
+from webhook.kube.callers import CONTROLLER_USERS
+from webhook.lab.programs import find_programs
+from webhook.policy.compiled import Policy
+from webhook.policy.document import DEFAULT_OWN_NAMESPACE
+
+ROOT = Path(__file__).parent.parent
+CHART = ROOT / "manifests" / "chart"
+
+_INSTALL_HEAD = f"""\
+# Rendered from manifests/chart by `make generate`. Change the chart, not this file.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {DEFAULT_OWN_NAMESPACE}
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+"""
+
+
+def chart_facts() -> str:
+    """What the chart must know of the engine to render the same exemptions."""
+    defaults = Policy().resolved()
+    facts = {
+        "mode": defaults["mode"],
+        "scope": defaults["scope"],
+        "controllerUsers": sorted(CONTROLLER_USERS),
+    }
+    return json.dumps(facts, indent=2) + "\n"
+
+
+def install_manifest() -> str:
+    helm = find_programs().path("helm")
+    command = [helm, "template", "cvk-guard", str(CHART), "--namespace", DEFAULT_OWN_NAMESPACE]
+    rendered = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    # Helm 3 and 4 differ in the blank lines between documents.
+    return _INSTALL_HEAD + "".join(f"{line}\n" for line in rendered.splitlines() if line.strip())
+
+
+# In order: the install manifest is rendered from the files above it.
+GENERATED: dict[str, Callable[[], str]] = {
+    "policies/default.yaml": default_policy.render,
+    "manifests/chart/files/facts.json": chart_facts,
+    "manifests/install.yaml": install_manifest,
+}
+
+if __name__ == "__main__":
+    for name, render in GENERATED.items():
+        (ROOT / name).write_text(render(), encoding="utf-8")

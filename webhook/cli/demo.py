@@ -1,0 +1,84 @@
+"""`cvk-guard demo`."""
+
+import logging
+import shlex
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from webhook.cli.check import check
+from webhook.cli.common import REFUSED
+from webhook.lab import shipped
+from webhook.lab.errors import ProgramsUnavailableError
+from webhook.lab.programs import Programs, find_programs
+
+if TYPE_CHECKING:
+    from webhook.lab.cluster import Lab
+
+log = logging.getLogger(__name__)
+
+INTERRUPTED = 130
+
+
+@click.command(short_help="Show the product on a throw-away control plane.")
+@click.option("--keep", is_flag=True, help="Leave the lab up until Ctrl-C, to try your own files.")
+@click.pass_context
+def demo(context: click.Context, keep: bool) -> None:
+    """Start a real Kubernetes control plane on loopback, install cvk-guard, and apply the examples.
+
+    Devices and the kubelet are simulated. Your own cluster and kubeconfig are not touched. The
+    programs come from the folder in CVK_GUARD_KUBE_BIN, or else from conda-forge.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _show_on_lab(find_programs(), keep)
+    except ProgramsUnavailableError as error:
+        log.warning("No control plane can be started here. %s", error)
+        _heading("Without a cluster: `cvk-guard check` on the same examples")
+        try:
+            context.invoke(check, paths=(str(shipped.EXAMPLES),))
+        except SystemExit as stop:
+            # Refusals are what the examples are for.
+            if stop.code != REFUSED:
+                raise
+    except KeyboardInterrupt:
+        context.exit(INTERRUPTED)
+
+
+def _show_on_lab(programs: Programs, keep: bool) -> None:
+    from webhook.lab.cluster import running_lab
+    from webhook.lab.install import install
+    from webhook.lab.tour import Tour
+
+    log.info("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler.")
+    with running_lab(programs) as lab:
+        log.info("Applying manifests/install.yaml and starting the webhook.")
+        server = install(lab)
+        Tour(lab, _heading, click.echo).run()
+        if keep:
+            with suppress(KeyboardInterrupt):
+                _print_usage(lab, server.child.output)
+                signal.pause()
+    log.info("The lab is stopped and removed.")
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n== {text}", bold=True)
+
+
+def _print_usage(lab: "Lab", audit_log: Path) -> None:
+    from webhook.lab.control_plane import ADMIN, OWNER
+    from webhook.lab.tour import NAMESPACE
+
+    owner, admin = (lab.control_plane.kubeconfig(user, NAMESPACE) for user in (OWNER, ADMIN))
+    _heading("The lab stays up until you press Ctrl-C. In another terminal:")
+    click.echo(
+        f'export PATH={shlex.quote(str(lab.programs.folder))}:"$PATH"\n'
+        f"export KUBECONFIG={shlex.quote(str(owner))}  # may edit namespace {NAMESPACE}\n"
+        "kubectl get pods -o wide\n"
+        f"kubectl --kubeconfig {shlex.quote(str(admin))} get nodes\n"
+        f"cat {shlex.quote(str(audit_log))}  # the audit records"
+    )

@@ -1,0 +1,45 @@
+"""The lab's Nodes. They are plain objects: no device and no machine stands behind them."""
+
+from webhook.lab.client import Client
+from webhook.model.objects import HOSTNAME_LABEL, Json, Labels
+from webhook.placement.devices import OS_LABEL, DeviceNodes
+
+DEVICE_ZONES = {"sw-1": "west-a", "sw-2": "west-a", "sw-3": "west-b"}
+ORDINARY_NODE = "worker-1"
+
+
+def device_node(name: str, zone: str) -> Json:
+    labels = {
+        **DeviceNodes().labels,
+        "platform": "cisco-ios-xe",
+        "topology.kubernetes.io/region": "west",
+        "topology.kubernetes.io/zone": zone,
+    }
+    # As on a managed IOS-XE Node, there is no CPU to request.
+    return _node(name, labels, {"pods": "110", "memory": "2Gi", "storage": "10Gi"})
+
+
+def ordinary_node(name: str) -> Json:
+    labels = {OS_LABEL: "linux", "kubernetes.io/arch": "amd64"}
+    return _node(name, labels, {"pods": "110", "memory": "16Gi", "cpu": "8"})
+
+
+def add_node(client: Client, node: Json) -> None:
+    client.call("POST", "/api/v1/nodes", node)
+    # Admission adds a not-ready taint, which only the node lifecycle controller would remove.
+    taints = {"spec": {"taints": node["spec"].get("taints")}}
+    client.call("PATCH", f"/api/v1/nodes/{node['metadata']['name']}", taints)
+
+
+def _node(name: str, labels: Labels, resources: Labels) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {HOSTNAME_LABEL: name, **labels}},
+        "spec": {},
+        "status": {
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    }

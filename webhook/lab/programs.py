@@ -1,0 +1,80 @@
+"""Finding the control plane's programs, or installing them from conda-forge."""
+
+import fcntl
+import logging
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from webhook.lab.errors import ProgramsUnavailableError
+
+log = logging.getLogger(__name__)
+
+BIN_VARIABLE = "CVK_GUARD_KUBE_BIN"
+VERSION_VARIABLE = "CVK_GUARD_KUBE_VERSION"
+KUBERNETES_VERSION = "1.34.3"
+
+_OTHER_PACKAGES = ("etcd=3.4.16", "kubernetes-helm=4.2.0")
+_CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
+_INSTALLERS = ("micromamba", "mamba", "conda")
+
+
+@dataclass(frozen=True)
+class Programs:
+    folder: Path
+
+    def path(self, name: str) -> str:
+        found = shutil.which(name, path=self.folder)
+        if found is None:
+            raise ProgramsUnavailableError(f"{self.folder} holds no program named {name}.")
+        return found
+
+
+def find_programs() -> Programs:
+    given = os.environ.get(BIN_VARIABLE)
+    programs = Programs(Path(given).absolute() if given else _installed() / "bin")
+    for name in _CONTROL_PLANE:
+        programs.path(name)
+    return programs
+
+
+def _installed() -> Path:
+    version = os.environ.get(VERSION_VARIABLE) or KUBERNETES_VERSION
+    packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", *_OTHER_PACKAGES]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cvk-guard"
+    prefix = cache / f"kubernetes-{version}"
+    # Written last, so that an interrupted install is done again and never trusted.
+    receipt = prefix / "installed"
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / "install.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not receipt.exists() or receipt.read_text().split() != packages:
+                _install(prefix, packages)
+                receipt.write_text("\n".join(packages))
+    except OSError as error:
+        raise ProgramsUnavailableError(f"Cannot write to {cache}: {error.strerror}.") from None
+    return prefix
+
+
+def _install(prefix: Path, packages: list[str]) -> None:
+    installer = next(filter(None, map(shutil.which, _INSTALLERS)), None)
+    if installer is None:
+        raise ProgramsUnavailableError(
+            f"Found none of {', '.join(_INSTALLERS)} to install Kubernetes with. Install one, or "
+            f"set {BIN_VARIABLE} to a folder with {', '.join(_CONTROL_PLANE)}."
+        )
+    log.info("Installing %s into %s. This happens once.", ", ".join(packages), prefix)
+    shutil.rmtree(prefix, ignore_errors=True)
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    result = subprocess.run(
+        [installer, "create", "--yes", "--quiet", "--prefix", str(prefix), *channel, *packages],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        tail = "\n".join((result.stdout + result.stderr).strip().splitlines()[-8:])
+        raise ProgramsUnavailableError(f"{installer} could not install the programs:\n{tail}")
