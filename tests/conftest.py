@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from webhook.lab.errors import ProgramsUnavailableError
+from webhook.lab.processes import Workspace
+from webhook.lab.programs import find_programs
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=300,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def programs():
+    try:
+        found = find_programs()
+        found.path("helm")
+    except ProgramsUnavailableError as error:
+        if os.environ.get("CI") == "true":
+            pytest.fail(f"CI must run the end-to-end tests. {error}", pytrace=False)
+        pytest.skip(f"This test needs a real control plane. {error}")
+    return found
+
+
+@pytest.fixture
+def workspace():
+    made = Workspace()
+    yield made
+    made.close()

@@ -1,0 +1,39 @@
+import pytest
+
+from tests.build import ALL_VIOLATIONS, VIOLATIONS, workload
+from tests.e2e.kube import Namespace
+from webhook.lab.cluster import running_lab
+from webhook.lab.install import install
+
+
+@pytest.fixture(scope="session")
+def shared_lab(programs):
+    with running_lab(programs) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def before_install(shared_lab):
+    """Namespaces whose Deployment `web` was made before the webhook existed."""
+    manifests = {
+        "old-violation": workload(**VIOLATIONS["guard-toleration"]),
+        "old-violations": workload(**ALL_VIOLATIONS),
+        "old-clean": workload(),
+    }
+    namespaces = {name: Namespace(shared_lab, name) for name in manifests}
+    for name, manifest in manifests.items():
+        namespaces[name].apply(manifest)
+    return namespaces
+
+
+@pytest.fixture(scope="session")
+def guard(shared_lab, before_install):
+    """The shipped install, with the default policy. Tests must leave it as they found it."""
+    return install(shared_lab)
+
+
+@pytest.fixture
+def ns(shared_lab, guard):
+    namespace = Namespace(shared_lab)
+    yield namespace
+    namespace.delete()

@@ -1,0 +1,53 @@
+"""Each way out that a message offers is read from the message, followed, and must schedule."""
+
+import copy
+import json
+import re
+
+import pytest
+import yaml
+
+from tests.build import EXAMPLES, REQUIRED, TERM, template_of, workload
+from webhook.model.paths import parse_path, value_at
+
+FINDING = re.compile(r"\[[a-z-]+\] (\S+) .*?\s+Fix: (.*)")
+CASES = {
+    path.stem: yaml.safe_load(path.read_text())
+    for path in sorted(EXAMPLES.glob("*.yaml"))
+    if path.stem != "good"
+} | {"pod-affinity": workload(affinity={"podAffinity": {REQUIRED: [TERM]}})}
+
+
+def follow(way, manifest, path):
+    steps, template = parse_path(path), template_of(manifest)
+    parent, pod = value_at(manifest, steps[:-1]), template["spec"]
+    if moved := re.fullmatch(r"move the term to (\w+), as (.*)", way):
+        term = json.dumps(parent.pop(steps[-1]))
+        entry = yaml.safe_load(moved[2].replace("<the term>", term))
+        value_at(manifest, steps[:-2])[moved[1]] = [entry]
+    elif label := re.search(r'label (\S+?)(?::| to) "(\w+)"', way):
+        template["metadata"]["labels"][label[1]] = label[2]
+    elif way.startswith("give it the key"):
+        parent[steps[-1]]["key"] = "example.com/dedicated"
+    else:
+        assert way.startswith(("remove ", "add nodeSelector ")), f"cannot follow: {way}"
+        if way.startswith("remove "):
+            del parent[steps[-1]]
+        if "and its mounts" in way:
+            del pod["containers"][0]["volumeMounts"]
+        if selector := re.search(r"add nodeSelector (.*)", way):
+            pod.setdefault("nodeSelector", {}).update(yaml.safe_load(selector[1]))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_printed_fix_is_admitted_and_schedules(ns, name):
+    answer = ns.apply(CASES[name], flags=["--dry-run=server"], check=False).stderr
+    [(path, fix)] = FINDING.findall(answer)
+    ways = re.split(r", or |\. If this is not for devices, ", fix.removesuffix("."))
+    for number, way in enumerate(ways):
+        mended, app = copy.deepcopy(CASES[name]), f"way-{number}"
+        mended["metadata"]["name"] = template_of(mended)["metadata"]["labels"]["app"] = app
+        mended["spec"]["selector"] = {"matchLabels": {"app": app}}
+        follow(way, mended, path)
+        assert f"[{name}]" not in ns.apply(mended).stderr
+        assert ns.running(app)

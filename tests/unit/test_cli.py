@@ -1,0 +1,90 @@
+import json
+import stat
+
+import pytest
+from cryptography import x509
+
+from tests.build import EXAMPLES, workload
+from tests.command import cvk_guard
+from webhook.cli.main import COMMANDS
+from webhook.rules.registry import RULES
+
+
+def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
+    result = cvk_guard("check", EXAMPLES, "-o", "json")
+    by_file = {}
+    for each in json.loads(result.stdout)["results"]:
+        rules = by_file.setdefault(each["file"].rpartition("/")[2], set())
+        rules.update(finding["rule"] for finding in each["findings"])
+    assert by_file == {"good.yaml": set()} | {f"{rule}.yaml": {rule} for rule in RULES}
+    assert result.returncode == 1
+
+
+def test_json_has_the_documented_fields():
+    path = EXAMPLES / "node-name.yaml"
+    [result] = json.loads(cvk_guard("check", path, "-n", "edge", "-o", "json").stdout)["results"]
+    [finding] = result.pop("findings")
+    assert result == {
+        "file": str(path), "line": 2, "kind": "Deployment", "namespace": "edge",
+        "name": "uplink-probe", "allowed": False, "scope": "may-land", "patch": [], "unchecked": [],
+    }  # fmt: skip
+    assert list(finding) == ["rule", "action", "path", "message", "fix", "line"]
+    assert "nodeName: sw-1" in path.read_text().splitlines()[finding["line"] - 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "says"),
+    [
+        (["good.yaml"], 0, "is admitted, and gets the drain-safe label"),
+        (["drain-blocker.yaml"], 0, "warn [drain-blocker]"),
+        (["drain-blocker.yaml", "--fail-on", "warn"], 1, "1 with warnings"),
+        (["node-name.yaml", "-n", "kube-system"], 0, "out of scope (excluded-namespace)"),
+        (["missing.yaml", "node-name.yaml"], 2, "deny [node-name]"),
+        (["good.yaml", "--policy", "missing.yaml"], 2, "missing.yaml: cannot be read"),
+        (["-"], 2, "No Kubernetes object was found"),
+    ],
+)
+def test_check_exit_status(arguments, status, says):
+    result = cvk_guard("check", *arguments, cwd=EXAMPLES)
+    assert result.returncode == status
+    assert says in result.stdout + result.stderr
+
+
+def test_namespaces_among_the_manifests_stand_in_for_the_cluster(tmp_path):
+    match = {"namespaceSelector": {"matchLabels": {"tier": "lab"}}}
+    override = {"match": match, "rules": {"node-name": {"action": "warn"}}}
+    (tmp_path / "p.json").write_text(json.dumps({"spec": {"overrides": [override]}}))
+    metadata = {"name": "default", "labels": {"tier": "lab"}}
+    pod = json.dumps(workload("Pod", nodeName="sw-1"))
+    namespace = json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    command = ("check", "-", "--policy", tmp_path / "p.json")
+    assert "unchecked [node-name]" in cvk_guard(*command, stdin=pod.encode()).stdout
+    assert cvk_guard(*command, stdin=f"{pod}\n---\n{namespace}".encode("utf-16")).returncode == 0
+
+
+def test_rules_lists_describes_and_suggests():
+    listed = json.loads(cvk_guard("rules", "-o", "json").stdout)["rules"]
+    assert [rule["id"] for rule in listed] == list(RULES)
+    assert "cisco.vk/device-maintenance" in cvk_guard("rules", "guard-toleration").stdout
+    mistyped = cvk_guard("rules", "nodename")
+    assert (mistyped.returncode, 'Did you mean "node-name"?' in mistyped.stderr) == (2, True)
+
+
+def test_certs_generate_writes_a_private_key_and_never_overwrites_unasked(tmp_path):
+    command = ("certs", "generate", "--dir", tmp_path / "c", "--host", "a.svc", "127.0.0.1")
+    assert cvk_guard(*command).returncode == 0
+    ca, leaf = (
+        x509.load_pem_x509_certificate((tmp_path / "c" / name).read_bytes())
+        for name in ("ca.crt", "tls.crt")
+    )
+    leaf.verify_directly_issued_by(ca)
+    names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    assert [str(name.value) for name in names] == ["a.svc", "127.0.0.1"]
+    assert stat.S_IMODE((tmp_path / "c/tls.key").stat().st_mode) == 0o600
+    assert "--force" in cvk_guard(*command).stderr
+    assert "neither a DNS name" in cvk_guard(*command, "no way", "--force").stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help(command):
+    assert cvk_guard(command, "--help").stdout.startswith(f"Usage: cvk-guard {command}")
