@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format generate constraints
+.PHONY: demo test test-oldest test-image lint format generate constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# The end-to-end tests on the oldest Kubernetes that the chart accepts.
+test-oldest: $(VENV)/.dev
+	CI=true CVK_GUARD_KUBE_BIN= CVK_GUARD_KUBE_VERSION=1.30.3 $(BIN)/pytest tests/e2e $(ARGS)
+
+test-image: $(VENV)/.runtime
+	PYTHON=$(BIN)/python tools/image.sh
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

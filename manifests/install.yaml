@@ -6,15 +6,31 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+# Source: cvk-guard/templates/pdb.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: cvk-guard
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "cvk-guard"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: cvk-guard
+---
 # Source: cvk-guard/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: cvk-guard
-  namespace: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
     app.kubernetes.io/version: "0.1.0"
+  namespace: "cvk-guard"
 ---
 # Source: cvk-guard/templates/policy.yaml
 apiVersion: v1
@@ -25,21 +41,96 @@ metadata:
   labels:
     app.kubernetes.io/name: cvk-guard
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"]}"
 data:
   policy.yaml: |
     apiVersion: cvk-guard.io/v1
     kind: Policy
     spec: {}
 ---
+# Source: cvk-guard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cvk-guard
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [cvk-guard]
+    verbs: [list, watch, patch]
+---
+# Source: cvk-guard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: cvk-guard
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cvk-guard
+subjects:
+  - kind: ServiceAccount
+    name: cvk-guard
+    namespace: "cvk-guard"
+---
+# Source: cvk-guard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: cvk-guard
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "cvk-guard"
+# By name, `create` allows only a server-side apply, and `list` and `watch` only that one object.
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["cvk-guard-policy"]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cvk-guard-last-good-policy]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [cvk-guard-certs]
+    verbs: [get, list, watch, create, patch]
+---
+# Source: cvk-guard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: cvk-guard
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "cvk-guard"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: cvk-guard
+subjects:
+  - kind: ServiceAccount
+    name: cvk-guard
+    namespace: "cvk-guard"
+---
 # Source: cvk-guard/templates/service.yaml
 apiVersion: v1
 kind: Service
 metadata:
   name: cvk-guard
-  namespace: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
     app.kubernetes.io/version: "0.1.0"
+  namespace: "cvk-guard"
 spec:
   selector:
     app.kubernetes.io/name: cvk-guard
@@ -56,12 +147,16 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: cvk-guard
-  namespace: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
     app.kubernetes.io/version: "0.1.0"
+  namespace: "cvk-guard"
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: cvk-guard
@@ -69,23 +164,81 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: cvk-guard
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: cvk-guard
-      nodeSelector: {kubernetes.io/os: linux}
+      priorityClassName: system-cluster-critical
+      enableServiceLinks: false
+      # The delay, the longest request, and some slack.
+      terminationGracePeriodSeconds: 30
+      nodeSelector:
+        kubernetes.io/os: linux
+      # A device's own spec.labels can claim any operating system.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
+                  - {key: provider, operator: NotIn, values: [cisco-apphosting]}
+      # Soft, so that a cluster with one ordinary Node can run and upgrade both replicas.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: cvk-guard
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: cvk-guard
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: cvk-guard
           image: "cvk-guard:0.1.0"
-          args: [serve, --host=0.0.0.0, --cert-dir=/tls, --policy=/policy/policy.yaml]
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --host=*
+            - --own-namespace=cvk-guard
+            - --policy-configmap=cvk-guard-policy
+            - --shutdown-delay=5s
           ports:
             - {name: https, containerPort: 8443}
             - {name: health, containerPort: 8080}
-          volumeMounts:
-            - {name: tls, mountPath: /tls}
-            - {name: policy, mountPath: /policy}
-      volumes:
-        - {name: tls, secret: {secretName: cvk-guard-tls}}
-        - {name: policy, configMap: {name: cvk-guard-policy}}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 1
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 768Mi
+            requests:
+              cpu: 100m
+              memory: 192Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
 ---
 # Source: cvk-guard/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -95,6 +248,8 @@ metadata:
   labels:
     app.kubernetes.io/name: cvk-guard
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"]}"
 webhooks:
   # Closed when down: a skipped mutation would drop our label and so start a rollout.
   -
@@ -151,6 +306,8 @@ metadata:
   labels:
     app.kubernetes.io/name: cvk-guard
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"]}"
 webhooks:
   -
     name: workloads.cvk-guard.io
@@ -210,3 +367,26 @@ webhooks:
               ["kubernetes.io/os","kubernetes.io/arch"].exists(key, key in pod.nodeSelector)
               || pod.nodeSelector[?"provider"].orValue("cisco-apphosting") != "cisco-apphosting"
               || pod.nodeSelector[?"type"].orValue("virtual-kubelet") != "virtual-kubelet"))
+  -
+    name: policy.cvk-guard.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: cvk-guard
+        namespace: cvk-guard
+        port: 443
+        path: /validate
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [configmaps]
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "cvk-guard"
+    matchConditions:
+      - name: the-policy
+        expression: object.metadata.?name.orValue("") == "cvk-guard-policy"

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from tools import default_policy
+from tools import chart_values, default_policy
 from webhook.kube.callers import CONTROLLER_USERS
 from webhook.lab.programs import find_programs
 from webhook.policy.compiled import Policy
@@ -36,6 +36,10 @@ def chart_facts() -> str:
     return json.dumps(facts, indent=2) + "\n"
 
 
+def values_schema() -> str:
+    return json.dumps(chart_values.schema(), indent=2) + "\n"
+
+
 def install_manifest() -> str:
     helm = find_programs().path("helm")
     command = [helm, "template", "cvk-guard", str(CHART), "--namespace", DEFAULT_OWN_NAMESPACE]
@@ -48,6 +52,7 @@ def install_manifest() -> str:
 GENERATED: dict[str, Callable[[], str]] = {
     "policies/default.yaml": default_policy.render,
     "manifests/chart/files/facts.json": chart_facts,
+    "manifests/chart/values.schema.json": values_schema,
     "manifests/install.yaml": install_manifest,
 }
 

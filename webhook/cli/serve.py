@@ -1,23 +1,104 @@
-"""`cvk-guard serve`."""
+"""`cvk-guard serve`. Every flag has an environment variable."""
 
+import re
+from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 
+from webhook.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.server.options import Options
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_SHORTEST_CERTIFICATE = timedelta(seconds=10)
+
+
+class _Setting(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        value = super().resolve_envvar_value(ctx)
+        # For our own Service, the kubelet sets CVK_GUARD_PORT=tcp://... in a Pod.
+        return None if value and value.startswith("tcp://") else value
+
+
+def _duration(text: str | timedelta) -> timedelta:
+    if isinstance(text, timedelta):
+        return text
+    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)([smhd]?)", text)
+    if found is None:
+        raise ValueError(f"{text!r} is not a duration such as 30s, 5m, 12h or 365d.")
+    return timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
+
+
+def _flag(name: str, description: str, **keys: Any) -> Callable[[Any], Any]:
+    variable = "CVK_GUARD_" + name.replace("-", "_").upper()
+    shown = {"show_default": True, "show_envvar": True}
+    return click.option(
+        f"--{name}", cls=_Setting, envvar=variable, help=description, **shown, **keys
+    )
+
+
+def _time_flag(name: str, default: str, description: str) -> Callable[[Any], Any]:
+    return _flag(name, description, default=default, type=_duration, metavar="TIME")
+
+
+_PORT = click.IntRange(1, 65535)
+_PATH = click.Path(path_type=Path)
+
 
 @click.command(short_help="Run the admission webhook.")
-@click.option("--host", default="127.0.0.1")
-@click.option("--port", default=8443)
-@click.option("--health-port", default=8080)
-@click.option("--cert-dir", type=click.Path(path_type=Path), required=True)
-@click.option("--policy")
-@click.option("--no-cluster", is_flag=True, expose_value=False)
-@click.option("--own-namespace", default="cvk-guard")
-def serve(**options: Any) -> None:
+@_flag("host", "The address to listen on; * means every one.", default="127.0.0.1")
+@_flag("port", "For POST /mutate and /validate, over TLS.", default=8443, type=_PORT)
+@_flag("health-port", "For /healthz, /readyz and /metrics.", default=8080, type=_PORT)
+@_flag("policy", "A policy file, reloaded when it changes.", metavar="FILE")
+@_flag("policy-configmap", "A ConfigMap in our namespace with key policy.yaml.", metavar="NAME")
+@_flag("kubeconfig", "The cluster to use, if not the one that kubectl would.", metavar="FILE")
+@_flag("no-cluster", "Never call the API server. Needs --cert-dir.", is_flag=True)
+@_flag("own-namespace", "Where cvk-guard is installed.", default=DEFAULT_OWN_NAMESPACE)
+@_flag(
+    "cert-dir",
+    "A folder with tls.crt and tls.key, reloaded when they change. Without it, certificates "
+    "manage themselves through the API.",
+    type=_PATH,
+)
+@_time_flag("cert-lifetime", "365d", "Of a self-managed serving certificate.")
+@_time_flag("ca-lifetime", "3650d", "Of a self-managed CA.")
+@_flag("client-ca", "Accept only clients with a certificate from this CA file.", type=_PATH)
+@_flag("client-name", "And only with this common or DNS name.", multiple=True, metavar="NAME")
+@_time_flag("startup-timeout", "60s", "Exit if there is no certificate or policy by then.")
+@_time_flag("shutdown-delay", "5s", "Keep serving this long after SIGTERM.")
+@_time_flag("request-timeout", "15s", "Cut a handshake or a request that takes longer.")
+@_time_flag("idle-timeout", "120s", "Cut a silent connection. Keep it above the API server's 90s.")
+@_flag("max-connections", "Past this, the oldest is cut.", default=512, type=click.IntRange(1))
+def serve(**flags: Any) -> None:
     """Run the admission webhook. Audit records are JSON lines on standard output."""
+    options = Options(**flags)
+    if conflict := _conflict(options):
+        raise click.UsageError(conflict)
+
     import uvloop
 
     from webhook.server import run
 
-    uvloop.run(run.serve(run.Options(**options)))
+    uvloop.run(run.serve(options))
+
+
+def _conflict(options: Options) -> str | None:
+    conflicts = {
+        "Give --policy or --policy-configmap, not both.": options.policy
+        and options.policy_configmap,
+        "--policy must be a file, so that it can be reloaded.": options.policy == "-",
+        "--no-cluster needs --cert-dir; `cvk-guard certs generate` fills one.": (
+            options.no_cluster and not options.cert_dir
+        ),
+        "--policy-configmap needs a cluster.": options.no_cluster and options.policy_configmap,
+        "--client-name needs --client-ca.": options.client_name and not options.client_ca,
+        "--cert-lifetime must be at least 10s, and no longer than --ca-lifetime.": (
+            not _SHORTEST_CERTIFICATE <= options.cert_lifetime <= options.ca_lifetime
+        ),
+        "--request-timeout and --idle-timeout must be above zero.": (
+            not options.request_timeout or not options.idle_timeout
+        ),
+    }
+    return next((message for message, applies in conflicts.items() if applies), None)

@@ -28,6 +28,7 @@ class ControlPlane:
         self._etcd_port, self._peer_port, self.port = free_ports(3)
         self._pki = workspace.folder / "pki"
         folder.generate(self._pki, [LOOPBACK])
+        self.ca_file = self._pki / folder.CA_CERT
         (self._pki / "accounts.key").write_bytes(private_pem(new_key()))
         self._tokens = {user: secrets.token_hex() for user in (ADMIN, OWNER, _MANAGER, _SCHEDULER)}
         rows = (
@@ -35,10 +36,12 @@ class ControlPlane:
             for user, token in self._tokens.items()
         )
         (self._pki / "tokens.csv").write_text("".join(rows))
-        self._tls = ssl.create_default_context(cafile=self._pki / folder.CA_CERT)
+        self._tls = ssl.create_default_context(cafile=self.ca_file)
         # Loopback ClusterIPs let a local process stand behind a Service. Each lab has its own.
         self._service_range = f"127.{1 + secrets.randbelow(254)}.{secrets.randbelow(256)}.0/24"
         self._api_server: Child | None = None
+        # Extra flags for the API server, from its next start.
+        self.api_server_flags: list[str] = []
 
     def start(self) -> list[Child]:
         clients, peers = (f"http://{LOOPBACK}:{n}" for n in (self._etcd_port, self._peer_port))
@@ -86,6 +89,7 @@ class ControlPlane:
             f"--service-account-issuer=https://{LOOPBACK}:{self.port}",
             f"--service-account-key-file={self._pki / 'accounts.key'}",
             f"--service-account-signing-key-file={self._pki / 'accounts.key'}",
+            *self.api_server_flags,
         )
         wait_for("the API server", self._is_ready, self._api_server, *also_needed, timeout=120)
 
@@ -100,7 +104,7 @@ class ControlPlane:
         path = self._workspace.folder / f"{user.replace(':', '-')}.kubeconfig"
         cluster = {
             "server": f"https://{LOOPBACK}:{self.port}",
-            "certificate-authority": str(self._pki / folder.CA_CERT),
+            "certificate-authority": str(self.ca_file),
         }
         context = {"cluster": "lab", "user": user, "namespace": namespace}
         config = {

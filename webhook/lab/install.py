@@ -1,33 +1,45 @@
 """Installing cvk-guard in the lab from the shipped manifests."""
 
-import base64
 import socket
 
+from webhook.cluster.registration import COLLECTIONS, NAME
 from webhook.lab import shipped
 from webhook.lab.client import RefusedError
 from webhook.lab.cluster import Lab
 from webhook.lab.processes import LOOPBACK, free_ports, wait_for
 from webhook.lab.server import Server, start_server
-from webhook.tls import folder
 
+ACCOUNT = "system:serviceaccount:cvk-guard:cvk-guard"
 SERVICE = "/api/v1/namespaces/cvk-guard/services/cvk-guard"
-CONFIGURATIONS = tuple(
-    f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/cvk-guard"
-    for kind in ("mutating", "validating")
-)
+DEPLOYMENT = "/apis/apps/v1/namespaces/cvk-guard/deployments/cvk-guard"
+CONFIGURATIONS = tuple(f"{collection}/{NAME}" for collection in COLLECTIONS)
+
+_TOKEN_SECONDS = 30 * 24 * 3600
 
 
-def install(lab: Lab, *arguments: str) -> Server:
+def install(lab: Lab) -> Server:
     lab.run("kubectl", "apply", "-f", str(shipped.INSTALL))
-    certs = lab.workspace.folder / "certs"
-    folder.generate(certs, ["cvk-guard.cvk-guard.svc"], force=True)
-    set_client_config(lab, "caBundle", base64.b64encode((certs / "ca.crt").read_bytes()).decode())
-    server = start_server(
-        lab.workspace, f"--cert-dir={certs}", *arguments, address=service_address(lab)
-    )
-    server.wait_until_ready()
+    server = start_replica(lab, address=service_address(lab)).wait_until_ready()
     wait_until_enforcing(lab)
     return server
+
+
+def start_replica(lab: Lab, *arguments: str, address: tuple[str, int] | None = None) -> Server:
+    """Run what the Deployment's Pods would: its arguments, under its ServiceAccount alone."""
+    lab.control_plane.add_user(ACCOUNT, account_token(lab))
+    kubeconfig = f"--kubeconfig={lab.control_plane.kubeconfig(ACCOUNT)}"
+    _serve, *flags = shipped_arguments(lab)
+    return start_server(lab.workspace, *flags, kubeconfig, *arguments, address=address)
+
+
+def shipped_arguments(lab: Lab) -> list[str]:
+    return list(lab.admin.get(DEPLOYMENT)["spec"]["template"]["spec"]["containers"][0]["args"])
+
+
+def account_token(lab: Lab) -> str:
+    path = "/api/v1/namespaces/cvk-guard/serviceaccounts/cvk-guard/token"
+    request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
+    return str(lab.admin.call("POST", path, request)["status"]["token"])
 
 
 def service_address(lab: Lab) -> tuple[str, int]:
@@ -37,13 +49,17 @@ def service_address(lab: Lab) -> tuple[str, int]:
     try:
         socket.create_server(address).close()
     except OSError:
-        # Port 443 needs root, and macOS has one loopback address. The name in the certificate
-        # stays the same this way, which it would not with a `url`.
-        address = LOOPBACK, free_ports(1)[0]
-        alias = {"type": "ExternalName", "externalName": LOOPBACK}
-        lab.admin.call("PATCH", SERVICE, {"spec": alias})
-        set_client_config(lab, "service/port", address[1])
+        # Port 443 needs root, and macOS has one loopback address.
+        return service_alias(lab)
     return address
+
+
+def service_alias(lab: Lab) -> tuple[str, int]:
+    """Point the Service at a free port. Unlike a `url`, this keeps the certificate's name."""
+    [port] = free_ports(1)
+    lab.admin.call("PATCH", SERVICE, {"spec": {"type": "ExternalName", "externalName": LOOPBACK}})
+    set_client_config(lab, "service/port", port)
+    return LOOPBACK, port
 
 
 def set_client_config(lab: Lab, field: str, value: object) -> None:

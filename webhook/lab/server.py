@@ -39,5 +39,6 @@ def start_server(
     spare_port, health_port = free_ports(2)
     host, port = address or (LOOPBACK, spare_port)
     listen = [f"--host={host}", f"--port={port}", f"--health-port={health_port}"]
-    command = [sys.executable, "-m", "webhook", "serve", *listen, *arguments]
+    # These come last, so they win over the chart's, which listen on every address.
+    command = [sys.executable, "-m", "webhook", "serve", *arguments, *listen]
     return Server(workspace.start("cvk-guard", command, environment), host, port, health_port)

@@ -13,6 +13,10 @@ from webhook.policy.document import DEFAULT_OWN_NAMESPACE
 log = logging.getLogger(__name__)
 
 
+class UnknownNamesError(InputError):
+    """The policy's only faults are keys and values that this release does not know."""
+
+
 def load_policy(path: str | None, own_namespace: str = DEFAULT_OWN_NAMESPACE) -> Policy:
     """The policy in the file, or the default one when no file is named."""
     if path is None:
@@ -30,16 +34,16 @@ def parse_policy(text: str, name: str, own_namespace: str) -> tuple[Policy, list
 
     document = _only_document(text, name)
     spec, problems = read_spec(document.value)
-    lines = [
-        (line, True, f"the key {quoted(key)} is given twice.") for key, line in document.duplicates
+    placed = [(line, f"the key {quoted(key)} is given twice.") for key, line in document.duplicates]
+    placed += [
+        (document.line_of(each.steps), f"{format_path(each.steps) or 'The policy'} {each.text}")
+        for each in problems
     ]
-    for problem in problems:
-        sentence = f"{format_path(problem.steps) or 'The policy'} {problem.text}"
-        lines.append((document.line_of(problem.steps), problem.fatal, sentence))
-    errors = [f"{name}:{line}: {sentence}" for line, fatal, sentence in sorted(lines) if fatal]
-    if spec is None or errors:
-        raise InputError("\n".join(errors))
-    return Policy(spec, own_namespace), [f"{name}:{line}: {text}" for line, _, text in lines]
+    lines = [f"{name}:{line}: {sentence}" for line, sentence in sorted(placed)]
+    if spec is not None and not document.duplicates:
+        return Policy(spec, own_namespace), lines
+    only_names = not document.duplicates and all(each.is_unknown_name for each in problems)
+    raise (UnknownNamesError if only_names else InputError)("\n".join(lines))
 
 
 def _only_document(text: str, name: str) -> Document:

@@ -22,6 +22,7 @@ class Scope(Enum):
     MIRROR_POD = "mirror-pod"
     UNCHANGED = "unchanged"
     NOT_JUDGED = "not-judged"
+    POLICY = "policy"
     UNKNOWN = "unknown"
 
     @property

@@ -24,7 +24,7 @@ def refusal(request: Request, decision: Decision) -> str:
         lines += [f"[{finding.rule}] {finding.message}", f"    Fix: {finding.fix}"]
     if left_out := findings[MAX_FINDINGS_IN_REFUSAL:]:
         lines.append(_left_out(left_out))
-    if request.operation == "UPDATE" and request.kind != "Pod" and not decision.faults:
+    if request.operation == "UPDATE" and decision.scope.is_in and request.kind != "Pod":
         lines.append(_ROLLBACK_HINT)
     lines.append(f"Decision {shown(request.uid)}")
     return "\n".join(lines)

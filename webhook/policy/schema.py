@@ -19,7 +19,7 @@ MATCHABLE_KINDS = sorted(kind for _, kind in KINDS)
 def policy_schema() -> Json:
     spec = schema_of(PolicySpec)
     keys = spec["properties"]
-    table = _closed({rule.id: rule_schema(rule) for rule in RULES.values()})
+    table = closed({rule.id: rule_schema(rule) for rule in RULES.values()})
     keys["rules"] = {**table, "description": keys["rules"]["description"]}
     override, exception = (keys[key]["items"]["properties"] for key in ("overrides", "exceptions"))
     override["rules"] = table
@@ -27,11 +27,11 @@ def policy_schema() -> Json:
     for entry in (override, exception):
         entry["match"]["properties"]["kinds"]["items"] = {"enum": MATCHABLE_KINDS}
     text_map = {"type": "object", "additionalProperties": {"type": "string"}}
-    metadata = _closed({"name": {"type": "string"}, "labels": text_map, "annotations": text_map})
+    metadata = closed({"name": {"type": "string"}, "labels": text_map, "annotations": text_map})
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "cvk-guard policy",
-        **_closed(
+        **closed(
             {
                 "apiVersion": {"enum": [API_VERSION]},
                 "kind": {"enum": ["Policy"]},
@@ -44,7 +44,7 @@ def policy_schema() -> Json:
 
 def rule_schema(rule: Rule[Any]) -> Json:
     action = {"enum": [action.value for action in Action]}
-    schema = _closed({"action": action, **schema_of(rule.settings)["properties"]})
+    schema = closed({"action": action, **schema_of(rule.settings)["properties"]})
     return {**schema, "description": f"Finds {rule.finds}."}
 
 
@@ -67,5 +67,6 @@ def _inline(node: Any, definitions: Json) -> Any:
     return {key: _inline(item, definitions) for key, item in node.items() if key not in dropped}
 
 
-def _closed(properties: Json) -> Json:
+def closed(properties: Json) -> Json:
+    """The schema of a mapping that has these keys and no others."""
     return {"type": "object", "properties": properties, "additionalProperties": False}

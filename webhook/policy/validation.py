@@ -29,6 +29,8 @@ class Problem(Struct, frozen=True):
     text: str
     # False for a warning: the policy still loads.
     fatal: bool = True
+    # True for a key or a value that a later release might know.
+    is_unknown_name: bool = False
 
 
 def read_spec(document: Any) -> tuple[PolicySpec | None, list[Problem]]:
@@ -69,14 +71,16 @@ def _explain(error: jsonschema.ValidationError) -> Iterator[Problem]:
             known = schema["properties"]
             for key in value:
                 if key not in known:
-                    yield Problem((*steps, key), f"is not a known key. {suggestion(key, known)}")
+                    text = f"is not a known key. {suggestion(key, known)}"
+                    yield Problem((*steps, key), text, is_unknown_name=True)
         case "required":
             for key in expected:
                 if key not in value:
                     yield Problem(steps, f'needs the key "{key}".')
         case "enum":
             given = quoted(value) if isinstance(value, str) else type_name(value)
-            yield Problem(steps, f"cannot be {given}. {suggestion(str(value), expected)}")
+            text = f"cannot be {given}. {suggestion(str(value), expected)}"
+            yield Problem(steps, text, is_unknown_name=isinstance(value, str))
         case "type" if "enum" not in schema:
             needs_quotes = expected == "string" and isinstance(value, bool | int | float)
             hint = " Put it in quotes." if needs_quotes else ""

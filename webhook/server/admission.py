@@ -6,7 +6,6 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 
 from aiohttp import web
 
@@ -21,9 +20,11 @@ from webhook.model.text import shown
 from webhook.policy.compiled import Policy
 from webhook.server import wire
 from webhook.server.metrics import Metrics
+from webhook.server.policy_review import PolicyReview
 
 log = logging.getLogger(__name__)
 
+_ROUTES = {f"/{phase}": phase for phase in Phase}
 _LIMITS = {
     "too-large": (413, f"The review is larger than the limit of {MAX_REVIEW_BYTES >> 20} MiB."),
     "too-deep": (400, f"The review is nested deeper than the limit of {MAX_DEPTH} levels."),
@@ -34,17 +35,16 @@ _LIMITS = {
 class Admission:
     policy: Callable[[], Policy]
     snapshot: Callable[[], Snapshot]
+    policy_review: PolicyReview
     audit: AuditLog
     metrics: Metrics
 
-    def application(self) -> web.Application:
-        # The API server never compresses a review, and inflating one would dodge the size limit.
-        app = web.Application(handler_args={"auto_decompress": False})
-        for phase in Phase:
-            app.router.add_post(f"/{phase}", partial(self._handle, phase))
-        return app
-
-    async def _handle(self, phase: Phase, http: web.Request) -> web.Response:
+    async def handle(self, http: web.BaseRequest) -> web.Response:
+        phase = _ROUTES.get(http.path)
+        if phase is None:
+            return self._bad_request("no-such-route", 404, "Use /mutate or /validate.")
+        if http.method != "POST":
+            return self._bad_request("no-such-route", 405, "Use POST.")
         try:
             body, is_whole = await _read_body(http)
         except (ConnectionError, web.RequestPayloadError):
@@ -65,7 +65,10 @@ class Admission:
                 request = wire.read_request(body, phase)
             except wire.NotAReviewError as error:
                 return self._bad_request("not-a-review", 400, str(error))
-            decision = engine.review(request, policy, self.snapshot(), now)
+            if self.policy_review.concerns(request):
+                decision = await self.policy_review.decide(request)
+            else:
+                decision = engine.review(request, policy, self.snapshot(), now)
 
         if is_recorded(decision):
             trace_id = wire.trace_id(http.headers.get("traceparent", ""))
@@ -80,7 +83,7 @@ class Admission:
         return web.Response(status=status, text=message + "\n")
 
 
-async def _read_body(http: web.Request) -> tuple[bytes, bool]:
+async def _read_body(http: web.BaseRequest) -> tuple[bytes, bool]:
     """The body and True; or, past the size limit, its start and False."""
     is_too_large = (http.content_length or 0) > MAX_REVIEW_BYTES
     chunks: list[bytes] = []

@@ -1,6 +1,7 @@
 """`/healthz`, `/readyz` and `/metrics`, over plain HTTP on a port of their own."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from aiohttp import web
 from prometheus_client import generate_latest
@@ -8,20 +9,19 @@ from prometheus_client import generate_latest
 from webhook.server.metrics import Metrics
 
 
-def health_application(why_unready: Callable[[], str | None], metrics: Metrics) -> web.Application:
-    async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+@dataclass(frozen=True)
+class Health:
+    why_unready: Callable[[], str | None]
+    metrics: Metrics
 
-    async def readyz(_: web.Request) -> web.Response:
-        reason = why_unready()
-        return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
-
-    async def scrape(_: web.Request) -> web.Response:
-        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        return web.Response(body=generate_latest(metrics.registry), headers=headers)
-
-    app = web.Application()
-    app.add_routes(
-        [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", scrape)]
-    )
-    return app
+    async def handle(self, http: web.BaseRequest) -> web.Response:
+        match http.path:
+            case "/healthz":
+                return web.Response(text="ok\n")
+            case "/readyz":
+                reason = self.why_unready()
+                return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
+            case "/metrics":
+                headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+                return web.Response(body=generate_latest(self.metrics.registry), headers=headers)
+        return web.Response(status=404, text="Use /healthz, /readyz or /metrics.\n")

@@ -59,10 +59,9 @@ class Metrics:
     def gauges(self, name: str, description: str, labels: tuple[str, ...], read: Readings) -> None:
         self.registry.register(_OnScrape(GaugeMetricFamily, name, description, labels, read))
 
-    def total(self, name: str, description: str, read: Callable[[], float]) -> None:
-        """A counter that something else keeps."""
-        collector = _OnScrape(CounterMetricFamily, name, description, (), lambda: {(): read()})
-        self.registry.register(collector)
+    def totals(self, name: str, description: str, labels: tuple[str, ...], read: Readings) -> None:
+        """Counters that something else keeps."""
+        self.registry.register(_OnScrape(CounterMetricFamily, name, description, labels, read))
 
     def observe(self, phase: Phase, decision: Decision, seconds: float) -> None:
         self._reviews[phase, decision.allowed].inc()

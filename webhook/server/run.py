@@ -1,73 +1,131 @@
-"""Putting the server together, and taking it down again."""
+"""The server's life: start, turn ready, serve, and leave without failing a call."""
 
 import asyncio
 import logging
-import os
 import signal
-import ssl
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from pathlib import Path
-
-from aiohttp import web
+import time
+from contextlib import AsyncExitStack
+from dataclasses import replace
 
 from webhook.audit.log import AuditLog
-from webhook.manifest.policy_file import load_policy
+from webhook.cluster.api import Api, NoClusterError, connect
+from webhook.cluster.named import Bell
 from webhook.model.errors import InputError
 from webhook.model.snapshot import Snapshot
 from webhook.server.admission import Admission
-from webhook.server.health import health_application
+from webhook.server.health import Health
+from webhook.server.listener import Limits, Listener
 from webhook.server.metrics import Metrics
-from webhook.tls.folder import TLS_CERT, TLS_KEY, read_file
-from webhook.tls.serving import ServingCertificate
+from webhook.server.options import Options
+from webhook.server.parts import Parts
+from webhook.server.policy_review import PolicyReview
+from webhook.server.policy_source import DEFAULT_CONFIG_MAP
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    host: str
-    port: int
-    health_port: int
-    cert_dir: Path
-    policy: str | None
-    own_namespace: str
-
-
 async def serve(options: Options) -> None:
-    policy = load_policy(options.policy, options.own_namespace)
-    certificate = ServingCertificate()
-    certificate.load(read_file(options.cert_dir / TLS_CERT), read_file(options.cert_dir / TLS_KEY))
-    metrics, audit, snapshot = Metrics(), AuditLog(sys.stdout.fileno()), Snapshot()
-    metrics.total("audit_dropped", "Audit records lost.", lambda: audit.dropped)
-    admission = Admission(lambda: policy, lambda: snapshot, audit, metrics).application()
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with (
-        _listening(admission, options.host, options.port, certificate.context),
-        _listening(health_application(lambda: None, metrics), options.host, options.health_port),
-    ):
-        log.info("Serving on %s:%d with policy %s.", options.host, options.port, policy.digest)
-        await stop.wait()
-    audit.close()
-
-
-@asynccontextmanager
-async def _listening(
-    app: web.Application, host: str, port: int, tls: ssl.SSLContext | None = None
-) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    try:
+    life = _Life(options)
+    async with AsyncExitStack() as stack:
+        metrics = Metrics()
+        parts = Parts(options, await _cluster(options, stack), metrics)
+        audit = AuditLog(sys.stdout.fileno())
+        stack.callback(audit.close)
+        limits = Limits(
+            options.request_timeout.total_seconds(),
+            options.idle_timeout.total_seconds(),
+            options.max_connections,
+        )
+        health = Listener(Health(lambda: life.why_unready, metrics).handle, limits)
+        admission = Listener(
+            _admission(options, parts, audit, metrics).handle,
+            replace(limits, client_names=frozenset(options.client_name)),
+        )
+        _publish(metrics, audit, admission)
+        for listener in (health, admission):
+            stack.push_async_callback(listener.close)
+        await health.open(options.host, options.health_port)
         try:
-            await web.TCPSite(runner, host, port, ssl_context=tls).start()
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}."
-            ) from None
-        yield
-    finally:
-        await runner.cleanup()
+            async with asyncio.TaskGroup() as group:
+                jobs = [group.create_task(job()) for job in parts.jobs]
+                await life.run(parts, admission)
+                for job in jobs:
+                    job.cancel()
+        except* InputError as errors:
+            raise errors.exceptions[0] from None
+
+
+class _Life:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._stop = Bell()
+        self._signals: list[int] = []
+        self.why_unready: str | None = "starting"
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+
+    def _on_signal(self, number: int) -> None:
+        self._signals.append(number)
+        self._stop.ring()
+
+    async def run(self, parts: Parts, admission: Listener) -> None:
+        options = self._options
+        deadline = time.monotonic() + options.startup_timeout.total_seconds()
+        while waiting_for := parts.waiting_for():
+            self.why_unready = waiting_for
+            if self._signals:
+                return
+            if time.monotonic() > deadline:
+                raise InputError(f"Not ready within --startup-timeout: {waiting_for}")
+            await self._stop.wait(0.02)
+        await admission.open(options.host, options.port, parts.certificate.context)
+        # Ready stays ready. What breaks later breaks for every replica, and the rules still work.
+        self.why_unready = None
+        log.info("Ready on %s:%d.", options.host, options.port)
+        while not self._signals:
+            await self._stop.wait(3600)
+
+        self.why_unready, admission.is_leaving = "shutting down", True
+        # Calls keep coming until every proxy has heard that this Pod is going. Ctrl-C cannot wait.
+        if self._signals == [signal.SIGTERM]:
+            delay = options.shutdown_delay.total_seconds()
+            log.info("Stopping: unready now, and serving for %g s more.", delay)
+            await self._stop.wait(delay)
+        await admission.close()
+
+
+async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
+    if options.no_cluster:
+        return None
+    try:
+        api = await stack.enter_async_context(connect(options.kubeconfig))
+    except NoClusterError as error:
+        if options.cert_dir is None or options.policy_configmap:
+            hint = "Give --kubeconfig; or give --cert-dir, and no --policy-configmap."
+            raise InputError(f"{error} {hint}") from None
+        log.warning("%s Going on as with --no-cluster.", error)
+        return None
+    log.info("Using the cluster at %s.", api.host)
+    return api
+
+
+def _admission(options: Options, parts: Parts, audit: AuditLog, metrics: Metrics) -> Admission:
+    config_map = options.policy_configmap or DEFAULT_CONFIG_MAP
+    policy_review = PolicyReview(options.own_namespace, config_map, parts.registration)
+    snapshot = Snapshot()
+    return Admission(parts.live_policy.current, lambda: snapshot, policy_review, audit, metrics)
+
+
+def _publish(metrics: Metrics, audit: AuditLog, admission: Listener) -> None:
+    metrics.totals("audit_dropped", "Audit records lost.", (), lambda: {(): audit.dropped})
+    metrics.gauge(
+        "audit_backlog_bytes", "Audit records not written yet.", lambda: audit.backlog_bytes
+    )
+    metrics.gauge("connections", "Open admission connections.", lambda: len(admission.connections))
+    metrics.totals(
+        "connections_dropped",
+        "Admission connections that we cut.",
+        ("reason",),
+        lambda: {(reason,): count for reason, count in admission.dropped.items()},
+    )

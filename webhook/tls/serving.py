@@ -1,5 +1,6 @@
 """The listener's TLS context, whose certificate can change while it serves."""
 
+import logging
 import os
 import ssl
 import sys
@@ -14,6 +15,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from webhook.model.errors import InputError
 
+log = logging.getLogger(__name__)
+
 
 class ServingCertificate:
     def __init__(self) -> None:
@@ -21,27 +24,26 @@ class ServingCertificate:
         # Each handshake is handed to the newest context; open connections keep theirs.
         self.context.sni_callback = self._use_current
         self._current = self.context
-        self._loaded: tuple[bytes, bytes, bytes | None] | None = None
+        self._pair: tuple[bytes, bytes] | None = None
+        self._client_ca: bytes | None = None
         self.certificate: x509.Certificate | None = None
 
-    def load(self, chain: bytes, key: bytes, client_ca: bytes | None = None) -> bool:
-        """Serve this pair from now on, and say whether it is new. A bad one changes nothing."""
-        if (chain, key, client_ca) == self._loaded:
-            return False
+    def load(self, chain: bytes, key: bytes) -> None:
+        """Serve this pair from now on. A bad one raises InputError and changes nothing."""
+        if (chain, key) == self._pair:
+            return
         certificate = _checked(chain, key)
-        context = _server_context()
-        try:
-            with _as_file(chain + b"\n" + key) as path:
-                context.load_cert_chain(path)
-        except ssl.SSLError as error:
-            raise InputError(f"the certificate cannot be served: {error.reason}.") from None
-        if client_ca is not None:
-            _trust_clients(context, client_ca)
+        self._current = _context_with((chain, key), self._client_ca)
+        self._pair, self.certificate = (chain, key), certificate
+        expiry = certificate.not_valid_after_utc
+        log.info("Serving a certificate that is valid until %s.", f"{expiry:%Y-%m-%d %H:%M:%S %Z}")
+
+    def require_clients_of(self, client_ca: bytes) -> None:
+        if client_ca != self._client_ca:
+            self._current = _context_with(self._pair, client_ca)
+            self._client_ca = client_ca
             # OpenSSL takes the mode from the first context, and the authorities from the last.
             self.context.verify_mode = ssl.CERT_REQUIRED
-        self._current, self._loaded = context, (chain, key, client_ca)
-        self.certificate = certificate
-        return True
 
     def _use_current(
         self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _context: object
@@ -55,12 +57,20 @@ def _server_context() -> ssl.SSLContext:
     return context
 
 
-def _trust_clients(context: ssl.SSLContext, client_ca: bytes) -> None:
-    try:
-        context.load_verify_locations(cadata=client_ca.decode("ascii", "ignore"))
-    except (ssl.SSLError, ValueError):
-        raise InputError("the client CA file holds no PEM certificate.") from None
-    context.verify_mode = ssl.CERT_REQUIRED
+def _context_with(pair: tuple[bytes, bytes] | None, client_ca: bytes | None) -> ssl.SSLContext:
+    context = _server_context()
+    if pair is not None:
+        try:
+            with _as_file(b"\n".join(pair)) as path:
+                context.load_cert_chain(path)
+        except ssl.SSLError as error:
+            raise InputError(f"the certificate cannot be served: {error.reason}.") from None
+    if client_ca is not None:
+        try:
+            context.load_verify_locations(cadata=client_ca.decode("ascii", "ignore"))
+        except (ssl.SSLError, ValueError):
+            raise InputError("the client CA file holds no PEM certificate.") from None
+    return context
 
 
 def _checked(chain: bytes, key: bytes) -> x509.Certificate:

@@ -8,11 +8,41 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 
 {{/* Names are fixed: one cluster has one cvk-guard, and RBAC grants access by name. */}}
-{{- define "cvk-guard.metadata" -}}
+{{- define "cvk-guard.clusterMetadata" -}}
 name: cvk-guard
-namespace: {{ .Release.Namespace }}
 labels:
   {{- include "cvk-guard.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "cvk-guard.metadata" -}}
+{{ include "cvk-guard.clusterMetadata" . }}
+namespace: {{ .Release.Namespace | quote }}
+{{- end -}}
+
+{{- define "cvk-guard.binding" -}}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: cvk-guard
+subjects:
+  - kind: ServiceAccount
+    name: cvk-guard
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end -}}
+
+{{/* The server compares this with the policy in force, and warns when they drift apart. */}}
+{{- define "cvk-guard.scopeAnnotation" -}}
+{{- $scope := include "cvk-guard.scope" . | fromJson -}}
+cvk-guard.io/scope: {{ omit $scope "controllerUsers" "workloads" "taints" | toJson | quote }}
+{{- end -}}
+
+{{- define "cvk-guard.registrationMetadata" -}}
+{{ include "cvk-guard.clusterMetadata" . }}
+annotations:
+  {{- include "cvk-guard.scopeAnnotation" . | nindent 2 }}
+  {{- if eq .Values.tls.mode "certManager" }}
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/cvk-guard
+  {{- end }}
 {{- end -}}
 
 {{- define "cvk-guard.policyConfigMap" -}}
@@ -27,6 +57,9 @@ sideEffects: None
 failurePolicy: {{ .failurePolicy }}
 timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
 clientConfig:
+  {{- if eq .root.Values.tls.mode "existingSecret" }}
+  caBundle: {{ required "tls.mode existingSecret needs tls.caBundle: the PEM text of your CA" .root.Values.tls.caBundle | b64enc }}
+  {{- end }}
   service:
     name: cvk-guard
     namespace: {{ .root.Release.Namespace }}

@@ -1,29 +1,133 @@
+{{- $mounted := ne .Values.tls.mode "selfManaged" -}}
+{{- $clientCa := .Values.tls.clientCa -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "cvk-guard.metadata" . | nindent 2 }}
 spec:
-  replicas: 2
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
   selector:
     matchLabels:
       {{- include "cvk-guard.selectorLabels" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "cvk-guard.labels" . | nindent 8 }}
+        {{- merge (include "cvk-guard.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: cvk-guard
-      nodeSelector: {kubernetes.io/os: linux}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      enableServiceLinks: false
+      # The delay, the longest request, and some slack.
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ . }}
+        {{- end }}
+      {{- end }}
+      nodeSelector:
+        {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 8 }}
+      # A device's own spec.labels can claim any operating system.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
+                  - {key: provider, operator: NotIn, values: [cisco-apphosting]}
+      {{- with .Values.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      # Soft, so that a cluster with one ordinary Node can run and upgrade both replicas.
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "cvk-guard.selectorLabels" $ | nindent 14 }}
+        {{- end }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: cvk-guard
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          args: [serve, --host=0.0.0.0, --cert-dir=/tls, --policy=/policy/policy.yaml]
+          {{- with .Values.image }}
+          image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}"
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          args:
+            - serve
+            - --host=*
+            - --own-namespace={{ .Release.Namespace }}
+            - --policy-configmap={{ include "cvk-guard.policyConfigMap" . }}
+            - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
+            {{- if $mounted }}
+            - --cert-dir=/etc/cvk-guard/tls
+            {{- end }}
+            {{- if $clientCa.configMap }}
+            - --client-ca=/etc/cvk-guard/client-ca/ca.crt
+            {{- else if $clientCa.names }}
+            {{- fail "tls.clientCa.names needs tls.clientCa.configMap" }}
+            {{- end }}
+            {{- range $clientCa.names }}
+            - {{ printf "--client-name=%s" . | quote }}
+            {{- end }}
+          {{- with .Values.env }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: https, containerPort: 8443}
             - {name: health, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 1
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+      {{- if or $mounted $clientCa.configMap }}
           volumeMounts:
-            - {name: tls, mountPath: /tls}
-            - {name: policy, mountPath: /policy}
+            {{- if $mounted }}
+            - {name: tls, mountPath: /etc/cvk-guard/tls, readOnly: true}
+            {{- end }}
+            {{- if $clientCa.configMap }}
+            - {name: client-ca, mountPath: /etc/cvk-guard/client-ca, readOnly: true}
+            {{- end }}
       volumes:
-        - {name: tls, secret: {secretName: cvk-guard-tls}}
-        - {name: policy, configMap: {name: {{ include "cvk-guard.policyConfigMap" . }}}}
+        {{- if $mounted }}
+        - name: tls
+          secret:
+            secretName: {{ .Values.tls.secretName }}
+        {{- end }}
+        {{- if $clientCa.configMap }}
+        - name: client-ca
+          configMap:
+            name: {{ $clientCa.configMap }}
+        {{- end }}
+      {{- end }}

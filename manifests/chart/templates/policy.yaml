@@ -6,6 +6,8 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels:
     {{- include "cvk-guard.labels" . | nindent 4 }}
+  annotations:
+    {{- include "cvk-guard.scopeAnnotation" . | nindent 4 }}
 data:
   {{- if and .Values.policy.file (not (omit .Values.policy "file" "existingConfigMap")) }}
   {{- /* As it is, so that comments stay and an error's line is the line in the user's file. */}}

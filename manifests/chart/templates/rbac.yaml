@@ -1,4 +1,48 @@
+{{- $selfManaged := eq .Values.tls.mode "selfManaged" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "cvk-guard.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "cvk-guard.metadata" . | nindent 2 }}
+# By name, `create` allows only a server-side apply, and `list` and `watch` only that one object.
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "cvk-guard.policyConfigMap" . | quote }}]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cvk-guard-last-good-policy]
+    verbs: [list, watch, create, patch]
+  {{- if $selfManaged }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [cvk-guard-certs]
+    verbs: [get, list, watch, create, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "cvk-guard.metadata" . | nindent 2 }}
+{{ include "cvk-guard.binding" (dict "root" . "kind" "Role") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "cvk-guard.clusterMetadata" . | nindent 2 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [cvk-guard]
+    verbs: [list, watch{{ if $selfManaged }}, patch{{ end }}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "cvk-guard.clusterMetadata" . | nindent 2 }}
+{{ include "cvk-guard.binding" (dict "root" . "kind" "ClusterRole") }}

@@ -3,9 +3,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: cvk-guard
-  labels:
-    {{- include "cvk-guard.labels" . | nindent 4 }}
+  {{- include "cvk-guard.registrationMetadata" . | nindent 2 }}
 webhooks:
   # Closed when down: a skipped mutation would drop our label and so start a rollout.
   - {{- include "cvk-guard.webhook" (dict "root" . "name" "inject" "path" "/mutate" "failurePolicy" $whenDown) | nindent 4 }}
@@ -34,9 +32,7 @@ webhooks:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: cvk-guard
-  labels:
-    {{- include "cvk-guard.labels" . | nindent 4 }}
+  {{- include "cvk-guard.registrationMetadata" . | nindent 2 }}
 webhooks:
   - {{- include "cvk-guard.webhook" (dict "root" . "name" "workloads" "path" "/validate" "failurePolicy" $whenDown) | nindent 4 }}
     rules:
@@ -73,3 +69,15 @@ webhooks:
             object.spec.template.spec
           ].exists(pod, (!has(pod.nodeName) || request.kind.kind == "Pod" && request.operation == "UPDATE") &&
             {{- include "cvk-guard.cel.selectorExcludesDevices" $scope | nindent 12 }})
+  - {{- include "cvk-guard.webhook" (dict "root" . "name" "policy" "path" "/validate" "failurePolicy" "Ignore") | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [configmaps]
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    matchConditions:
+      - name: the-policy
+        expression: object.metadata.?name.orValue("") == {{ include "cvk-guard.policyConfigMap" . | toJson }}

@@ -1,0 +1,49 @@
+groups:
+  - name: cvk-guard
+    rules:
+      - alert: CvkGuardDown
+        expr: absent(cvk_guard_policy_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No cvk-guard replica has a policy. In enforce mode, new in-scope workloads are refused.
+      - alert: CvkGuardNotRegistered
+        expr: max(cvk_guard_webhook_configurations) < 2
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A webhook configuration of cvk-guard is missing, so workloads pass unjudged.
+      - alert: CvkGuardPolicyBroken
+        expr: cvk_guard_policy_broken == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy is broken, and the last good one is in force. The log has the line.
+      - alert: CvkGuardScopeMismatch
+        expr: cvk_guard_scope_mismatch == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook selectors do not fit the policy. Give the chart the same policy.
+      - alert: CvkGuardCertificateExpiring
+        expr: cvk_guard_certificate_expiry_seconds - time() < 7 * 86400
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The serving certificate expires within a week and has not been renewed.
+      - alert: CvkGuardRuleCrashing
+        expr: increase(cvk_guard_errors_total{rule!="unreadable"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The rule {{ $labels.rule }} crashes. The log has the traceback.
+      - alert: CvkGuardAuditRecordsLost
+        expr: increase(cvk_guard_audit_dropped_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Standard output takes no more, and audit records are being dropped.
+      - alert: CvkGuardSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(cvk_guard_review_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One review in a hundred takes more than a second.

@@ -1,0 +1,59 @@
+"""The chart's `values.schema.json`. Its `policy` section is the policy's own schema."""
+
+from webhook.model.objects import Json
+from webhook.policy.schema import closed, policy_schema
+
+_TEXT: Json = {"type": "string"}
+_NAME: Json = {"type": "string", "minLength": 1}
+_SWITCH: Json = {"type": "boolean"}
+_MAPPING: Json = {"type": "object"}
+_LIST: Json = {"type": "array", "items": _MAPPING}
+_LABELS: Json = {"type": "object", "additionalProperties": _TEXT}
+
+
+def _whole(minimum: int, maximum: int) -> Json:
+    return {"type": "integer", "minimum": minimum, "maximum": maximum}
+
+
+def schema() -> Json:
+    policy_keys = policy_schema()["properties"]["spec"]["properties"]
+    values = {
+        "global": _MAPPING,
+        "policy": closed({"file": _TEXT, "existingConfigMap": _TEXT, **policy_keys}),
+        "image": closed(
+            {
+                "repository": _NAME,
+                "tag": _TEXT,
+                "digest": {"type": "string", "pattern": "^(sha256:[0-9a-f]{64})?$"},
+                "pullPolicy": {"enum": ["Always", "IfNotPresent", "Never"]},
+                "pullSecrets": {"type": "array", "items": _NAME},
+            }
+        ),
+        "replicas": _whole(1, 100),
+        "tls": closed(
+            {
+                "mode": {"enum": ["selfManaged", "certManager", "existingSecret"]},
+                "secretName": _NAME,
+                "caBundle": {"type": "string", "pattern": "^$|BEGIN CERTIFICATE"},
+                "issuerRef": closed({"name": _TEXT, "kind": _NAME, "group": _NAME}),
+                "clientCa": closed(
+                    {"configMap": _TEXT, "names": {"type": "array", "items": _NAME}}
+                ),
+            }
+        ),
+        "webhook": closed({"timeoutSeconds": _whole(1, 14)}),
+        "service": closed({"port": _whole(1, 65535)}),
+        "shutdownDelaySeconds": _whole(0, 300),
+        "priorityClassName": _TEXT,
+        "resources": _MAPPING,
+        "nodeSelector": _LABELS,
+        "tolerations": _LIST,
+        "podLabels": _LABELS,
+        "podAnnotations": _LABELS,
+        "podSecurityContext": _MAPPING,
+        "env": _LIST,
+        "networkPolicy": closed({"enabled": _SWITCH, "webhookFrom": _LIST, "metricsFrom": _LIST}),
+        "serviceMonitor": closed({"enabled": _SWITCH, "labels": _LABELS}),
+        "alerts": closed({"enabled": _SWITCH, "labels": _LABELS}),
+    }
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **closed(values)}

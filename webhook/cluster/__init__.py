@@ -1,0 +1,1 @@
+"""Talking to the API server, and keeping up with what it holds."""

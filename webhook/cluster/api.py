@@ -1,0 +1,139 @@
+"""Raw JSON calls through kubernetes-asyncio, whose models are too slow and too large for us."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from webhook import __version__
+from webhook.model.errors import InputError
+from webhook.model.objects import Json
+from webhook.model.text import shown
+
+CALL_SECONDS = 30.0
+CONNECT_SECONDS = 5.0
+
+Query = Mapping[str, str | int]
+
+
+class ApiError(Exception):
+    """A call failed. `status` is 0 when no answer came."""
+
+    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class NoClusterError(InputError):
+    """Nothing says where a cluster is."""
+
+
+class Api:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self.host: str = client.configuration.host
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: Json | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        async with self.open(method, path, query, body, content_type) as response:
+            return await response.read()
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return msgspec.json.decode(await self.call("GET", path), type=Json)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    async def apply(self, path: str, body: Json, manager: str, *, force: bool = False) -> None:
+        """Server-side apply. Unlike a POST, it can create under RBAC that names the object."""
+        query = {"fieldManager": manager, "force": str(force).lower()}
+        await self.call("PATCH", path, query, body, "application/apply-patch+yaml")
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: Json | None = None,
+        content_type: str = "application/json",
+        deadline: float = CALL_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response. Every failure, while reading it too, is an ApiError."""
+        try:
+            response = await self._client.call_api(
+                path,
+                method,
+                query_params=list((query or {}).items()),
+                header_params={"Accept": "application/json", "Content-Type": content_type},
+                body=body,
+                auth_settings=["BearerToken"],
+                _preload_content=False,
+                _request_timeout=aiohttp.ClientTimeout(total=deadline, connect=CONNECT_SECONDS),
+            )
+            async with response:
+                if response.status >= 300:
+                    raise await _error_of(response)
+                yield response
+        except TimeoutError:
+            raise ApiError(0, f"{self.host} did not answer in time") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise ApiError(0, shown(str(error)) or type(error).__name__) from None
+
+
+async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
+    try:
+        message = str(msgspec.json.decode(await response.read(), type=Json)["message"])
+    except (msgspec.MsgspecError, KeyError):
+        message = f"HTTP {response.status}"
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(response.status, shown(message), float(wait) if wait.isdecimal() else 0)
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
+    """Look where kubectl does: the flag, KUBECONFIG, ~/.kube/config, then the Pod's account."""
+    home_config = os.path.expanduser("~/.kube/config")  # noqa: ASYNC240
+    files = kubeconfig or os.environ.get("KUBECONFIG") or _if_exists(home_config)
+    if not files and "KUBERNETES_SERVICE_HOST" not in os.environ:
+        raise NoClusterError(
+            "No cluster is configured: there is no kubeconfig, and this is no Pod."
+        )
+    if files and not any(map(_if_exists, files.split(os.pathsep))):
+        raise InputError(f"{files}: there is no such kubeconfig.")
+
+    # It takes about a second to import, so only those who call the API pay for it.
+    from kubernetes_asyncio import client, config
+
+    configuration = client.Configuration()
+    try:
+        if files:
+            await config.load_kube_config(files, None, configuration, persist_config=False)
+        else:
+            config.load_incluster_config(configuration)
+        api_client = client.ApiClient(configuration)
+    except Exception as error:
+        # A YAML error quotes the file, which holds credentials.
+        known = isinstance(error, config.ConfigException | OSError)
+        reason = shown(str(error)) if known else "it is not a kubeconfig"
+        raise InputError(f"{files or 'The ServiceAccount'} cannot be used: {reason}") from None
+    api_client.user_agent = f"cvk-guard/{__version__}"
+    async with api_client:
+        yield Api(api_client)
+
+
+def _if_exists(path: str) -> str | None:
+    return path if Path(path).is_file() else None

@@ -1,0 +1,54 @@
+"""Following one object by name, which RBAC can grant without granting its neighbours."""
+
+import asyncio
+from contextlib import suppress
+
+from webhook.cluster.api import Api
+from webhook.cluster.watch import Watcher
+from webhook.model.objects import Json
+
+
+class Bell:
+    """Wakes one waiter. A ring that comes early is kept."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def ring(self) -> None:
+        self._event.set()
+
+    async def wait(self, at_most: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(at_most):
+                await self._event.wait()
+        self._event.clear()
+
+
+class NamedObject:
+    def __init__(self, api: Api, collection: str, name: str) -> None:
+        self.name = name
+        self.path = f"{collection}/{name}"
+        self.raw: Json | None = None
+        self.problem: str | None = "it has not been read yet"
+        self.bells: list[Bell] = []
+        self.watcher = Watcher(api, collection, self, field_selector=f"metadata.name={name}")
+
+    def put(self, key: tuple[str, str], raw: Json) -> None:
+        self.raw = raw
+        self._ring()
+
+    def remove(self, key: tuple[str, str]) -> None:
+        self.raw = None
+        self._ring()
+
+    def keep_only(self, keys: set[tuple[str, str]]) -> None:
+        if not keys:
+            self.raw = None
+
+    def set_problem(self, problem: str | None) -> None:
+        self.problem = problem
+        self._ring()
+
+    def _ring(self) -> None:
+        for bell in self.bells:
+            bell.ring()

@@ -1,0 +1,186 @@
+"""The one list-then-watch loop."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import aiohttp
+import msgspec
+from msgspec import Raw
+
+from webhook.cluster.api import Api, ApiError, Query
+from webhook.model.objects import Json, Record
+
+log = logging.getLogger(__name__)
+
+PAGE_SIZE = 500
+# The longest that a list or a burst of events keeps a review waiting.
+SLICE_SECONDS = 0.002
+
+
+class Sink(Protocol):
+    """Where a watcher puts what it sees. A key is a namespace and a name."""
+
+    def put(self, key: tuple[str, str], raw: Json) -> None: ...
+
+    def remove(self, key: tuple[str, str]) -> None: ...
+
+    def keep_only(self, keys: set[tuple[str, str]]) -> None:
+        """A list is complete: what it did not name is gone."""
+
+    def set_problem(self, problem: str | None) -> None:
+        """Why the content may be out of date, or None when it is current."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    # The server ends each watch after this long, which proves that the connection lives.
+    watch_seconds: int = 50
+    # A watch that outlasts that by this much has gone silent.
+    grace_seconds: float = 10
+    first_retry: float = 0.2
+    longest_retry: float = 4
+
+
+class _ListMeta(Record, frozen=True):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(Record, frozen=True):
+    metadata: _ListMeta
+    items: list[Raw] | None = None
+
+
+class _Event(Record, frozen=True):
+    type: str
+    object: Json
+
+
+_decode_page = msgspec.json.Decoder(_Page).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_object = msgspec.json.Decoder(Json).decode
+
+
+class Watcher:
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        sink: Sink,
+        *,
+        field_selector: str = "",
+        timing: Timing = Timing(),
+    ) -> None:
+        self._api = api
+        self._path = path
+        self._sink = sink
+        self._query: Query = {"fieldSelector": field_selector} if field_selector else {}
+        self._timing = timing
+        self._version = ""
+        self._problem: str | None = None
+        self._slice_ends = 0.0
+
+    async def run(self) -> None:
+        """Keep the sink equal to the cluster, until cancelled."""
+        retry = self._timing.first_retry
+        while True:
+            started = time.monotonic()
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                wait = 0.0
+            except (ApiError, msgspec.MsgspecError) as error:
+                wait = self._on_failure(error)
+            # Only a connection that lasted shows health. Anything else must not spin.
+            if time.monotonic() - started > self._timing.longest_retry:
+                retry = self._timing.first_retry
+                if not wait and self._version:
+                    continue
+            await asyncio.sleep(max(wait, retry * random.uniform(0.5, 1)))
+            retry = min(retry * 2, self._timing.longest_retry)
+
+    def _on_failure(self, error: Exception) -> float:
+        # A parser's complaint may quote a Secret.
+        failure = error if isinstance(error, ApiError) else ApiError(0, "the reply is malformed")
+        # Throttling loses no event. After anything else, only a new list is sure to be right.
+        if failure.status != 429:
+            self._version = ""
+        problem = "it is being listed again" if failure.status == 410 else str(failure)
+        if self._problem is None and failure.status != 410:
+            log.warning("Cannot follow %s: %s", self._path, problem)
+            self._problem = problem
+        self._sink.set_problem(problem)
+        return failure.retry_after
+
+    async def _list(self) -> None:
+        seen: set[tuple[str, str]] = set()
+        query = {**self._query, "limit": PAGE_SIZE}
+        while True:
+            page = _decode_page(await self._api.call("GET", self._path, query))
+            for item in page.items or ():
+                raw = _decode_object(item)
+                seen.add(key := _key(raw))
+                self._sink.put(key, raw)
+                await self._share_the_loop()
+            if not page.metadata.next_page:
+                break
+            query["continue"] = page.metadata.next_page
+        self._sink.keep_only(seen)
+        self._version = page.metadata.resource_version
+
+    async def _watch(self) -> None:
+        seconds = self._timing.watch_seconds
+        query = {
+            **self._query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": seconds,
+        }
+        deadline = seconds + self._timing.grace_seconds
+        async with self._api.open("GET", self._path, query, deadline=deadline) as response:
+            if self._problem is not None:
+                log.info("Following %s again.", self._path)
+            self._problem = None
+            self._sink.set_problem(None)
+            async for line in _lines(response):
+                self._on_event(_decode_event(line))
+                await self._share_the_loop()
+
+    def _on_event(self, event: _Event) -> None:
+        raw = event.object
+        match event.type:
+            case "ERROR":
+                raise ApiError(raw.get("code", 0), str(raw.get("message")))
+            case "ADDED" | "MODIFIED":
+                self._sink.put(_key(raw), raw)
+            case "DELETED":
+                self._sink.remove(_key(raw))
+        self._version = raw["metadata"]["resourceVersion"]
+
+    async def _share_the_loop(self) -> None:
+        if time.monotonic() > self._slice_ends:
+            await asyncio.sleep(0)
+            self._slice_ends = time.monotonic() + SLICE_SECONDS
+
+
+def _key(raw: Json) -> tuple[str, str]:
+    metadata = raw["metadata"]
+    return metadata.get("namespace", ""), metadata["name"]
+
+
+async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    """Lines of any length. aiohttp's own line reader has a limit that a large object passes."""
+    start: list[bytes] = []
+    async for chunk in response.content.iter_any():
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield b"".join((*start, end))
+            start.clear()
+        start.append(rest)

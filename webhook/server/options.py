@@ -1,0 +1,27 @@
+"""The settings of `serve`. `cli.serve` holds their defaults and their help."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    host: str
+    port: int
+    health_port: int
+    policy: str | None
+    policy_configmap: str | None
+    kubeconfig: str | None
+    no_cluster: bool
+    own_namespace: str
+    cert_dir: Path | None
+    cert_lifetime: timedelta
+    ca_lifetime: timedelta
+    client_ca: Path | None
+    client_name: tuple[str, ...]
+    startup_timeout: timedelta
+    shutdown_delay: timedelta
+    request_timeout: timedelta
+    idle_timeout: timedelta
+    max_connections: int

@@ -1,0 +1,83 @@
+"""What runs beside the request path: certificates, the policy, and the view of the cluster."""
+
+import logging
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
+
+from webhook.cluster.api import Api
+from webhook.cluster.named import NamedObject
+from webhook.cluster.registration import NAME, Registration
+from webhook.policy.compiled import Policy
+from webhook.server.fit import report_fit
+from webhook.server.metrics import Metrics
+from webhook.server.options import Options
+from webhook.server.policy_source import ConfigMapPolicy, LivePolicy, follow_file
+from webhook.tls.folder import TLS_CERT, TLS_KEY
+from webhook.tls.managed import ManagedCertificates
+from webhook.tls.material import Terms
+from webhook.tls.mounted import MountedFiles
+from webhook.tls.serving import ServingCertificate
+
+log = logging.getLogger(__name__)
+
+
+class Parts:
+    def __init__(self, options: Options, api: Api | None, metrics: Metrics) -> None:
+        self.certificate = ServingCertificate()
+        self.live_policy = LivePolicy(options.own_namespace, metrics)
+        self.registration = Registration(api) if api else None
+        # Each runs until it is cancelled. One that fails ends the server.
+        self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self._waits: list[Callable[[], str | None]] = []
+        self._add_policy(options, api)
+        self._add_certificates(options, api, metrics)
+        if self.registration:
+            self._follow(*self.registration.objects)
+            self.jobs.append(partial(report_fit, self.live_policy, self.registration, metrics))
+
+    def waiting_for(self) -> str | None:
+        """What still keeps this replica from answering."""
+        return next(filter(None, (wait() for wait in self._waits)), None)
+
+    def _add_policy(self, options: Options, api: Api | None) -> None:
+        live = self.live_policy
+        if options.policy_configmap and api:
+            source = ConfigMapPolicy(api, live, options.policy_configmap)
+            self._follow(source.source, source.last_good)
+            self.jobs.append(source.run)
+            self._waits.append(lambda: source.problem and f"there is no policy: {source.problem}")
+        elif options.policy:
+            self.jobs.append(partial(follow_file, live, options.policy))
+        else:
+            log.info("No policy is given, so the default policy is in force.")
+            live.policy = Policy(own_namespace=options.own_namespace)
+        self._waits.append(lambda: None if live.policy else "there is no policy yet")
+
+    def _add_certificates(self, options: Options, api: Api | None, metrics: Metrics) -> None:
+        serving = self.certificate
+        failed = metrics.counter("certificate_errors", "Failed loads and renewals.").inc
+        metrics.gauges(
+            "certificate_expiry_seconds", "When it expires, in Unix time.", (), self._expiry
+        )
+        if options.client_ca:
+            self.jobs.append(
+                MountedFiles([options.client_ca], serving.require_clients_of, failed).run
+            )
+        if options.cert_dir:
+            files = [options.cert_dir / TLS_CERT, options.cert_dir / TLS_KEY]
+            self.jobs.append(MountedFiles(files, serving.load, failed).run)
+        elif api and self.registration:
+            namespace = options.own_namespace
+            terms = Terms((f"{NAME}.{namespace}.svc",), options.ca_lifetime, options.cert_lifetime)
+            managed = ManagedCertificates(api, self.registration, serving, namespace, terms, failed)
+            self._follow(managed.secret)
+            self.jobs.append(managed.run)
+            self._waits.append(lambda: managed.problem)
+
+    def _follow(self, *objects: NamedObject) -> None:
+        self.jobs += [each.watcher.run for each in objects]
+
+    def _expiry(self) -> dict[tuple[str, ...], float]:
+        served = self.certificate.certificate
+        return {(): served.not_valid_after_utc.timestamp()} if served else {}
