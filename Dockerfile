@@ -10,7 +10,9 @@ RUN /opt/cvk-guard/bin/pip install --no-cache-dir --constraint /src/constraints.
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/cvk-guard /opt/cvk-guard
 # pip has compiled everything, and the server writes no file, so the root can be read-only.
+# kubernetes-asyncio fails to import when the user has no home and HOME is unset.
 ENV PATH=/opt/cvk-guard/bin:$PATH \
+    HOME=/nonexistent \
     PYTHONDONTWRITEBYTECODE=1 \
     CVK_GUARD_HOST=*
 USER 65532:65532

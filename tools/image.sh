@@ -7,8 +7,8 @@ cd "$(dirname "$0")/.."
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export STORAGE_DRIVER=vfs BUILDAH_ISOLATION=chroot
-store=(buildah --root "$work/store" --runroot "$work/run")
+export BUILDAH_ISOLATION=chroot
+store=(buildah --storage-driver vfs --root "$work/store" --runroot "$work/run")
 
 debootstrap --variant=minbase --include=python3,python3-venv bookworm "$work/base" >"$work/log"
 # The build must trust what this machine trusts, in case packages come through a proxy.

@@ -2,6 +2,7 @@ import pytest
 
 from tests.build import ALL_VIOLATIONS, VIOLATIONS, workload
 from tests.e2e.kube import Namespace
+from tests.e2e.release import helm_release
 from webhook.lab.cluster import running_lab
 from webhook.lab.install import install
 
@@ -37,3 +38,18 @@ def ns(shared_lab, guard):
     namespace = Namespace(shared_lab)
     yield namespace
     namespace.delete()
+
+
+@pytest.fixture(scope="module")
+def installed(programs):
+    with helm_release(programs) as release:
+        yield release
+
+
+@pytest.fixture
+def release(installed):
+    """The module's Helm release, with no replica running."""
+    yield installed
+    logs = [replica.child.log.read_text() for replica in installed.proxy.replicas]
+    installed.kill_all()
+    assert not any("Traceback" in log or "PRIVATE KEY" in log for log in logs), logs

@@ -10,6 +10,7 @@ from tests.build import (
     MANAGER,
     ON_LINUX,
     PREFERRED,
+    ROOT,
     TERM,
     VIOLATIONS,
     WILDCARD,
@@ -103,3 +104,10 @@ def test_a_generated_name_is_in_the_message(ns):
     pod = workload("Pod", nodeSelector={HOSTNAME: "sw-1"}, tolerations=[WILDCARD])
     pod["metadata"] = {"generateName": "probe-"}
     assert f"Pod {ns.name}/probe-" in ns.send("create", pod, check=False).stderr
+
+
+@pytest.mark.usefixtures("ns")
+def test_the_documented_metrics_are_the_served_ones(guard):
+    served = re.findall(r"^# TYPE (cvk_guard_\w+)", guard.get("/metrics")[1], re.MULTILINE)
+    page = (ROOT / "docs/operations.md").read_text()
+    assert sorted(served) == sorted(re.findall(r"^\| `(cvk_guard_\w+)`", page, re.MULTILINE))

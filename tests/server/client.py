@@ -5,6 +5,7 @@ import ssl
 from contextlib import closing
 from http.client import HTTPSConnection
 
+from cryptography import x509
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.build import review_body
@@ -41,3 +42,8 @@ def metric(server, name, **labels):
 
 def records(server):
     return [json.loads(line) for line in server.child.output.read_text().splitlines()]
+
+
+def served_certificate(server):
+    pem = ssl.get_server_certificate((server.host, server.port), timeout=30)
+    return x509.load_pem_x509_certificate(pem.encode())

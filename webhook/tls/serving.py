@@ -54,6 +54,9 @@ class ServingCertificate:
 def _server_context() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
+    # A resumed session would outlive a change of the client CA.
+    context.options |= ssl.OP_NO_TICKET
+    context.num_tickets = 0
     return context
 
 
@@ -70,6 +73,7 @@ def _context_with(pair: tuple[bytes, bytes] | None, client_ca: bytes | None) -> 
             context.load_verify_locations(cadata=client_ca.decode("ascii", "ignore"))
         except (ssl.SSLError, ValueError):
             raise InputError("the client CA file holds no PEM certificate.") from None
+        context.verify_mode = ssl.CERT_REQUIRED
     return context
 
 

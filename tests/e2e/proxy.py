@@ -1,0 +1,65 @@
+"""A stand-in for kube-proxy: one address in front of the replicas that report ready."""
+
+import asyncio
+import itertools
+import threading
+from collections import Counter
+from contextlib import suppress
+
+
+class Proxy:
+    def __init__(self, address):
+        self.replicas = []
+        self.connections = Counter()
+        self._ready = []
+        self._turn = itertools.count()
+        self._stopping = threading.Event()
+        self._threads = [
+            threading.Thread(target=lambda: asyncio.run(self._serve(address))),
+            threading.Thread(target=self._probe),
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def close(self):
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def routes_to(self, replica):
+        return replica in self._ready
+
+    def _probe(self):
+        while not self._stopping.wait(0.2):
+            self._ready = [replica for replica in list(self.replicas) if _is_ready(replica)]
+
+    async def _serve(self, address):
+        server = await asyncio.start_server(self._forward, *address)
+        await asyncio.to_thread(self._stopping.wait)
+        server.close()
+
+    async def _forward(self, reader, writer):
+        writers = [writer]
+        with suppress(OSError, asyncio.CancelledError):
+            if ready := self._ready:
+                replica = ready[next(self._turn) % len(ready)]
+                self.connections[replica.port] += 1
+                far_reader, far_writer = await asyncio.open_connection(replica.host, replica.port)
+                writers.append(far_writer)
+                await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
+        for each in writers:
+            each.close()
+
+
+async def _pump(reader, writer):
+    with suppress(OSError):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+    writer.close()
+
+
+def _is_ready(replica):
+    try:
+        return replica.is_ready()
+    except OSError:
+        return False

@@ -1,0 +1,100 @@
+import json
+
+import pytest
+
+from tests.build import ROOT, SCRATCH, workload
+from tests.e2e.kube import Namespace
+from tests.e2e.release import CORE
+from tests.server.client import metric
+from webhook.lab import install
+from webhook.lab.processes import wait_for
+from webhook.tls import folder
+
+RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+
+
+def test_the_pods_pass_the_restricted_level_and_stay_off_devices(release):
+    ours = Namespace(release.lab, "cvk-guard")
+    pods = ours.running(None, 2)
+    assert {pod["spec"]["nodeName"] for pod in pods} == {"worker-1"}
+    restricted = Namespace(release.lab, labels=RESTRICTED)
+    spec = {**release.lab.admin.get(install.DEPLOYMENT)["spec"]["template"]["spec"]}
+    spec["serviceAccountName"] = spec["serviceAccount"] = "default"
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "copy"}, "spec": spec}
+    assert restricted.dry_run_error(pod) == ""
+    del spec["securityContext"]
+    assert "violates PodSecurity" in restricted.dry_run_error(pod)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "list secrets -n cvk-guard",
+        "create secrets -n cvk-guard",
+        "get secrets/other -n cvk-guard",
+        "patch configmaps/cvk-guard-policy -n cvk-guard",
+        "patch validatingwebhookconfigurations/other",
+        "create pods -n default",
+    ],
+)
+def test_the_service_account_can_do_no_more(release, question):
+    asked = ("auth", "can-i", *question.split(), f"--as={install.ACCOUNT}")
+    assert release.lab.run("kubectl", *asked, check=False).stdout.strip() == "no"
+
+
+def test_an_upgrade_changes_the_policy_and_keeps_the_bundle(release):
+    [replica] = release.start()
+    install.wait_until_enforcing(release.lab)
+    ns, bundles = Namespace(release.lab), release.bundles()
+    assert ns.dry_run_error(workload(volumes=SCRATCH)) == ""
+    strict = f"--set-file=policy.file={ROOT / 'policies/strict.yaml'}"
+    excluded = {"policy": {"scope": {"excludeNamespaces": ["kube-system", "x-*"]}}}
+    assert "policy-warning" not in release.helm("upgrade", strict, values=excluded).stderr
+    assert release.bundles() == bundles
+    wait_for("strict", lambda: "[drain-blocker]" in ns.dry_run_error(workload(volumes=SCRATCH)))
+    wait_for("the selectors to fit", lambda: not metric(replica, "scope_mismatch"))
+
+
+def test_a_team_can_keep_the_policy_in_its_own_config_map(release):
+    data = {"policy.yaml": "spec: {rules: {scheduler-name: {allowed: [ours]}}}"}
+    release.lab.admin.call(
+        "POST", f"{CORE}/configmaps", {"metadata": {"name": "own"}, "data": data}
+    )
+    release.helm("upgrade", "--set=policy.existingConfigMap=own")
+    assert release.lab.admin.find(f"{CORE}/configmaps/cvk-guard-policy") is None
+    release.start()
+    install.wait_until_enforcing(release.lab)
+    assert Namespace(release.lab).dry_run_error(workload(schedulerName="ours")) == ""
+    broken = (
+        "-n=cvk-guard",
+        "patch",
+        "configmap/own",
+        "-p",
+        json.dumps({"data": {"policy.yaml": "x"}}),
+    )
+    assert "[policy-invalid]" in release.lab.run("kubectl", *broken, check=False).stderr
+
+
+def test_your_own_certificate(release, tmp_path):
+    folder.generate(tmp_path, ["cvk-guard.cvk-guard.svc"])
+    flags = (
+        "-f",
+        str(ROOT / "certs/own/values.yaml"),
+        f"--set-file=tls.caBundle={tmp_path}/ca.crt",
+    )
+    # The field has been ours, and Helm 4 takes a field over only when told to.
+    release.helm(
+        "upgrade", *flags, "--force-conflicts", values={"networkPolicy": {"enabled": True}}
+    )
+    release.start(1, f"--cert-dir={tmp_path}")
+    install.wait_until_enforcing(release.lab)
+    assert release.bundles() == {(tmp_path / "ca.crt").read_bytes()}
+
+
+def test_uninstall_leaves_nothing_in_the_way(release):
+    ns = Namespace(release.lab)
+    assert ns.dry_run_error(workload(nodeName="sw-1"))
+    release.lab.run("helm", "uninstall", "cvk-guard", "-n", "cvk-guard")
+    wait_for("the webhooks to go", lambda: not ns.dry_run_error(workload(nodeName="sw-1")))
+    kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings"
+    assert "cvk-guard" not in release.lab.run("kubectl", "get", kinds, "-o=name").stdout

@@ -1,0 +1,35 @@
+import re
+
+import pytest
+
+from tests.build import ROOT
+from webhook.manifest.policy_file import parse_policy
+from webhook.rules.registry import RULES
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "certs/README.md"]
+
+
+def test_the_rule_table_has_each_rule_with_its_default():
+    page = (ROOT / "docs/rules.md").read_text()
+    rows = re.findall(r"^\| `([a-z-]+)` \|.*\| (deny|warn) \|$", page, re.MULTILINE)
+    assert rows == [(rule.id, rule.default) for rule in RULES.values()]
+
+
+def test_the_example_policy_loads():
+    [example] = re.findall(
+        r"```yaml\n(apiVersion.*?)```", (ROOT / "docs/policy.md").read_text(), re.DOTALL
+    )
+    assert parse_policy(example, "example", "cvk-guard")[0].spec.exceptions
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        text = target.read_text() if target.is_file() else ""
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+        if not target.exists() or anchor not in ("", *anchors):
+            broken.append((path, anchor))
+    assert broken == []
