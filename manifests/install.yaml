@@ -62,6 +62,30 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [cvk-guard]
     verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: ["nodes","namespaces","pods","replicationcontrollers"]
+    verbs: [list, watch]
+  - apiGroups: ["apps"]
+    resources: ["deployments","replicasets","statefulsets","daemonsets"]
+    verbs: [list, watch]
+  - apiGroups: ["autoscaling"]
+    resources: ["horizontalpodautoscalers"]
+    verbs: [list, watch]
+  - apiGroups: ["batch"]
+    resources: ["jobs","cronjobs"]
+    verbs: [list, watch]
+  - apiGroups: ["cisco.vk"]
+    resources: ["ciscodevices"]
+    verbs: [list, watch]
+  - apiGroups: ["node.k8s.io"]
+    resources: ["runtimeclasses"]
+    verbs: [list, watch]
+  - apiGroups: ["ops.cisco.vk"]
+    resources: ["iosxesoftwarerollouts","iosxesoftwareupgrades","iosxeoperationalactions"]
+    verbs: [list, watch]
+  - apiGroups: ["policy"]
+    resources: ["poddisruptionbudgets"]
+    verbs: [list, watch]
 ---
 # Source: cvk-guard/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -278,7 +302,7 @@ webhooks:
     matchConditions:
       - name: not-a-kubernetes-controller
         expression: >-
-          !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"])
+          !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:horizontal-pod-autoscaler","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"])
       - name: not-a-trusted-user
         expression: >-
           !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
@@ -334,6 +358,10 @@ webhooks:
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
         resources: [jobs, cronjobs]
+      - apiGroups: [policy]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [poddisruptionbudgets]
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
@@ -342,7 +370,7 @@ webhooks:
     matchConditions:
       - name: not-a-kubernetes-controller
         expression: >-
-          !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"])
+          !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:horizontal-pod-autoscaler","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"])
       - name: not-a-trusted-user
         expression: >-
           !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
@@ -354,12 +382,14 @@ webhooks:
       - name: changes-the-template
         expression: |-
           request.operation != "UPDATE" || (
+            request.kind.kind == "PodDisruptionBudget" ? object.?spec != oldObject.?spec :
             request.kind.kind == "Pod" ? object.spec.?tolerations != oldObject.spec.?tolerations :
             request.kind.kind == "CronJob" ? object.spec.jobTemplate.spec.template != oldObject.spec.jobTemplate.spec.template :
             object.spec.template != oldObject.spec.template)
       - name: not-off-device
         expression: |-
-          ![request.kind.kind == "Pod" ? object.spec :
+          request.kind.kind == "PodDisruptionBudget" || ![
+            request.kind.kind == "Pod" ? object.spec :
             request.kind.kind == "CronJob" ? object.spec.jobTemplate.spec.template.spec :
             object.spec.template.spec
           ].exists(pod, (!has(pod.nodeName) || request.kind.kind == "Pod" && request.operation == "UPDATE") &&
@@ -367,6 +397,74 @@ webhooks:
               ["kubernetes.io/os","kubernetes.io/arch"].exists(key, key in pod.nodeSelector)
               || pod.nodeSelector[?"provider"].orValue("cisco-apphosting") != "cisco-apphosting"
               || pod.nodeSelector[?"type"].orValue("virtual-kubelet") != "virtual-kubelet"))
+  # Open when down, or no Pod in the cluster could be scheduled.
+  -
+    name: fence.cvk-guard.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: cvk-guard
+        namespace: cvk-guard
+        port: 443
+        path: /validate
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods, pods/binding, bindings]
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["cvk-guard"]
+    matchConditions:
+      - name: a-binding-or-a-controllers-pod-with-node-name
+        expression: >-
+          request.kind.kind == "Binding" || has(object.spec.nodeName) &&
+          request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:horizontal-pod-autoscaler","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"]
+  -
+    name: advice.cvk-guard.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: cvk-guard
+        namespace: cvk-guard
+        port: 443
+        path: /validate
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [deployments, deployments/scale, replicasets, replicasets/scale]
+      - apiGroups: [autoscaling]
+        apiVersions: [v2]
+        operations: [CREATE, UPDATE]
+        resources: [horizontalpodautoscalers]
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","cvk-system","cvk-guard"]
+    matchConditions:
+      - name: not-a-kubernetes-controller
+        expression: >-
+          !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:horizontal-pod-autoscaler","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"])
+      - name: not-a-trusted-user
+        expression: >-
+          !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
+      # A change of the template goes to `workloads`, which says all that this one would.
+      - name: changes-only-the-size
+        expression: |-
+          request.operation == "CREATE" || (request.kind.kind == "HorizontalPodAutoscaler"
+            ? object.spec != oldObject.spec
+            : object.spec.?replicas != oldObject.spec.?replicas
+              && object.spec.?template == oldObject.spec.?template)
   -
     name: policy.cvk-guard.io
     admissionReviewVersions: [v1]

@@ -53,6 +53,8 @@ spec:
     # Finds nodeName on a template or a new Pod.
     node-name:
       action: deny
+      # Accept a nodeName that names a Node known not to be a device.
+      allowOrdinaryNodes: false
     # Finds a toleration that matches a guard taint, wildcards included.
     guard-toleration:
       action: deny
@@ -73,6 +75,27 @@ spec:
     # Finds an unlabelled workload that CVK could not drain.
     drain-blocker:
       action: warn
+    # Finds a drain-safe workload under a budget that allows no eviction at any size.
+    pdb-never-evicts:
+      action: deny
+    # Finds a budget that allows no eviction at the current size, or the autoscaler's minimum.
+    pdb-no-headroom:
+      action: warn
+    # Finds a drain-safe workload with no budget.
+    pdb-missing:
+      action: warn
+    # Finds a drain-safe workload with several budgets.
+    pdb-overlap:
+      action: warn
+    # Finds a Pod put on a device that carries a guard taint, by nodeName or a Binding.
+    fenced-device:
+      action: deny
+    # Finds a Binding to a device by anyone but the configured scheduler users.
+    direct-binding:
+      action: deny
+      # The exact names of the users that schedulers run as.
+      schedulerUsers:
+        - system:kube-scheduler
 
   # Other actions or settings for some requests. The last match wins.
   overrides: []

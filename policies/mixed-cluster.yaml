@@ -13,3 +13,6 @@ spec:
     # deviceNodes:
     #   taints:
     #     - {key: example.com/device, value: "true", effect: NoSchedule}
+  rules:
+    node-name:
+      allowOrdinaryNodes: true

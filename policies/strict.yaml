@@ -11,3 +11,7 @@ spec:
     # A workload that cannot be drained must say so, with operations.cisco.vk/drain-safe: "false".
     drain-blocker:
       action: deny
+    pdb-overlap:
+      action: deny
+    # pdb-missing and pdb-no-headroom stay warnings: a valid release passes through both while it
+    # is applied. `cvk-guard check --fail-on warn` sees the whole release, and can fail it in CI.

@@ -8,9 +8,11 @@ from pathlib import Path
 import jsonpatch
 
 from webhook import engine
+from webhook.kube.resources import RESOURCES
+from webhook.lab.nodes import device_node, ordinary_node
 from webhook.manifest.policy_file import parse_policy
 from webhook.model.request import Phase, Request, User
-from webhook.model.snapshot import Node, Snapshot
+from webhook.model.snapshot import Snapshot
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "manifests" / "examples"
@@ -50,12 +52,66 @@ VIOLATIONS = {
 }
 ALL_VIOLATIONS = {key: value for spec in VIOLATIONS.values() for key, value in spec.items()}
 
-NODES = Snapshot(
-    nodes={
-        "sw-1": Node("sw-1", {**ON_DEVICES, "type": "virtual-kubelet", HOSTNAME: "sw-1"}),
-        "worker-1": Node("worker-1", {**ON_LINUX, HOSTNAME: "ip-10-0-0-1"}),
+
+def cluster(*manifests, namespace="edge"):
+    """A current snapshot that holds these objects as they are."""
+    snapshot = Snapshot(None)
+    for manifest in manifests:
+        [resource] = [each for each in RESOURCES if each.kind == manifest["kind"]]
+        meta = {**manifest["metadata"], "namespace": namespace if resource.is_namespaced else ""}
+        record = resource.read({**manifest, "metadata": meta})
+        snapshot.put(resource.part, (meta["namespace"], meta["name"]), record)
+    return snapshot
+
+
+def device(name="sw-1", *taints, zone="west-a"):
+    return {**device_node(name, zone), "spec": {"taints": list(taints)}}
+
+
+WORKER = ordinary_node("worker-1")
+WORKER["metadata"]["labels"][HOSTNAME] = "ip-10-0-0-1"
+NODES = cluster(device(), WORKER)
+GUARD = {"key": MAINTENANCE, "value": "gnoi", "effect": "NoSchedule"}
+
+
+def budget(name="web", selects="web", **terms):
+    selector = {"matchLabels": {"app": selects}} if isinstance(selects, str) else selects
+    spec = {"selector": selector, **terms}
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name},
+        "spec": spec,
     }
-)
+
+
+def autoscaler(target="web", **spec):
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}
+    spec = {"scaleTargetRef": reference, "maxReplicas": 20, **spec}
+    return {
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": target},
+        "spec": spec,
+    }
+
+
+def binding(node, pod="web"):
+    return {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod},
+        "target": {"kind": "Node", "name": node},
+    }
+
+
+def runtime_class(name="sandbox", **scheduling):
+    head = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}}
+    return {**head, "handler": "sandbox", "scheduling": scheduling}
+
+
+def sized(replicas, manifest):
+    return {**manifest, "spec": {**manifest["spec"], "replicas": replicas}}
 
 
 def workload(kind="Deployment", name="web", *, labels=None, meta=None, image="flash:a.tar", **pod):

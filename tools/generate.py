@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tools import chart_values, default_policy
 from webhook.kube.callers import CONTROLLER_USERS
+from webhook.kube.resources import RESOURCES
 from webhook.lab.programs import find_programs
 from webhook.policy.compiled import Policy
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE
@@ -26,12 +27,16 @@ metadata:
 
 
 def chart_facts() -> str:
-    """What the chart must know of the engine to render the same exemptions."""
+    """What the chart must know of the engine to render the same exemptions, and its RBAC."""
     defaults = Policy().resolved()
+    cached: dict[str, list[str]] = {}
+    for resource in RESOURCES:
+        cached.setdefault(resource.group, []).append(resource.part)
     facts = {
         "mode": defaults["mode"],
         "scope": defaults["scope"],
         "controllerUsers": sorted(CONTROLLER_USERS),
+        "cached": cached,
     }
     return json.dumps(facts, indent=2) + "\n"
 

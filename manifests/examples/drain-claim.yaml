@@ -1,4 +1,13 @@
 # Refused: it claims to be drain-safe, but CVK will not drain a Pod with an emptyDir.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: cache
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: cache}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:

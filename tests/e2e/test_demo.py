@@ -57,7 +57,7 @@ def test_the_demo_leaves_nothing_behind(tmp_path, stop, status, wait_for_line):
     assert (demo.returncode, "Traceback" in output) == (status, False)
     wait_for("the lab to go", lambda: not processes_in(tmp_path) and not list(tmp_path.iterdir()))
     if status == 0:
-        assert all(f"[{rule}]" in output for rule in RULES)
+        assert all(f"[{rule}]" in output for rule in RULES.keys() - {"pdb-overlap"})
         assert "export KUBECONFIG=" in output
 
 
@@ -65,4 +65,4 @@ def test_with_no_programs_the_demo_says_so_and_runs_check(tmp_path):
     result = cvk_guard("demo", env={"PATH": str(tmp_path), "HOME": str(tmp_path)})
     assert result.returncode == 0
     assert "Found none of micromamba, mamba, conda" in result.stderr
-    assert all(f"[{rule}]" in result.stdout for rule in RULES)
+    assert all(f"[{rule}]" in result.stdout for rule in RULES if not RULES[rule].on_fence)

@@ -9,12 +9,13 @@ import yaml
 
 from tests.build import EXAMPLES, REQUIRED, TERM, template_of, workload
 from webhook.model.paths import parse_path, value_at
+from webhook.rules.registry import RULES
 
-FINDING = re.compile(r"\[[a-z-]+\] (\S+) .*?\s+Fix: (.*)")
+FINDING = re.compile(r"\[[a-z-]+\] (spec\S+) .*?\s+Fix: (.*)")
 CASES = {
-    path.stem: yaml.safe_load(path.read_text())
-    for path in sorted(EXAMPLES.glob("*.yaml"))
-    if path.stem != "good"
+    rule.id: list(yaml.safe_load_all((EXAMPLES / f"{rule.id}.yaml").read_text()))[-1]
+    for rule in RULES.values()
+    if rule.on_workload
 } | {"pod-affinity": workload(affinity={"podAffinity": {REQUIRED: [TERM]}})}
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.build import ALL_VIOLATIONS, WILDCARD, label_of, workload
+from tests.build import ALL_VIOLATIONS, WILDCARD, budget, label_of, workload
 from webhook.lab.processes import wait_for
 
 pytestmark = pytest.mark.usefixtures("guard")
@@ -22,7 +22,7 @@ def test_a_violating_deployment_heals_scales_and_can_be_mended(before_install):
     second = ns.refusal(workload(tolerations=[WILDCARD], schedulerName="other"))
     assert "(1 finding):\n[scheduler-name]" in second
 
-    assert ns.apply(workload()).stderr == ""
+    assert ns.apply(budget(maxUnavailable=1)).stderr + ns.apply(workload()).stderr == ""
     assert label_of(ns.rolled_out()) == "true"
     undo = ns.kubectl("rollout", "undo", "deployment/web", check=False)
     assert "[guard-toleration]" in undo.stderr

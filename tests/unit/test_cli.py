@@ -16,7 +16,10 @@ def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
     for each in json.loads(result.stdout)["results"]:
         rules = by_file.setdefault(each["file"].rpartition("/")[2], set())
         rules.update(finding["rule"] for finding in each["findings"])
-    assert by_file == {"good.yaml": set()} | {f"{rule}.yaml": {rule} for rule in RULES}
+    # The fence acts on live Bindings, which only the demo can show.
+    static = {f"{rule.id}.yaml": {rule.id} for rule in RULES.values() if not rule.on_fence}
+    assert by_file == {"good.yaml": set(), "fenced-device.yaml": {"guard-toleration"}, **static}
+    assert all((EXAMPLES / f"{rule}.yaml").exists() for rule in RULES)
     assert result.returncode == 1
 
 

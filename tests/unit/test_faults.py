@@ -70,7 +70,7 @@ def test_a_crashed_rule_yields_a_finding_with_its_own_action_and_the_others_stil
 
 
 def test_a_crash_outside_the_rules_refuses(monkeypatch):
-    monkeypatch.setattr(engine, "placement_scope", crash)
+    monkeypatch.setattr(engine, "exemption", crash)
     assert found(validate(workload())) == [("internal-error", "deny")]
 
 

@@ -2,8 +2,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from tests.build import LABEL, found, mutate, policy, validate, workload
-from webhook.model.snapshot import Snapshot
+from tests.build import LABEL, cluster, found, mutate, policy, validate, workload
 
 PINNED = workload(name="probe", nodeName="sw-1", labels={LABEL: "false"})
 BY_TIER = {"namespaceSelector": {"matchLabels": {"tier": "lab"}}}
@@ -108,5 +107,7 @@ def test_a_namespace_selector_is_unchecked_while_the_labels_are_unknown(spec):
     unknown = validate(PINNED, policy=policy(**spec))
     assert (unknown.allowed, [each.rule for each in unknown.unchecked]) == (False, ["node-name"])
     for tier, action in (("lab", "audit"), ("prod", "deny")):
-        snapshot = Snapshot(namespace_labels={"edge": {"tier": tier}})
+        snapshot = cluster(
+            {"kind": "Namespace", "metadata": {"name": "edge", "labels": {"tier": tier}}}
+        )
         assert action_under(spec, snapshot=snapshot) == action

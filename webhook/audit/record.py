@@ -27,6 +27,9 @@ class DecisionRecord(Record, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...]
     patch: tuple[Json, ...]
+    # How many answers this record stands for, and the id of the first one that they repeat.
+    count: int = 1
+    repeats: str | None = None
 
 
 def is_recorded(decision: Decision) -> bool:

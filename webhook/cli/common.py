@@ -14,6 +14,16 @@ policy_option = click.option(
     metavar="FILE",
     help="The policy file. Without one, the default policy applies.",
 )
+kubeconfig_option = click.option(
+    "--kubeconfig", metavar="FILE", help="The cluster to use, if not the one that kubectl would."
+)
+fail_on_option = click.option(
+    "--fail-on",
+    type=click.Choice(["deny", "warn"]),
+    default="deny",
+    show_default=True,
+    help="The mildest action that gives exit status 1.",
+)
 output_option = click.option(
     "-o",
     "--output",

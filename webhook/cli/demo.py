@@ -55,9 +55,11 @@ def _show_on_lab(programs: Programs, keep: bool) -> None:
 
     log.info("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler.")
     with running_lab(programs) as lab:
+        tour = Tour(lab, _heading, click.echo)
+        tour.prepare()
         log.info("Applying manifests/install.yaml and starting the webhook.")
         server = install(lab)
-        Tour(lab, _heading, click.echo).run()
+        tour.run()
         if keep:
             with suppress(KeyboardInterrupt):
                 _print_usage(lab, server.child.output)

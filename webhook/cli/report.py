@@ -1,68 +1,88 @@
-"""The results of `check`, as text and as JSON."""
+"""The results of `check` and `scan`, as text and as JSON."""
 
 from dataclasses import dataclass
 
 import click
 import msgspec
 
-from webhook.manifest.objects import Manifest, Reading
+from webhook.cli.common import BAD_INPUT, REFUSED, echo_json
+from webhook.manifest.objects import Manifest
 from webhook.model import messages
+from webhook.model.cluster import Pod
 from webhook.model.decision import Decision, Scope
 from webhook.model.findings import Action
 from webhook.model.objects import Json
 from webhook.model.request import Request
-from webhook.model.text import counted, printable
+from webhook.model.text import counted, printable, shown
 
 _COLOURS = {Action.DENY: "red", Action.WARN: "yellow", Action.AUDIT: "blue"}
+_PODS_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    manifest: Manifest
     request: Request
     decision: Decision
+    # None for what runs in a cluster.
+    manifest: Manifest | None = None
+    pods_on_devices: tuple[Pod, ...] = ()
+
+    def line_of(self, path: str = "") -> int | None:
+        return self.manifest.line_of(path) if self.manifest else None
 
 
-def as_json(results: list[Result], reading: Reading) -> Json:
-    return {
-        "results": [_result_json(result) for result in results],
-        "summary": _summary(results, reading),
-        "errors": reading.errors,
-    }
+@dataclass(frozen=True)
+class Report:
+    results: list[Result]
+    # Input that could not be read. The caller has shown these already.
+    errors: list[str]
+    skipped: int = 0
 
+    def finish(self, output: str, fail_on: str) -> None:
+        """Print it, and exit with its status."""
+        if output == "json":
+            results = [_result_json(result) for result in self.results]
+            echo_json({"results": results, "summary": self._summary(), "errors": self.errors})
+        elif self.results or not self.errors:
+            lines = [line for result in self.results for line in _result_lines(result)]
+            click.echo("\n".join([*lines, self._last_line()]))
+        if self.errors:
+            raise SystemExit(BAD_INPUT)
+        actions = {each.action for result in self.results for each in result.decision.findings}
+        if any(not Action(fail_on).exceeds(action) for action in actions):
+            raise SystemExit(REFUSED)
 
-def as_text(results: list[Result], reading: Reading) -> str:
-    lines = [line for result in results for line in _result_lines(result)]
-    summary = _summary(results, reading)
-    parts = [f"{summary['refused']} refused", f"{summary['warned']} with warnings"]
-    if summary["unchecked"]:
-        parts.append(f"{summary['unchecked']} not fully checked")
-    total = f"Checked {counted(summary['checked'], 'object')}: {', '.join(parts)}."
-    if summary["skipped"]:
-        total += f" Skipped {summary['skipped']} of other kinds."
-    if summary["errors"]:
-        total += f" {counted(summary['errors'], 'file')} could not be read."
-    return "\n".join([*lines, total])
+    def _summary(self) -> dict[str, int]:
+        decisions = [result.decision for result in self.results]
+        return {
+            "checked": len(decisions),
+            "refused": sum(not decision.allowed for decision in decisions),
+            "warned": sum(bool(decision.with_action(Action.WARN)) for decision in decisions),
+            "patched": sum(bool(decision.patch) for decision in decisions),
+            "unchecked": sum(bool(decision.unchecked) for decision in decisions),
+            "skipped": self.skipped,
+            "errors": len(self.errors),
+        }
 
-
-def _summary(results: list[Result], reading: Reading) -> dict[str, int]:
-    decisions = [result.decision for result in results]
-    return {
-        "checked": len(results),
-        "refused": sum(not decision.allowed for decision in decisions),
-        "warned": sum(bool(decision.with_action(Action.WARN)) for decision in decisions),
-        "patched": sum(bool(decision.patch) for decision in decisions),
-        "unchecked": sum(bool(decision.unchecked) for decision in decisions),
-        "skipped": len(reading.manifests) - len(results) + reading.other_documents,
-        "errors": len(reading.errors),
-    }
+    def _last_line(self) -> str:
+        summary = self._summary()
+        parts = [f"{summary['refused']} refused", f"{summary['warned']} with warnings"]
+        if summary["unchecked"]:
+            parts.append(f"{summary['unchecked']} not fully checked")
+        line = f"Checked {counted(summary['checked'], 'object')}: {', '.join(parts)}."
+        if self.skipped:
+            line += f" Skipped {self.skipped} of other kinds."
+        if self.errors:
+            line += f" {counted(len(self.errors), 'input')} could not be read."
+        return line
 
 
 def _result_json(result: Result) -> Json:
-    manifest, request, decision = result.manifest, result.request, result.decision
+    request, decision = result.request, result.decision
+    pods = [{"name": pod.name, "node": pod.node} for pod in result.pods_on_devices]
     return {
-        "file": manifest.file,
-        "line": manifest.line_of(),
+        "file": result.manifest.file if result.manifest else None,
+        "line": result.line_of(),
         "kind": request.kind,
         "namespace": request.namespace,
         "name": request.object_name,
@@ -70,30 +90,43 @@ def _result_json(result: Result) -> Json:
         "scope": decision.scope,
         "patch": decision.patch,
         "findings": [
-            {**msgspec.to_builtins(finding), "line": manifest.line_of(finding.path)}
+            {**msgspec.to_builtins(finding), "line": result.line_of(finding.path)}
             for finding in decision.findings
         ],
         "unchecked": decision.unchecked,
+        **({} if result.manifest else {"podsOnDevices": pods}),
     }
 
 
 def _result_lines(result: Result) -> list[str]:
-    manifest, decision = result.manifest, result.decision
-    where = f"{printable(manifest.file)}:{manifest.line_of()}"
-    lines = [f"{where}: {messages.subject(result.request)} {_verdict(decision)}"]
+    manifest, decision, pods = result.manifest, result.decision, result.pods_on_devices
+    head = f"{messages.subject(result.request)} {_verdict(result)}".rstrip()
+    if manifest:
+        head = f"{printable(manifest.file)}:{manifest.line_of()}: {head}"
+    elif not (decision.findings or decision.unchecked or pods):
+        return []
+    lines = [head]
     for finding in decision.findings:
         action = click.style(finding.action, fg=_COLOURS[finding.action], bold=True)
-        line = manifest.line_of(finding.path)
-        lines.append(f"  line {line}: {action} [{finding.rule}] {finding.message}")
+        place = f"line {manifest.line_of(finding.path)}: " if manifest else ""
+        lines.append(f"  {place}{action} [{finding.rule}] {finding.message}")
         lines.append(f"      Fix: {finding.fix}")
     lines += [f"  unchecked [{entry.rule}] {entry.reason}." for entry in decision.unchecked]
+    if pods:
+        named = ", ".join(shown(f"{pod.name} on {pod.node}") for pod in pods[:_PODS_SHOWN])
+        more = ", ..." if len(pods) > _PODS_SHOWN else ""
+        lines.append(f"  {counted(len(pods), 'Pod')} on devices: {named}{more}")
     return lines
 
 
-def _verdict(decision: Decision) -> str:
+def _verdict(result: Result) -> str:
+    decision = result.decision
+    verb, gets = ("is", "gets") if result.manifest else ("would be", "would get")
+    if decision.scope is Scope.POLICY:
+        return ""
     if not decision.allowed:
-        return click.style("is refused", fg="red", bold=True)
-    if not decision.scope.is_in and decision.scope is not Scope.UNKNOWN:
+        return click.style(f"{verb} refused", fg="red", bold=True)
+    if not decision.scope.is_in and decision.scope not in (Scope.UNKNOWN, Scope.BUDGET):
         return f"is out of scope ({decision.scope.value})"
     labelled = any("drain-safe" in str(step) and step["op"] == "add" for step in decision.patch)
-    return "is admitted, and gets the drain-safe label" if labelled else "is admitted"
+    return f"{verb} admitted" + f", and {gets} the drain-safe label" * labelled

@@ -6,6 +6,7 @@ from contextlib import suppress
 from webhook.cluster.api import Api
 from webhook.cluster.watch import Watcher
 from webhook.model.objects import Json
+from webhook.model.snapshot import Key
 
 
 class Bell:
@@ -29,21 +30,21 @@ class NamedObject:
         self.name = name
         self.path = f"{collection}/{name}"
         self.raw: Json | None = None
+        self._key = ("", name)
         self.problem: str | None = "it has not been read yet"
         self.bells: list[Bell] = []
         self.watcher = Watcher(api, collection, self, field_selector=f"metadata.name={name}")
 
-    def put(self, key: tuple[str, str], raw: Json) -> None:
-        self.raw = raw
+    def put(self, key: Key, raw: Json) -> None:
+        self.raw, self._key = raw, key
         self._ring()
 
-    def remove(self, key: tuple[str, str]) -> None:
+    def remove(self, key: Key) -> None:
         self.raw = None
         self._ring()
 
-    def keep_only(self, keys: set[tuple[str, str]]) -> None:
-        if not keys:
-            self.raw = None
+    def keys(self) -> list[Key]:
+        return [self._key] if self.raw else []
 
     def set_problem(self, problem: str | None) -> None:
         self.problem = problem

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import sys
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from msgspec import Raw
 
 from webhook.cluster.api import Api, ApiError, Query
 from webhook.model.objects import Json, Record
+from webhook.model.snapshot import Key
 
 log = logging.getLogger(__name__)
 
@@ -23,14 +25,13 @@ SLICE_SECONDS = 0.002
 
 
 class Sink(Protocol):
-    """Where a watcher puts what it sees. A key is a namespace and a name."""
+    """Where a watcher puts what it sees."""
 
-    def put(self, key: tuple[str, str], raw: Json) -> None: ...
+    def put(self, key: Key, raw: Json) -> None: ...
 
-    def remove(self, key: tuple[str, str]) -> None: ...
+    def remove(self, key: Key) -> None: ...
 
-    def keep_only(self, keys: set[tuple[str, str]]) -> None:
-        """A list is complete: what it did not name is gone."""
+    def keys(self) -> list[Key]: ...
 
     def set_problem(self, problem: str | None) -> None:
         """Why the content may be out of date, or None when it is current."""
@@ -44,6 +45,8 @@ class Timing:
     grace_seconds: float = 10
     first_retry: float = 0.2
     longest_retry: float = 4
+    # How often to look for a CRD that is not installed.
+    absent_seconds: float = 15
 
 
 class _ListMeta(Record, frozen=True):
@@ -74,12 +77,14 @@ class Watcher:
         sink: Sink,
         *,
         field_selector: str = "",
+        may_be_absent: bool = False,
         timing: Timing = Timing(),
     ) -> None:
         self._api = api
         self._path = path
         self._sink = sink
         self._query: Query = {"fieldSelector": field_selector} if field_selector else {}
+        self._may_be_absent = may_be_absent
         self._timing = timing
         self._version = ""
         self._problem: str | None = None
@@ -96,7 +101,7 @@ class Watcher:
                 await self._watch()
                 wait = 0.0
             except (ApiError, msgspec.MsgspecError) as error:
-                wait = self._on_failure(error)
+                wait = await self._on_failure(error)
             # Only a connection that lasted shows health. Anything else must not spin.
             if time.monotonic() - started > self._timing.longest_retry:
                 retry = self._timing.first_retry
@@ -105,21 +110,34 @@ class Watcher:
             await asyncio.sleep(max(wait, retry * random.uniform(0.5, 1)))
             retry = min(retry * 2, self._timing.longest_retry)
 
-    def _on_failure(self, error: Exception) -> float:
+    async def list_once(self) -> None:
+        """For a command, which reports the sink's problem by itself."""
+        try:
+            await self._list()
+            self._sink.set_problem(None)
+        except (ApiError, msgspec.MsgspecError) as error:
+            await self._on_failure(error, quietly=True)
+
+    async def _on_failure(self, error: Exception, *, quietly: bool = False) -> float:
+        """How long to wait at least."""
         # A parser's complaint may quote a Secret.
         failure = error if isinstance(error, ApiError) else ApiError(0, "the reply is malformed")
         # Throttling loses no event. After anything else, only a new list is sure to be right.
         if failure.status != 429:
             self._version = ""
-        problem = "it is being listed again" if failure.status == 410 else str(failure)
-        if self._problem is None and failure.status != 410:
+        if failure.status == 404 and self._may_be_absent:
+            await self._keep_only(set())
+            self._sink.set_problem(None)
+            return self._timing.absent_seconds
+        problem = "a new list is under way" if failure.status == 410 else str(failure)
+        if self._problem is None and failure.status != 410 and not quietly:
             log.warning("Cannot follow %s: %s", self._path, problem)
             self._problem = problem
         self._sink.set_problem(problem)
         return failure.retry_after
 
     async def _list(self) -> None:
-        seen: set[tuple[str, str]] = set()
+        seen: set[Key] = set()
         query = {**self._query, "limit": PAGE_SIZE}
         while True:
             page = _decode_page(await self._api.call("GET", self._path, query))
@@ -131,8 +149,15 @@ class Watcher:
             if not page.metadata.next_page:
                 break
             query["continue"] = page.metadata.next_page
-        self._sink.keep_only(seen)
+        await self._keep_only(seen)
         self._version = page.metadata.resource_version
+
+    async def _keep_only(self, seen: set[Key]) -> None:
+        """A list updates the sink in place, so a relist needs no second copy of it."""
+        for key in self._sink.keys():  # noqa: SIM118
+            if key not in seen:
+                self._sink.remove(key)
+            await self._share_the_loop()
 
     async def _watch(self) -> None:
         seconds = self._timing.watch_seconds
@@ -170,9 +195,9 @@ class Watcher:
             self._slice_ends = time.monotonic() + SLICE_SECONDS
 
 
-def _key(raw: Json) -> tuple[str, str]:
+def _key(raw: Json) -> Key:
     metadata = raw["metadata"]
-    return metadata.get("namespace", ""), metadata["name"]
+    return sys.intern(metadata.get("namespace", "")), metadata["name"]
 
 
 async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

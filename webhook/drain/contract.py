@@ -5,11 +5,13 @@ These follow CVK's code, which is not always the scheduler's: see `_blocks_drain
 
 from collections.abc import Iterator
 
+from webhook.drain.label import is_labelled_kind
 from webhook.kube.tolerations import meaning_of
-from webhook.kube.workload import Workload
+from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.model.findings import Violation
-from webhook.model.objects import Json, Taint, Toleration
+from webhook.model.objects import Taint, Toleration
 from webhook.model.text import quoted, shown
+from webhook.model.workload import Workload
 from webhook.placement.pinning import pinned_host
 
 MAINTENANCE_TAINT = Taint(key="cisco.vk/device-maintenance", value="gnoi", effect="NoSchedule")
@@ -17,7 +19,6 @@ UNINITIALIZED_TAINT = Taint(
     key="topology.cisco.vk/uninitialized", value="true", effect="NoSchedule"
 )
 
-_PORTABLE_VOLUMES = frozenset({"secret", "configMap", "projected", "downwardAPI"})
 _DRAINABLE_OWNER = {"Pod": "ReplicaSet", "ReplicaSet": "Deployment"}
 
 
@@ -42,7 +43,7 @@ def blockers(workload: Workload) -> Iterator[Violation]:
             problem = "tolerates the maintenance taint"
             yield _cause(path(f"tolerations[{index}]"), problem, meaning_of(toleration))
     for index, volume in enumerate(pod.volumes):
-        if (source := _volume_source(volume)) not in _PORTABLE_VOLUMES:
+        if (source := volume_source(volume)) not in PORTABLE_VOLUMES:
             yield _cause(
                 path(f"volumes[{index}]"),
                 f"is a volume of type {shown(source)}",
@@ -54,7 +55,7 @@ def blockers(workload: Workload) -> Iterator[Violation]:
 
 def kind_blocker(workload: Workload) -> Violation | None:
     kind, owner = workload.kind.name, workload.meta.controller
-    if kind == "Deployment" or (kind == "ReplicaSet" and owner is None):
+    if is_labelled_kind(workload):
         return None
     fix = "run it as a Deployment"
     if owner is None or kind not in _DRAINABLE_OWNER:
@@ -100,10 +101,3 @@ def _blocks_drain(toleration: Toleration) -> bool:
     if toleration.key == MAINTENANCE_TAINT.key:
         return exists or toleration.value == MAINTENANCE_TAINT.value
     return exists and not toleration.key
-
-
-def _volume_source(volume: Json) -> str:
-    sources = [key for key, value in volume.items() if key != "name" and value is not None]
-    blocking = [source for source in sources if source not in _PORTABLE_VOLUMES]
-    # The API server makes a volume with no source an emptyDir.
-    return (blocking or sources or ["emptyDir"])[0]

@@ -3,6 +3,7 @@
 from itertools import chain
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from webhook.drain.contract import blockers, doubts
 from webhook.drain.label import (
@@ -15,46 +16,61 @@ from webhook.drain.label import (
 )
 from webhook.kube.decode import mapping_at, without_nulls
 from webhook.kube.patch import set_key
-from webhook.kube.workload import Workload
 from webhook.model.findings import Violation
 from webhook.model.objects import Json
+from webhook.model.workload import Workload
 
 
 class Injection(Struct, frozen=True):
-    patch: tuple[Json, ...] = ()
+    """What our label and our annotation are to be. None means absent."""
+
+    label: str | None
+    annotation: str | None
     # Why our label was withdrawn, when this very request withdraws it.
     withdrawn_for: Violation | None = None
 
+    def patch_for(self, workload: Workload) -> tuple[Json, ...]:
+        return (
+            *set_key(workload.raw, workload.label_steps(DRAIN_SAFE), self.label),
+            *set_key(workload.raw, ("metadata", "annotations", INJECTED), self.annotation),
+        )
 
-def plan(workload: Workload, old: Workload | None, *, in_scope: bool) -> Injection:
-    """The patch for a create, or for an update that changes the template."""
+    def applied_to(self, workload: Workload) -> Workload:
+        annotations = _with(workload.meta.annotations, INJECTED, self.annotation)
+        meta = replace(workload.meta, annotations=annotations)
+        return replace(workload, meta=meta, labels=_with(workload.labels, DRAIN_SAFE, self.label))
+
+
+_OURS = Injection("true", "true")
+
+
+def plan(workload: Workload, old: Workload | None, *, in_scope: bool) -> Injection | None:
+    """For a create, or for an update that changes the template. None leaves it alone."""
     if not may_patch(workload):
-        return Injection()
+        return None
     label = workload.labels.get(DRAIN_SAFE)
     annotated = is_annotated(workload) or is_annotated(old)
     if label is not None and not (label == "true" and annotated):
-        return Injection(_patch(workload, label, annotation=None))
+        return Injection(label, None)
 
     had_our_label = old is not None and annotated and claims_drain_safe(old)
     if old and had_our_label and label is None and _same_but_for_label(workload, old):
         # Whatever the policy says by now: leaving the label off would start a rollout.
-        return Injection(_patch(workload, "true", annotation="true"))
+        return _OURS
 
     obstacle = next(chain(blockers(workload), doubts(workload)), None) if in_scope else None
     if in_scope and obstacle is None:
         taken_over = label is not None and not is_annotated(workload)
-        return Injection(() if taken_over else _patch(workload, "true", annotation="true"))
+        return None if taken_over else _OURS
     if not annotated:
-        return Injection()
+        return None
     losing_label = label is not None or had_our_label
-    return Injection(_patch(workload, None, WITHDRAWN), obstacle if losing_label else None)
+    return Injection(None, WITHDRAWN, obstacle if losing_label else None)
 
 
-def _patch(workload: Workload, label: str | None, annotation: str | None) -> tuple[Json, ...]:
-    return (
-        *set_key(workload.raw, workload.label_steps(DRAIN_SAFE), label),
-        *set_key(workload.raw, ("metadata", "annotations", INJECTED), annotation),
-    )
+def _with(mapping: Json, key: str, value: str | None) -> Json:
+    others = {name: item for name, item in mapping.items() if name != key}
+    return others if value is None else {**others, key: value}
 
 
 def _same_but_for_label(new: Workload, old: Workload) -> bool:
@@ -63,5 +79,5 @@ def _same_but_for_label(new: Workload, old: Workload) -> bool:
 
 def _without_label(workload: Workload) -> Json:
     template = without_nulls(mapping_at(workload.raw, workload.kind.template))
-    labels = {key: value for key, value in workload.labels.items() if key != DRAIN_SAFE}
+    labels = _with(workload.labels, DRAIN_SAFE, None)
     return {**template, "metadata": {**template.get("metadata", {}), "labels": labels}}

@@ -1,9 +1,7 @@
 """The drain-safe label, and whose it is."""
 
-from webhook.kube.decode import read
 from webhook.kube.selectors import keys_of
-from webhook.kube.workload import Workload
-from webhook.model.objects import LabelSelector
+from webhook.model.workload import Workload
 
 DRAIN_SAFE = "operations.cisco.vk/drain-safe"
 INJECTED = "cvk-guard.io/injected"
@@ -18,15 +16,18 @@ def claims_drain_safe(workload: Workload) -> bool:
 
 
 def selector_names_label(workload: Workload) -> bool:
-    if workload.kind.name not in LABELLED_KINDS:
-        return False
-    return DRAIN_SAFE in keys_of(read(workload.raw, ("spec", "selector"), LabelSelector))
+    return DRAIN_SAFE in keys_of(workload.selector)
+
+
+def is_labelled_kind(workload: Workload) -> bool:
+    """Whether it is a Deployment, or a ReplicaSet that stands for itself."""
+    kind = workload.kind.name
+    return kind == "Deployment" or (kind == "ReplicaSet" and not workload.meta.controller)
 
 
 def may_patch(workload: Workload) -> bool:
-    kind = workload.kind.name
     # Any difference between a ReplicaSet's template and its owner's breeds ReplicaSets forever.
-    if kind not in LABELLED_KINDS or (kind == "ReplicaSet" and workload.meta.controller):
+    if not is_labelled_kind(workload):
         return False
     # CVK's manager hashes its workers' templates. Forging this name only costs the label.
     if workload.labels.get("app.kubernetes.io/name") in _CVK_WORKER_NAMES:

@@ -7,6 +7,7 @@ from webhook.model.request import Request
 CONTROLLER_USERS = frozenset(
     {
         "system:kube-controller-manager",
+        "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
         *(
             f"system:serviceaccount:kube-system:{name}-controller"
             for name in (

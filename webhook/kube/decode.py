@@ -13,10 +13,11 @@ from webhook.model.text import type_name
 T = TypeVar("T")
 
 _COMPLAINT = re.compile(r"(?P<problem>.*?)(?: - at `\$(?P<path>.*?)(?P<in_map>\[\.\.\.\])?`)?")
-_EXPECTED = re.compile(r"Expected `(\w+)[^`]*`, got")
+_EXPECTED = re.compile(r"Expected `([^`]+)`, got")
 _TYPE_NAMES = {
     "str": "a string",
     "int": "a whole number",
+    "float": "a number",
     "bool": "a boolean",
     "array": "a list",
     "object": "a mapping",
@@ -68,7 +69,8 @@ def _field_error(complaint: str, raw: Json, prefix: Steps) -> FieldError:
         entries = value_at(raw, steps).items()
         steps += (next(key for key, item in entries if not isinstance(item, str)),)
     if expected := _EXPECTED.match(parts["problem"]):
-        wanted = _TYPE_NAMES.get(expected[1], expected[1])
+        names = [_TYPE_NAMES[name] for name in expected[1].split(" | ") if name in _TYPE_NAMES]
+        wanted = " or ".join(names)
         return _wrong_type(prefix + steps, wanted, value_at(raw, steps))
     problem = parts["problem"].replace("Object missing", "lacks the").replace("`", '"')
     return FieldError(format_path(prefix + steps), f"{problem}.")

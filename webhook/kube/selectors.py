@@ -45,5 +45,16 @@ def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
     )
 
 
+def as_text(selector: LabelSelector) -> str:
+    """As kubectl's `--selector` takes it."""
+    parts = [f"{key}={value}" for key, value in selector.match_labels.items()]
+    for each in selector.match_expressions:
+        if each.operator in ("In", "NotIn"):
+            parts.append(f"{each.key} {each.operator.lower()} ({','.join(each.values)})")
+        else:
+            parts.append(each.key if each.operator == "Exists" else f"!{each.key}")
+    return ",".join(parts)
+
+
 def keys_of(selector: LabelSelector) -> set[str]:
     return {*selector.match_labels, *(each.key for each in selector.match_expressions)}

@@ -1,97 +1,50 @@
-"""One view over a Pod and every built-in kind that makes Pods."""
+"""Reading a workload of any kind."""
 
-from collections.abc import Hashable, Iterator
 from typing import Any
 
-import msgspec
-from msgspec import Struct
+from webhook.kube.decode import mapping_at, read
+from webhook.model.objects import LabelSelector, ObjectMeta, PodTemplate, Record
+from webhook.model.paths import value_at
+from webhook.model.workload import Workload, WorkloadKind
 
-from webhook.kube.decode import mapping_at, read, without_nulls
-from webhook.model.objects import REQUIRED, Json, Labels, ObjectMeta, PodSpec, PodTemplate
-from webhook.model.paths import Steps, value_at
-
-
-class WorkloadKind(Struct, frozen=True):
-    group: str
-    name: str
-    # The way to the Pod template. A Pod is its own template.
-    template: Steps
+NO_SELECTOR = LabelSelector()
 
 
-_TEMPLATE = ("spec", "template")
-KINDS = {
-    (kind.group, kind.name): kind
-    for kind in (
-        WorkloadKind("", "Pod", ()),
-        WorkloadKind("", "ReplicationController", _TEMPLATE),
-        WorkloadKind("apps", "Deployment", _TEMPLATE),
-        WorkloadKind("apps", "ReplicaSet", _TEMPLATE),
-        WorkloadKind("apps", "StatefulSet", _TEMPLATE),
-        WorkloadKind("apps", "DaemonSet", _TEMPLATE),
-        WorkloadKind("batch", "Job", _TEMPLATE),
-        WorkloadKind("batch", "CronJob", ("spec", "jobTemplate", *_TEMPLATE)),
-    )
-}
+class _Scaled(Record, frozen=True):
+    replicas: int = 1
 
 
-class AffinityTerm(Struct, frozen=True):
-    """One required Pod affinity or anti-affinity term."""
-
-    side: str
-    path: str
-    body: Json
-
-    @property
-    def value(self) -> Hashable:
-        return self.side, msgspec.json.encode(without_nulls(self.body), order="sorted")
-
-
-class Workload(Struct, frozen=True):
-    kind: WorkloadKind
-    meta: ObjectMeta
-    # The labels and the spec that its Pods get.
-    labels: Labels
-    pod: PodSpec
-    # True for a Pod that already runs somewhere, whose `nodeName` is a fact and not a wish.
-    bound: bool
-    raw: Json
-
-    @property
-    def is_pod(self) -> bool:
-        return not self.kind.template
-
-    @property
-    def names_a_node(self) -> bool:
-        return bool(self.pod.node_name) and not self.bound
-
-    def spec_path(self, field: str) -> str:
-        return ".".join((*map(str, self.kind.template), "spec", field))
-
-    def label_steps(self, key: str) -> Steps:
-        return (*self.kind.template, "metadata", "labels", key)
-
-    def required_affinity_terms(self) -> Iterator[AffinityTerm]:
-        affinity = self.pod.affinity
-        for side, terms in (
-            ("podAffinity", affinity.pod_affinity.required),
-            ("podAntiAffinity", affinity.pod_anti_affinity.required),
-        ):
-            for index, body in enumerate(terms):
-                path = self.spec_path(f"affinity.{side}.{REQUIRED}[{index}]")
-                yield AffinityTerm(side, path, body)
+class _Selecting(_Scaled, frozen=True):
+    selector: LabelSelector = NO_SELECTOR
 
 
 def read_workload(kind: WorkloadKind, raw: Any, *, stored: bool = False) -> Workload:
     """`stored` says that the object exists already, as on an update."""
     template = read(raw, kind.template, PodTemplate)
+    selector, replicas = NO_SELECTOR, 1
+    if kind.name in ("Deployment", "ReplicaSet"):
+        spec = read(raw, ("spec",), _Selecting)
+        selector, replicas = spec.selector, spec.replicas
+    elif kind.has_scale:
+        replicas = read(raw, ("spec",), _Scaled).replicas
+    elif kind.template:
+        replicas = _pods_now(kind, raw)
     return Workload(
         kind,
         read(raw, ("metadata",), ObjectMeta),
         template.metadata.labels,
         template.spec,
         stored and not kind.template and bool(template.spec.node_name),
+        selector,
+        replicas,
         raw,
     )
+
+
+def _pods_now(kind: WorkloadKind, raw: Any) -> int:
+    is_daemon = kind.name == "DaemonSet"
+    count = value_at(raw, ("status", "desiredNumberScheduled" if is_daemon else "ready"))
+    return count if isinstance(count, int) else int(is_daemon)
 
 
 def keeps_template(kind: WorkloadKind, new: Any, old: Any) -> bool:

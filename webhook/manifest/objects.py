@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from webhook.kube.workload import KINDS
+from webhook.kube.budgets import BUDGET
 from webhook.manifest.documents import Document, parse_documents
 from webhook.manifest.source import STDIN, read_text
 from webhook.model.errors import InputError
 from webhook.model.objects import Json
 from webhook.model.paths import Steps, parse_path, value_at
 from webhook.model.text import quoted
+from webhook.model.workload import KINDS
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_JUDGED_GROUPS = {kind.lower(): (group, kind) for group, kind in KINDS}
+_JUDGED_GROUPS = {kind.lower(): (group, kind) for group, kind in (*KINDS, BUDGET)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,26 +1,53 @@
 """Manifests that stand in for the cluster."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
-from webhook.kube.decode import read
-from webhook.kube.nodes import read_node
+from webhook import engine
+from webhook.drain.label import LABELLED_KINDS
+from webhook.kube.budgets import BUDGET
+from webhook.kube.resources import RESOURCES
 from webhook.manifest.objects import Manifest
 from webhook.model.errors import FieldError, InputError
-from webhook.model.objects import Labels, TemplateMeta
-from webhook.model.snapshot import Node, Snapshot
+from webhook.model.request import Request
+from webhook.model.snapshot import Snapshot
+from webhook.model.workload import KINDS
+from webhook.policy.compiled import Policy
+
+JUDGED_KINDS = {*KINDS, BUDGET}
+_RESOURCES = {(resource.group, resource.kind): resource for resource in RESOURCES}
 
 
-def snapshot_of(manifests: Iterable[Manifest]) -> Snapshot:
-    nodes: dict[str, Node] = {}
-    namespace_labels: dict[str, Labels] = {}
-    for manifest in manifests:
-        name = manifest.metadata("name")
+def creation_of(manifest: Manifest, default_namespace: str) -> Request:
+    return Request(
+        group=manifest.group,
+        kind=manifest.kind,
+        namespace=manifest.metadata("namespace") or default_namespace,
+        name=manifest.metadata("name"),
+        object=manifest.body,
+    )
+
+
+def snapshot_of(
+    manifests: Iterable[Manifest], default_namespace: str, policy: Policy, now: datetime
+) -> Snapshot:
+    """The cluster as it would be with all of them applied, in whatever order."""
+    snapshot = Snapshot(None, from_files=True)
+    # Whether a workload gets our label can depend on the Nodes and Namespaces, so those go first.
+    for manifest in sorted(manifests, key=lambda each: each.kind in LABELLED_KINDS):
+        resource = _RESOURCES.get((manifest.group, manifest.kind))
+        if resource is None:
+            continue
+        request = creation_of(manifest, default_namespace)
+        if manifest.kind in LABELLED_KINDS:
+            _, request = engine.mutate(request, policy, snapshot, now)
+        key = (request.namespace if resource.is_namespaced else "", request.object_name)
         try:
-            match manifest.group, manifest.kind:
-                case "", "Node" if name:
-                    nodes[name] = read_node(manifest.body)
-                case "", "Namespace":
-                    namespace_labels[name] = read(manifest.body, ("metadata",), TemplateMeta).labels
+            snapshot.put(resource.part, key, resource.read(request.object))
         except FieldError as error:
-            raise InputError(f"{manifest.file}:{manifest.line_of(error.path)}: {error}") from None
-    return Snapshot(nodes, namespace_labels)
+            # A judged kind gets a finding of its own for this.
+            if (manifest.group, manifest.kind) not in JUDGED_KINDS:
+                raise InputError(
+                    f"{manifest.file}:{manifest.line_of(error.path)}: {error}"
+                ) from None
+    return snapshot

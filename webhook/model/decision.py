@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from webhook.model.findings import Action, Finding, Unchecked
 from webhook.model.objects import Json
+from webhook.model.snapshot import Part
 
 
 class Scope(Enum):
@@ -22,6 +23,9 @@ class Scope(Enum):
     MIRROR_POD = "mirror-pod"
     UNCHANGED = "unchanged"
     NOT_JUDGED = "not-judged"
+    BUDGET = "budget"
+    ADVICE = "advice"
+    FENCE = "fence"
     POLICY = "policy"
     UNKNOWN = "unknown"
 
@@ -44,6 +48,8 @@ class Decision(Struct, frozen=True):
     patch: tuple[Json, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     faults: tuple[Fault, ...] = ()
+    # Objects that were perhaps created a moment ago, and would change this answer.
+    awaits: Part | None = None
 
     @property
     def allowed(self) -> bool:

@@ -5,6 +5,10 @@ class InputError(Exception):
     """A file, flag or environment is not usable. The message names the cause."""
 
 
+class MissingStateError(Exception):
+    """A rule needs cluster state that we lack. The message says which, and why."""
+
+
 class FieldError(Exception):
     """A field that we judge has the wrong type."""
 

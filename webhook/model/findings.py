@@ -32,6 +32,8 @@ class Violation(Struct, frozen=True, kw_only=True):
     value: Hashable
     # True when the violation exists only because the workload has the drain-safe label.
     from_label: bool = False
+    # True when `problem` is a whole sentence, because it is about more than one object.
+    stands_alone: bool = False
 
 
 class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):

@@ -7,7 +7,7 @@ from webhook.model.text import counted, shown
 
 MAX_FINDINGS_IN_REFUSAL = 100
 # Past 4096 characters in all, the API server cuts every warning to 256 and drops the rest unsaid.
-WARNING_BUDGET = 3500
+WARNING_BUDGET = 3000
 
 _ROLLBACK_HINT = "If this is a rollback that cannot wait, ask your platform team for an exception."
 
@@ -17,7 +17,7 @@ def subject(request: Request) -> str:
     return shown(f"{request.kind} {name}".strip() or "The request")
 
 
-def refusal(request: Request, decision: Decision) -> str:
+def refusal(request: Request, decision: Decision, decision_id: str | None = None) -> str:
     findings = decision.with_action(Action.DENY)
     lines = [f"{subject(request)} is refused ({counted(len(findings), 'finding')}):"]
     for finding in findings[:MAX_FINDINGS_IN_REFUSAL]:
@@ -26,7 +26,7 @@ def refusal(request: Request, decision: Decision) -> str:
         lines.append(_left_out(left_out))
     if request.operation == "UPDATE" and decision.scope.is_in and request.kind != "Pod":
         lines.append(_ROLLBACK_HINT)
-    lines.append(f"Decision {shown(request.uid)}")
+    lines.append(f"Decision {shown(decision_id or request.uid)}")
     return "\n".join(lines)
 
 
@@ -43,6 +43,11 @@ def warnings(decision: Decision) -> list[str]:
             break
         lines.append(line)
     return lines
+
+
+def unchecked_warning(decision: Decision) -> str:
+    rules = " ".join(dict.fromkeys(f"[{entry.rule}]" for entry in decision.unchecked))
+    return f"{rules} could not be checked: {decision.unchecked[0].reason}."
 
 
 def _left_out(findings: list[Finding]) -> str:

@@ -79,7 +79,7 @@ class SpreadConstraint(Record, frozen=True):
     match_label_keys: tuple[str, ...] = ()
 
 
-class PodSpec(Record, frozen=True):
+class PodSpec(Record, frozen=True, gc=True, weakref=True):
     scheduler_name: str = ""
     node_name: str = ""
     node_selector: Labels = {}
@@ -106,6 +106,10 @@ class OwnerReference(Record, frozen=True):
     kind: str = ""
     name: str = ""
     controller: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
 
 
 class ObjectMeta(Record, frozen=True):

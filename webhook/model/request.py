@@ -25,6 +25,7 @@ class Request(Struct, frozen=True, kw_only=True):
     operation: str = "CREATE"
     group: str = ""
     kind: str = ""
+    resource: str = ""
     subresource: str = ""
     namespace: str = ""
     name: str = ""

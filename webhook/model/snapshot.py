@@ -1,20 +1,151 @@
 """What is known of the cluster. The engine reads it and never asks for more."""
 
 from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from webhook.model.objects import Labels, Record, Taint
+from webhook.model.cluster import Autoscaler, Budget, Node, Pod, RuntimeClass
+from webhook.model.errors import MissingStateError
+from webhook.model.indexes import Buckets, LabelIndex, SelectorIndex
+from webhook.model.objects import Labels, LabelSelector, ObjectMeta
+from webhook.model.text import quoted
+from webhook.model.workload import KINDS, POD, Workload
+
+# A namespace, empty for an object that has none, and a name.
+Key = tuple[str, str]
+
+NO_CLUSTER = "cvk-guard runs without a cluster"
 
 
-class Node(Record, frozen=True):
-    name: str
-    labels: Labels = {}
-    taints: tuple[Taint, ...] = ()
+class Part(StrEnum):
+    """One resource. Each is current, or missing, by itself."""
+
+    NODES = "nodes"
+    NAMESPACES = "namespaces"
+    RUNTIME_CLASSES = "runtimeclasses"
+    PODS = "pods"
+    DEPLOYMENTS = "deployments"
+    REPLICA_SETS = "replicasets"
+    STATEFUL_SETS = "statefulsets"
+    DAEMON_SETS = "daemonsets"
+    REPLICATION_CONTROLLERS = "replicationcontrollers"
+    JOBS = "jobs"
+    CRON_JOBS = "cronjobs"
+    BUDGETS = "poddisruptionbudgets"
+    AUTOSCALERS = "horizontalpodautoscalers"
+    DEVICES = "ciscodevices"
+    ROLLOUTS = "iosxesoftwarerollouts"
+    UPGRADES = "iosxesoftwareupgrades"
+    ACTIONS = "iosxeoperationalactions"
 
 
-class Snapshot(Struct, frozen=True):
-    """A name that is missing here is unknown, which is not the same as absent."""
+WORKLOAD_PARTS = tuple(Part(kind.resource) for kind in KINDS.values())
 
-    nodes: Mapping[str, Node] = {}
-    namespace_labels: Mapping[str, Labels] = {}
+
+class Snapshot:
+    def __init__(self, missing: str | None = NO_CLUSTER, *, from_files: bool = False) -> None:
+        # Why a part cannot be relied on. Its records may be there, but are out of date.
+        self.missing: dict[Part, str] = dict.fromkeys(Part, missing) if missing else {}
+        self.from_files = from_files
+        self.records: dict[Part, dict[Key, Any]] = {part: {} for part in Part}
+        self.nodes: dict[str, Node] = {}
+        self.pods_by_node: Buckets[Pod] = Buckets()
+        self.budgets: SelectorIndex[Budget] = SelectorIndex()
+        # By namespace, kind and name of the workload.
+        self.autoscalers: Buckets[Autoscaler] = Buckets()
+        # Each stands for Pods that no other entry stands for.
+        self.pod_makers: LabelIndex[Workload] = LabelIndex()
+
+    def require(self, *parts: Part) -> None:
+        if self.missing:
+            for part in parts:
+                if part in self.missing:
+                    raise MissingStateError(f"{part} are not known: {self.missing[part]}")
+
+    @property
+    def current_nodes(self) -> Mapping[str, Node]:
+        """The Nodes that we are sure of, for questions that have an answer without them too."""
+        return {} if Part.NODES in self.missing else self.nodes
+
+    def node(self, name: str) -> Node:
+        node: Node = self.lookup(Part.NODES, ("", name), "Node")
+        return node
+
+    def runtime_class(self, name: str) -> RuntimeClass:
+        found: RuntimeClass = self.lookup(Part.RUNTIME_CLASSES, ("", name), "RuntimeClass")
+        return found
+
+    def labels_of(self, namespace: str) -> Labels | None:
+        if Part.NAMESPACES in self.missing:
+            return None
+        return self.records[Part.NAMESPACES].get(("", namespace))
+
+    def lookup(self, part: Part, key: Key, kind: str) -> Any:
+        """An object that is not here may be a moment old, so that is missing state too."""
+        self.require(part)
+        if key not in self.records[part]:
+            where = "among the manifests" if self.from_files else "known"
+            raise MissingStateError(f"{kind} {quoted(key[1])} is not {where}")
+        return self.records[part][key]
+
+    def put(self, part: Part, key: Key, record: Any) -> bool:
+        """Add or replace a record, or with None remove it. Says whether anything changed."""
+        records = self.records[part]
+        earlier = records.get(key)
+        if earlier == record:
+            return False
+        if earlier is not None:
+            self._unindex(part, key, records.pop(key))
+        if record is not None:
+            records[key] = record
+            self._index(part, key, record)
+        return True
+
+    def _index(self, part: Part, key: Key, record: Any) -> None:
+        namespace, name = key
+        match record:
+            case Pod():
+                self.pods_by_node.add(record.node, key, record)
+            case Node():
+                self.nodes[name] = record
+            case Budget(selector=LabelSelector() as selector):
+                self.budgets.add(namespace, name, selector, record)
+            case Autoscaler():
+                self.autoscalers.add((namespace, *record.target), name, record)
+        if maker := pod_maker(record):
+            self.pod_makers.add(namespace, (part, name), maker.labels, maker)
+
+    def _unindex(self, part: Part, key: Key, record: Any) -> None:
+        namespace, name = key
+        match record:
+            case Pod():
+                self.pods_by_node.discard(record.node, key)
+            case Node():
+                del self.nodes[name]
+            case Budget(selector=LabelSelector() as selector):
+                self.budgets.discard(namespace, name, selector)
+            case Autoscaler():
+                self.autoscalers.discard((namespace, *record.target), name)
+        if maker := pod_maker(record):
+            self.pod_makers.discard(namespace, (part, name), maker.labels)
+
+
+def pod_maker(record: object) -> Workload | None:
+    """The record as a workload, unless another one stands for its Pods."""
+    if isinstance(record, Workload):
+        owner = record.meta.controller
+        return None if owner and (owner.group, owner.kind) == ("apps", "Deployment") else record
+    if isinstance(record, Pod) and record.is_active:
+        owner = record.shape.owner
+        if owner is None or (owner.group, owner.kind) not in KINDS:
+            return as_workload(record)
+    return None
+
+
+def as_workload(pod: Pod) -> Workload:
+    shape = pod.shape
+    meta = ObjectMeta(pod.name, owner_references=(shape.owner,) if shape.owner else ())
+    spec = replace(shape.spec, node_name=pod.node)
+    return Workload(POD, meta, shape.labels, spec, bool(pod.node), LabelSelector(), 1, {})

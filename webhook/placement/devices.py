@@ -5,14 +5,17 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
+from webhook.kube.runtime_class import with_runtime_class
 from webhook.kube.selectors import NEEDS_LABEL, OPERATORS, satisfies
 from webhook.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
-from webhook.kube.workload import Workload
+from webhook.model.cluster import Node
 from webhook.model.objects import HOSTNAME_LABEL, Labels, PodSpec, Record, Requirement, Taint
-from webhook.model.snapshot import Node
+from webhook.model.snapshot import Snapshot
+from webhook.model.workload import Workload
 
 PROVIDER_LABEL, PROVIDER = "provider", "cisco-apphosting"
 OS_LABEL = "kubernetes.io/os"
+_HOST_KEYS = (HOSTNAME_LABEL, "metadata.name")
 _PLATFORMS = frozenset({"cisco-ios-xe", "cisco-nxos", "cisco-iosxr"})
 
 
@@ -37,15 +40,29 @@ def is_device(node: Node, devices: DeviceNodes) -> bool:
     )
 
 
-def is_off_device(workload: Workload, devices: DeviceNodes) -> bool:
+def contradictions(node: Node, devices: DeviceNodes) -> list[str]:
+    """How one of CVK's Nodes differs from the description. Each makes some proof untrue."""
+    if node.labels.get(PROVIDER_LABEL) != PROVIDER:
+        return []
+    labels = devices.labels.items()
+    return [
+        *(f"lacks the label {key}={value}" for key, value in sorted(labels - node.labels.items())),
+        *(f"has the label {key}" for key in devices.absent_labels if key in node.labels),
+        *(f"lacks the taint {taint}" for taint in devices.taints if taint not in node.taints),
+    ]
+
+
+def is_off_device(workload: Workload, devices: DeviceNodes, snapshot: Snapshot) -> bool:
     """Whether the default scheduler provably cannot put this workload on a device."""
-    pod = workload.pod
-    if workload.names_a_node or not pod.uses_default_scheduler:
+    if workload.names_a_node or not workload.pod.uses_default_scheduler:
         return False
+    merged = with_runtime_class(workload.pod, snapshot)
+    pod = merged or workload.pod
     return (
         _selector_excludes(pod, devices)
         or _affinity_excludes(pod, devices)
-        or _taints_exclude(pod, devices)
+        # An unknown RuntimeClass may add any toleration.
+        or (merged is not None and _taints_exclude(pod, devices))
     )
 
 
@@ -73,10 +90,8 @@ def _no_device_meets(requirement: Requirement, devices: DeviceNodes) -> bool:
 
 
 def _taints_exclude(pod: PodSpec, devices: DeviceNodes) -> bool:
-    # A RuntimeClass may add tolerations that a template does not show, and so may Kubernetes.
-    if not devices.taints or pod.runtime_class_name:
-        return False
-    return any(
+    # Kubernetes itself makes Pods tolerate its own taints.
+    return bool(devices.taints) and any(
         taint.effect != "PreferNoSchedule"
         and not taint.key.startswith(KUBERNETES_TAINT_PREFIX)
         and not any(tolerates(toleration, taint) for toleration in pod.tolerations)
@@ -91,6 +106,10 @@ def targets_devices(pod: PodSpec, devices: DeviceNodes, nodes: Mapping[str, Node
         for taint in devices.taints
         for toleration in pod.tolerations
     )
+
+
+def names_a_host(pod: PodSpec) -> bool:
+    return any(each.key in _HOST_KEYS for each in _demands(pod))
 
 
 def _demands(pod: PodSpec) -> Iterator[Requirement]:
@@ -111,7 +130,7 @@ def _asks_for_device(
     key = requirement.key
     if key in devices.labels:
         return satisfies(requirement, devices.labels[key])
-    if key in (HOSTNAME_LABEL, "metadata.name"):
+    if key in _HOST_KEYS:
         return any(name in nodes and is_device(nodes[name], devices) for name in requirement.values)
     if key == "platform":
         return not _PLATFORMS.isdisjoint(requirement.values)

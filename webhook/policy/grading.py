@@ -18,13 +18,17 @@ def grade(
     *,
     existing: bool = False,
     label_is_ours: bool = False,
+    never_refuses: bool = False,
     exception: ExceptionSpec | None = None,
     today: date = date.min,
 ) -> Finding:
-    sentences = [f"{violation.path} {violation.problem}".lstrip()]
+    lead = "" if violation.stands_alone else violation.path
+    sentences = [f"{lead} {violation.problem}".lstrip()]
     caps: dict[str, Action] = {}
     if existing:
         caps["existing"] = Action.WARN
+    if never_refuses:
+        caps["advice"] = Action.WARN
     if violation.from_label and label_is_ours and not policy.spec.inject.refuse_on_injected:
         caps["injected-label"] = Action.WARN
 

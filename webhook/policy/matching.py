@@ -57,7 +57,7 @@ class Matcher:
             return False
         if self._selector is None:
             return True
-        labels = snapshot.namespace_labels.get(request.namespace)
+        labels = snapshot.labels_of(request.namespace)
         if labels is None and keys_of(self._selector) - {NAMESPACE_NAME_LABEL}:
             return None
         return selects(self._selector, {**(labels or {}), NAMESPACE_NAME_LABEL: request.namespace})

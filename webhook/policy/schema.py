@@ -5,14 +5,15 @@ from typing import Any
 
 import msgspec
 
-from webhook.kube.workload import KINDS
 from webhook.model.findings import Action
 from webhook.model.objects import Json
+from webhook.model.workload import KINDS
 from webhook.policy.document import API_VERSION, PolicySpec
 from webhook.rules.base import Rule
 from webhook.rules.registry import RULES
 
-MATCHABLE_KINDS = sorted(kind for _, kind in KINDS)
+_OTHER_KINDS = ("PodDisruptionBudget", "HorizontalPodAutoscaler", "Scale", "Binding")
+MATCHABLE_KINDS = sorted([*(kind for _, kind in KINDS), *_OTHER_KINDS])
 
 
 @cache

@@ -2,8 +2,11 @@
 
 from webhook.kube.callers import CONTROLLER_USERS, is_own_mirror_pod
 from webhook.model.decision import Scope
+from webhook.model.errors import MissingStateError
+from webhook.model.findings import Unchecked
 from webhook.model.request import Request
-from webhook.placement.devices import is_device, is_off_device
+from webhook.model.snapshot import Part
+from webhook.placement.devices import is_device, is_off_device, names_a_host
 from webhook.policy.compiled import Policy, RuleSet
 from webhook.rules import guard_toleration
 from webhook.rules.base import WorkloadCase
@@ -24,19 +27,31 @@ def exemption(request: Request, policy: Policy) -> Scope | None:
 
 def placement_scope(case: WorkloadCase, policy: Policy, rules: RuleSet) -> Scope:
     workload = case.workload
-    node = case.snapshot.nodes.get(workload.pod.node_name)
+    node = case.snapshot.current_nodes.get(workload.pod.node_name)
     on_ordinary_node = node is not None and not is_device(node, case.devices)
     if workload.bound and node is not None:
         return Scope.ON_ORDINARY_NODE if on_ordinary_node else Scope.TARGETS_DEVICE
-    if is_off_device(workload, case.devices):
+    if is_off_device(workload, case.devices, case.snapshot):
         return Scope.OFF_DEVICE
     if policy.spec.scope.workloads == "may-land":
         return Scope.MAY_LAND
-    guards = rules[guard_toleration.RULE.id].settings
     if (
         (workload.names_a_node and not on_ordinary_node)
         or case.targets_devices
-        or guard_toleration.tolerated_guards(workload, guards)
+        or guard_toleration.tolerates_a_guard(case, rules[guard_toleration.RULE.id].settings)
     ):
         return Scope.TARGETS_DEVICE
     return Scope.NOT_TARGETING
+
+
+def scope_doubts(case: WorkloadCase) -> tuple[Unchecked, ...]:
+    """What might have shown that a workload targets devices, had we known it."""
+    pod = case.workload.pod
+    try:
+        if names_a_host(pod):
+            case.snapshot.require(Part.NODES)
+        if pod.runtime_class_name:
+            case.snapshot.runtime_class(pod.runtime_class_name)
+    except MissingStateError as error:
+        return (Unchecked("scope", str(error)),)
+    return ()

@@ -10,11 +10,14 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from webhook.kube.workload import Workload
+from webhook.drain.coverage import BudgetCase
+from webhook.kube.runtime_class import with_runtime_class
+from webhook.model.cluster import Node
 from webhook.model.findings import Action, Violation
-from webhook.model.objects import Record
+from webhook.model.objects import Record, Taint
 from webhook.model.snapshot import Snapshot
-from webhook.placement.devices import OS_LABEL, DeviceNodes, targets_devices
+from webhook.model.workload import Workload
+from webhook.placement.devices import OS_LABEL, DeviceNodes, is_device, targets_devices
 
 
 class Settings(Record, frozen=True):
@@ -28,7 +31,8 @@ class WorkloadCase(Struct, frozen=True):
 
     @property
     def targets_devices(self) -> bool:
-        return targets_devices(self.workload.pod, self.devices, self.snapshot.nodes)
+        pod = with_runtime_class(self.workload.pod, self.snapshot) or self.workload.pod
+        return targets_devices(pod, self.devices, self.snapshot.current_nodes)
 
     @property
     def off_device_hint(self) -> str:
@@ -43,6 +47,23 @@ class WorkloadCase(Struct, frozen=True):
         return f" If this is not for devices, add nodeSelector {OS_LABEL}: linux." if works else ""
 
 
+class FenceCase(Struct, frozen=True):
+    """A Pod on its way onto a Node, by a Binding or by its own `nodeName`."""
+
+    node_name: str
+    path: str
+    # Who sent the Binding. None for a Pod with `nodeName`.
+    binder: str | None
+    guards: tuple[Taint, ...]
+    devices: DeviceNodes
+    snapshot: Snapshot
+
+    def device(self) -> Node | None:
+        """The Node, unless it is an ordinary one."""
+        node = self.snapshot.node(self.node_name)
+        return node if is_device(node, self.devices) else None
+
+
 S = TypeVar("S", bound=Settings)
 
 
@@ -54,6 +75,10 @@ class Rule(Generic[S]):
     why: str
     default: Action
     settings: type[S]
-    on_workload: Callable[[WorkloadCase, S], Iterable[Violation]]
+    # One check for each kind of case that the rule has a say in. A check that lacks cluster state
+    # raises MissingStateError: what it yielded before that stands, and the rule is `unchecked`.
+    on_workload: Callable[[WorkloadCase, S], Iterable[Violation]] | None = None
+    on_budgets: Callable[[BudgetCase, S], Iterable[Violation]] | None = None
+    on_fence: Callable[[FenceCase, S], Iterable[Violation]] | None = None
     # Stay quiet about a field that another rule refuses: one cause needs one finding.
     defers_to_refusals: bool = False

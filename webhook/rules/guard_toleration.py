@@ -6,11 +6,12 @@ from typing import Annotated
 from msgspec import Meta
 
 from webhook.drain.contract import MAINTENANCE_TAINT, UNINITIALIZED_TAINT
+from webhook.kube.runtime_class import with_runtime_class
 from webhook.kube.tolerations import is_added_by_kubernetes, meaning_of, tolerates
-from webhook.kube.workload import Workload
 from webhook.model.findings import Action, Violation
-from webhook.model.objects import Taint
-from webhook.model.text import listed, shown
+from webhook.model.objects import Taint, Toleration
+from webhook.model.text import listed, quoted, shown
+from webhook.model.workload import Workload
 from webhook.rules.base import Rule, Settings, WorkloadCase
 
 
@@ -21,34 +22,53 @@ class GuardSettings(Settings, frozen=True):
     ] = (MAINTENANCE_TAINT, UNINITIALIZED_TAINT)
 
 
-def tolerated_guards(workload: Workload, settings: GuardSettings) -> dict[int, list[Taint]]:
-    """The guards that each offending toleration matches, by its position."""
-    found: dict[int, list[Taint]] = {}
-    for index, toleration in enumerate(workload.pod.tolerations):
-        if workload.is_pod and is_added_by_kubernetes(toleration):
-            continue
-        if guards := [taint for taint in settings.taints if tolerates(toleration, taint)]:
-            found[index] = guards
-    return found
+def tolerates_a_guard(case: WorkloadCase, settings: GuardSettings) -> bool:
+    pod = with_runtime_class(case.workload.pod, case.snapshot) or case.workload.pod
+    return any(_guards(each, case.workload, settings) for each in pod.tolerations)
 
 
 def check(case: WorkloadCase, settings: GuardSettings) -> Iterator[Violation]:
-    workload = case.workload
-    for index, guards in tolerated_guards(workload, settings).items():
-        toleration = workload.pod.tolerations[index]
-        if toleration.key or toleration.operator != "Exists":
-            tolerated = f"the guard taint {listed(shown(str(taint)) for taint in guards)}"
-            fix = "remove this toleration."
-        else:
-            tolerated = f"every {toleration.effect} taint" if toleration.effect else "every taint"
-            fix = "remove this toleration, or give it the key of the taint that you need."
-        yield Violation(
-            path=workload.spec_path(f"tolerations[{index}]"),
-            problem=f"tolerates {tolerated}, so the Pod could start on a device that is "
-            f"{'not set up yet' if guards == [UNINITIALIZED_TAINT] else 'in maintenance'}.",
-            fix=fix + case.off_device_hint,
-            value=meaning_of(toleration),
-        )
+    workload, pod = case.workload, case.workload.pod
+    for index, toleration in enumerate(pod.tolerations):
+        if guards := _guards(toleration, workload, settings):
+            narrow = ", or give it the key of the taint that you need" * _is_wildcard(toleration)
+            yield Violation(
+                path=workload.spec_path(f"tolerations[{index}]"),
+                problem=_problem(toleration, guards),
+                fix=f"remove this toleration{narrow}.{case.off_device_hint}",
+                value=meaning_of(toleration),
+            )
+    # Kubernetes adds a class's tolerations when it creates the Pod, and never to the template.
+    if pod.runtime_class_name and not workload.bound:
+        own = set(map(meaning_of, pod.tolerations))
+        for toleration in case.snapshot.runtime_class(pod.runtime_class_name).tolerations:
+            guards = _guards(toleration, workload, settings)
+            if guards and meaning_of(toleration) not in own:
+                yield Violation(
+                    path=workload.spec_path("runtimeClassName"),
+                    problem=f"{quoted(pod.runtime_class_name)} {_problem(toleration, guards)}",
+                    fix=f"remove runtimeClassName.{case.off_device_hint}",
+                    value=meaning_of(toleration),
+                )
+
+
+def _guards(toleration: Toleration, workload: Workload, settings: GuardSettings) -> list[Taint]:
+    if workload.is_pod and is_added_by_kubernetes(toleration):
+        return []
+    return [taint for taint in settings.taints if tolerates(toleration, taint)]
+
+
+def _is_wildcard(toleration: Toleration) -> bool:
+    return not toleration.key and toleration.operator == "Exists"
+
+
+def _problem(toleration: Toleration, guards: list[Taint]) -> str:
+    if _is_wildcard(toleration):
+        what = f"every {toleration.effect} taint" if toleration.effect else "every taint"
+    else:
+        what = f"the guard taint {listed(shown(str(taint)) for taint in guards)}"
+    state = "not set up yet" if guards == [UNINITIALIZED_TAINT] else "in maintenance"
+    return f"tolerates {what}, so the Pod could start on a device that is {state}."
 
 
 RULE = Rule(

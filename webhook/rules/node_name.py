@@ -1,19 +1,31 @@
 """Reads `nodeName` on a template or a new Pod. A scheduled Pod always has one."""
 
 from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
 
 from webhook.model.findings import Action, Violation
 from webhook.model.objects import HOSTNAME_LABEL
 from webhook.model.text import quoted
+from webhook.placement.devices import is_device
 from webhook.rules.base import Rule, Settings, WorkloadCase
 
 
-def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
+class NodeNameSettings(Settings, frozen=True):
+    allow_ordinary_nodes: Annotated[
+        bool, Meta(description="Accept a nodeName that names a Node known not to be a device.")
+    ] = False
+
+
+def check(case: WorkloadCase, settings: NodeNameSettings) -> Iterator[Violation]:
     workload = case.workload
     if not workload.names_a_node:
         return
     name = workload.pod.node_name
-    node = case.snapshot.nodes.get(name)
+    node = case.snapshot.current_nodes.get(name)
+    if settings.allow_ordinary_nodes and node and not is_device(node, case.devices):
+        return
     # On cloud Nodes the hostname label often differs from the Node's name.
     hostname = node.labels.get(HOSTNAME_LABEL, name) if node else name
     yield Violation(
@@ -22,6 +34,9 @@ def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
         fix=f"remove nodeName and add nodeSelector {HOSTNAME_LABEL}: {quoted(hostname)}.",
         value=name,
     )
+    if settings.allow_ordinary_nodes:
+        # The finding stands, and the author learns that it may be for want of knowing the Node.
+        case.snapshot.node(name)
 
 
 RULE = Rule(
@@ -30,6 +45,6 @@ RULE = Rule(
     why="A Pod with nodeName never meets the scheduler, so no NoSchedule taint stops it from "
     "starting on a device in the middle of an upgrade.",
     default=Action.DENY,
-    settings=Settings,
+    settings=NodeNameSettings,
     on_workload=check,
 )

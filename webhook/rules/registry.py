@@ -3,10 +3,16 @@
 from typing import Any
 
 from webhook.rules import (
+    direct_binding,
     drain_blocker,
     drain_claim,
+    fenced_device,
     guard_toleration,
     node_name,
+    pdb_missing,
+    pdb_never_evicts,
+    pdb_no_headroom,
+    pdb_overlap,
     required_pod_affinity,
     scheduler_name,
 )
@@ -19,6 +25,12 @@ _ALL: tuple[Rule[Any], ...] = (
     required_pod_affinity.RULE,
     drain_claim.RULE,
     drain_blocker.RULE,
+    pdb_never_evicts.RULE,
+    pdb_no_headroom.RULE,
+    pdb_missing.RULE,
+    pdb_overlap.RULE,
+    fenced_device.RULE,
+    direct_binding.RULE,
 )
 
 RULES = {rule.id: rule for rule in _ALL}

@@ -10,8 +10,9 @@ from datetime import UTC, datetime
 from aiohttp import web
 
 from webhook import engine
-from webhook.audit.log import AuditLog
 from webhook.audit.record import decision_record, is_recorded
+from webhook.audit.recorder import Recorder
+from webhook.cluster.cache import Cache
 from webhook.model.decision import Decision
 from webhook.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
 from webhook.model.request import Phase, Request
@@ -24,6 +25,10 @@ from webhook.server.policy_review import PolicyReview
 
 log = logging.getLogger(__name__)
 
+# A watch event usually follows its write by a few milliseconds.
+AWAIT_SECONDS = 0.1
+
+_NO_CLUSTER = Snapshot()
 _ROUTES = {f"/{phase}": phase for phase in Phase}
 _LIMITS = {
     "too-large": (413, f"The review is larger than the limit of {MAX_REVIEW_BYTES >> 20} MiB."),
@@ -34,9 +39,10 @@ _LIMITS = {
 @dataclass(frozen=True)
 class Admission:
     policy: Callable[[], Policy]
-    snapshot: Callable[[], Snapshot]
+    # None when there is no cluster.
+    cache: Cache | None
     policy_review: PolicyReview
-    audit: AuditLog
+    recorder: Recorder
     metrics: Metrics
 
     async def handle(self, http: web.BaseRequest) -> web.Response:
@@ -59,7 +65,7 @@ class Admission:
                 return self._bad_request(limit, status, problem)
             self.metrics.bad_requests.labels(limit).inc()
             request = Request(uid=uid, phase=phase, operation="")
-            decision = engine.unreadable("", problem, "make the object smaller.", policy)
+            decision = engine.past_limit(request, problem, policy)
         else:
             try:
                 request = wire.read_request(body, phase)
@@ -68,15 +74,33 @@ class Admission:
             if self.policy_review.concerns(request):
                 decision = await self.policy_review.decide(request)
             else:
-                decision = engine.review(request, policy, self.snapshot(), now)
+                decision = await self._decide(request, policy, now)
 
+        decision_id = request.uid
         if is_recorded(decision):
             trace_id = wire.trace_id(http.headers.get("traceparent", ""))
-            self.audit.write(decision_record(request, decision, policy.digest, now, trace_id))
+            record = decision_record(request, decision, policy.digest, now, trace_id)
+            decision_id = self.recorder.record(record, request.generate_name)
             _log_crashes(request, decision)
-        answer = wire.write_response(request, decision)
+        # Running with no cluster is the operator's choice, and no news to each author.
+        warns = self.cache is not None and policy.spec.mode != "observe"
+        answer = wire.write_response(
+            request, decision, decision_id=decision_id, warn_of_unchecked=warns
+        )
         self.metrics.observe(phase, decision, time.perf_counter() - started)
         return web.Response(body=answer, content_type="application/json")
+
+    async def _decide(self, request: Request, policy: Policy, now: datetime) -> Decision:
+        if self.cache is None:
+            return engine.review(request, policy, _NO_CLUSTER, now)
+        deadline = time.monotonic() + AWAIT_SECONDS
+        while True:
+            decision = engine.review(request, policy, self.cache.snapshot, now)
+            if decision.awaits is None or request.dry_run:
+                return decision
+            left = deadline - time.monotonic()
+            if left <= 0 or not await self.cache.changed(decision.awaits, left):
+                return decision
 
     def _bad_request(self, reason: str, status: int, message: str) -> web.Response:
         self.metrics.bad_requests.labels(reason).inc()

@@ -21,6 +21,7 @@ class Options:
     client_ca: Path | None
     client_name: tuple[str, ...]
     startup_timeout: timedelta
+    cache_wait: timedelta
     shutdown_delay: timedelta
     request_timeout: timedelta
     idle_timeout: timedelta

@@ -6,9 +6,11 @@ from functools import partial
 from typing import Any
 
 from webhook.cluster.api import Api
+from webhook.cluster.cache import Cache
 from webhook.cluster.named import NamedObject
 from webhook.cluster.registration import NAME, Registration
 from webhook.policy.compiled import Policy
+from webhook.server.cache_report import report_on_cache
 from webhook.server.fit import report_fit
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
@@ -27,11 +29,15 @@ class Parts:
         self.certificate = ServingCertificate()
         self.live_policy = LivePolicy(options.own_namespace, metrics)
         self.registration = Registration(api) if api else None
+        self.cache = Cache(api) if api else None
         # Each runs until it is cancelled. One that fails ends the server.
         self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self._waits: list[Callable[[], str | None]] = []
         self._add_policy(options, api)
         self._add_certificates(options, api, metrics)
+        if self.cache:
+            self.jobs.append(self.cache.run)
+            self.jobs.append(partial(report_on_cache, self.cache, self.live_policy, metrics))
         if self.registration:
             self._follow(*self.registration.objects)
             self.jobs.append(partial(report_fit, self.live_policy, self.registration, metrics))

@@ -1,6 +1,7 @@
 """The server's life: start, turn ready, serve, and leave without failing a call."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -9,10 +10,10 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from webhook.audit.log import AuditLog
+from webhook.audit.recorder import Recorder
 from webhook.cluster.api import Api, NoClusterError, connect
 from webhook.cluster.named import Bell
 from webhook.model.errors import InputError
-from webhook.model.snapshot import Snapshot
 from webhook.server.admission import Admission
 from webhook.server.health import Health
 from webhook.server.listener import Limits, Listener
@@ -32,6 +33,8 @@ async def serve(options: Options) -> None:
         parts = Parts(options, await _cluster(options, stack), metrics)
         audit = AuditLog(sys.stdout.fileno())
         stack.callback(audit.close)
+        recorder = Recorder(audit.write)
+        stack.callback(recorder.flush_all)
         limits = Limits(
             options.request_timeout.total_seconds(),
             options.idle_timeout.total_seconds(),
@@ -39,7 +42,7 @@ async def serve(options: Options) -> None:
         )
         health = Listener(Health(lambda: life.why_unready, metrics).handle, limits)
         admission = Listener(
-            _admission(options, parts, audit, metrics).handle,
+            _admission(options, parts, recorder, metrics).handle,
             replace(limits, client_names=frozenset(options.client_name)),
         )
         _publish(metrics, audit, admission)
@@ -48,7 +51,7 @@ async def serve(options: Options) -> None:
         await health.open(options.host, options.health_port)
         try:
             async with asyncio.TaskGroup() as group:
-                jobs = [group.create_task(job()) for job in parts.jobs]
+                jobs = [group.create_task(job()) for job in (*parts.jobs, recorder.run)]
                 await life.run(parts, admission)
                 for job in jobs:
                     job.cancel()
@@ -71,7 +74,8 @@ class _Life:
 
     async def run(self, parts: Parts, admission: Listener) -> None:
         options = self._options
-        deadline = time.monotonic() + options.startup_timeout.total_seconds()
+        started = time.monotonic()
+        deadline = started + options.startup_timeout.total_seconds()
         while waiting_for := parts.waiting_for():
             self.why_unready = waiting_for
             if self._signals:
@@ -79,6 +83,14 @@ class _Life:
             if time.monotonic() > deadline:
                 raise InputError(f"Not ready within --startup-timeout: {waiting_for}")
             await self._stop.wait(0.02)
+        deadline = started + options.cache_wait.total_seconds()
+        while parts.cache and parts.cache.is_loading and time.monotonic() < deadline:
+            self.why_unready = "the cluster cache is loading"
+            if self._signals:
+                return
+            await self._stop.wait(0.02)
+        # What is loaded by now mostly stays, so the collector need not walk it again and again.
+        gc.freeze()
         await admission.open(options.host, options.port, parts.certificate.context)
         # Ready stays ready. What breaks later breaks for every replica, and the rules still work.
         self.why_unready = None
@@ -110,11 +122,10 @@ async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
     return api
 
 
-def _admission(options: Options, parts: Parts, audit: AuditLog, metrics: Metrics) -> Admission:
+def _admission(options: Options, parts: Parts, recorder: Recorder, metrics: Metrics) -> Admission:
     config_map = options.policy_configmap or DEFAULT_CONFIG_MAP
     policy_review = PolicyReview(options.own_namespace, config_map, parts.registration)
-    snapshot = Snapshot()
-    return Admission(parts.live_policy.current, lambda: snapshot, policy_review, audit, metrics)
+    return Admission(parts.live_policy.current, parts.cache, policy_review, recorder, metrics)
 
 
 def _publish(metrics: Metrics, audit: AuditLog, admission: Listener) -> None:

@@ -26,6 +26,10 @@ class _Kind(Record, frozen=True):
     group: str | None = None
 
 
+class _Resource(Record, frozen=True):
+    resource: str = ""
+
+
 class _User(Record, frozen=True):
     username: str | None = None
     groups: tuple[str, ...] | None = None
@@ -35,6 +39,7 @@ class _Request(Record, frozen=True):
     uid: Annotated[str, Meta(min_length=1)]
     kind: _Kind
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+    resource: _Resource | None = None
     sub_resource: str | None = None
     namespace: str | None = None
     name: str | None = None
@@ -73,6 +78,7 @@ def read_request(body: bytes, phase: Phase) -> Request:
         operation=wire.operation,
         group=wire.kind.group or "",
         kind=wire.kind.kind,
+        resource=wire.resource.resource if wire.resource else "",
         subresource=wire.sub_resource or "",
         namespace=wire.namespace or "",
         name=wire.name or "",
@@ -104,16 +110,24 @@ def trace_id(traceparent: str) -> str | None:
     return found[1] if found else None
 
 
-def write_response(request: Request, decision: Decision) -> bytes:
+def write_response(
+    request: Request, decision: Decision, *, decision_id: str, warn_of_unchecked: bool
+) -> bytes:
     allowed = decision.allowed
     response: Json = {"uid": request.uid, "allowed": allowed}
     if not allowed:
-        message = messages.refusal(request, decision)
+        message = messages.refusal(request, decision, decision_id)
         response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
     if decision.patch:
         response["patchType"] = "JSONPatch"
         response["patch"] = base64.b64encode(_encode(decision.patch)).decode()
-    if decision.findings and (warnings := messages.warnings(decision)):
+    warnings = messages.warnings(decision) if decision.findings else []
+    if decision.unchecked:
+        rules = dict.fromkeys(entry.rule for entry in decision.unchecked)
+        response["auditAnnotations"] = {"unchecked": ",".join(rules)}
+        if warn_of_unchecked:
+            warnings.append(messages.unchecked_warning(decision))
+    if warnings:
         response["warnings"] = warnings
     return _encode(
         {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}

@@ -25,6 +25,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The webhook selectors do not fit the policy. Give the chart the same policy.
+      - alert: CvkGuardCacheStale
+        expr: cvk_guard_cache_current == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: cvk-guard cannot follow {{ $labels.resource }}, so the rules that need them are unchecked.
+      - alert: CvkGuardDeviceDescriptionWrong
+        expr: cvk_guard_contradicting_nodes > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A device Node differs from scope.deviceNodes, so off-device workloads could land on it.
       - alert: CvkGuardCertificateExpiring
         expr: cvk_guard_certificate_expiry_seconds - time() < 7 * 86400
         for: 15m

@@ -55,7 +55,8 @@ name: {{ .name }}.cvk-guard.io
 admissionReviewVersions: [v1]
 sideEffects: None
 failurePolicy: {{ .failurePolicy }}
-timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
+{{- /* Timeouts add up, and a hung fence would delay every Pod's start by its own. */}}
+timeoutSeconds: {{ has .name (list "fence" "advice") | ternary (min 2 .root.Values.webhook.timeoutSeconds) .root.Values.webhook.timeoutSeconds }}
 clientConfig:
   {{- if eq .root.Values.tls.mode "existingSecret" }}
   caBundle: {{ required "tls.mode existingSecret needs tls.caBundle: the PEM text of your CA" .root.Values.tls.caBundle | b64enc }}

@@ -40,6 +40,11 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [cvk-guard]
     verbs: [list, watch{{ if $selfManaged }}, patch{{ end }}]
+  {{- range $group, $resources := (.Files.Get "files/facts.json" | fromJson).cached }}
+  - apiGroups: [{{ $group | quote }}]
+    resources: {{ toJson $resources }}
+    verbs: [list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

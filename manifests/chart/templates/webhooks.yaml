@@ -48,6 +48,10 @@ webhooks:
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
         resources: [jobs, cronjobs]
+      - apiGroups: [policy]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [poddisruptionbudgets]
     {{- include "cvk-guard.namespaceSelector" $scope | nindent 4 }}
     matchConditions:
       {{- include "cvk-guard.conditions.callerAndNamespace" $scope | nindent 6 }}
@@ -59,16 +63,55 @@ webhooks:
       - name: changes-the-template
         expression: |-
           request.operation != "UPDATE" || (
+            request.kind.kind == "PodDisruptionBudget" ? object.?spec != oldObject.?spec :
             request.kind.kind == "Pod" ? object.spec.?tolerations != oldObject.spec.?tolerations :
             request.kind.kind == "CronJob" ? object.spec.jobTemplate.spec.template != oldObject.spec.jobTemplate.spec.template :
             object.spec.template != oldObject.spec.template)
       - name: not-off-device
         expression: |-
-          ![request.kind.kind == "Pod" ? object.spec :
+          request.kind.kind == "PodDisruptionBudget" || ![
+            request.kind.kind == "Pod" ? object.spec :
             request.kind.kind == "CronJob" ? object.spec.jobTemplate.spec.template.spec :
             object.spec.template.spec
           ].exists(pod, (!has(pod.nodeName) || request.kind.kind == "Pod" && request.operation == "UPDATE") &&
             {{- include "cvk-guard.cel.selectorExcludesDevices" $scope | nindent 12 }})
+  # Open when down, or no Pod in the cluster could be scheduled.
+  - {{- include "cvk-guard.webhook" (dict "root" . "name" "fence" "path" "/validate" "failurePolicy" "Ignore") | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods, pods/binding, bindings]
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [{{ .Release.Namespace | quote }}]
+    matchConditions:
+      - name: a-binding-or-a-controllers-pod-with-node-name
+        expression: >-
+          request.kind.kind == "Binding" || has(object.spec.nodeName) &&
+          {{ include "cvk-guard.cel.matches" (dict "subject" "request.userInfo.username" "patterns" $scope.controllerUsers) }}
+  - {{- include "cvk-guard.webhook" (dict "root" . "name" "advice" "path" "/validate" "failurePolicy" "Ignore") | nindent 4 }}
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [deployments, deployments/scale, replicasets, replicasets/scale]
+      - apiGroups: [autoscaling]
+        apiVersions: [v2]
+        operations: [CREATE, UPDATE]
+        resources: [horizontalpodautoscalers]
+    {{- include "cvk-guard.namespaceSelector" $scope | nindent 4 }}
+    matchConditions:
+      {{- include "cvk-guard.conditions.callerAndNamespace" $scope | nindent 6 }}
+      # A change of the template goes to `workloads`, which says all that this one would.
+      - name: changes-only-the-size
+        expression: |-
+          request.operation == "CREATE" || (request.kind.kind == "HorizontalPodAutoscaler"
+            ? object.spec != oldObject.spec
+            : object.spec.?replicas != oldObject.spec.?replicas
+              && object.spec.?template == oldObject.spec.?template)
   - {{- include "cvk-guard.webhook" (dict "root" . "name" "policy" "path" "/validate" "failurePolicy" "Ignore") | nindent 4 }}
     rules:
       - apiGroups: [""]

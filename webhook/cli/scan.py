@@ -1,0 +1,56 @@
+"""`cvk-guard scan`."""
+
+import re
+from datetime import UTC, datetime
+
+import click
+
+from webhook.cli.common import fail_on_option, kubeconfig_option, output_option, policy_option
+from webhook.cli.report import Report, Result
+from webhook.engine.scan import scan as scan_snapshot
+from webhook.manifest.policy_file import load_policy
+from webhook.model.snapshot import WORKLOAD_PARTS, Part
+
+
+@click.command(short_help="Judge what already runs in a cluster.")
+@policy_option
+@kubeconfig_option
+@click.option("-n", "--namespace", help="Scan this namespace, and not all of them.")
+@fail_on_option
+@output_option
+def scan(
+    policy_file: str | None,
+    kubeconfig: str | None,
+    namespace: str | None,
+    fail_on: str,
+    output: str,
+) -> None:
+    """Judge each workload in a cluster as if it were created now. This only reads.
+
+    Run it before installing. It also reports Pods that are on devices, device Nodes that contradict
+    the policy, and exceptions that are expired or unused.
+    """
+    from webhook.cli.live import read_cluster
+
+    if namespace is not None and not re.fullmatch(r"[a-z0-9-]+", namespace):
+        raise click.BadParameter("is not the name of a namespace.", param_hint="--namespace")
+    policy = load_policy(policy_file)
+    snapshot = read_cluster(kubeconfig, namespace)
+    if (
+        namespace
+        and Part.NAMESPACES not in snapshot.missing
+        and snapshot.labels_of(namespace) is None
+    ):
+        raise click.BadParameter(f"the cluster has no {namespace}.", param_hint="--namespace")
+    # Without these, results are absent and not merely unchecked.
+    needed = (Part.NODES, *WORKLOAD_PARTS)
+    errors = [
+        f"Cannot list {part}: {why}" for part, why in snapshot.missing.items() if part in needed
+    ]
+    for error in errors:
+        click.echo(error, err=True)
+    results = [
+        Result(each.request, each.decision, pods_on_devices=each.pods_on_devices)
+        for each in scan_snapshot(policy, snapshot, datetime.now(UTC), namespace)
+    ]
+    Report(results, errors).finish(output, fail_on)

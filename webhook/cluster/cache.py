@@ -1,0 +1,96 @@
+"""Keeping a snapshot equal to the cluster."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from webhook.cluster.api import Api
+from webhook.cluster.watch import Timing, Watcher
+from webhook.kube.resources import RESOURCES, Resource
+from webhook.model.errors import FieldError
+from webhook.model.objects import Json
+from webhook.model.snapshot import Key, Part, Snapshot
+from webhook.model.text import shown
+
+log = logging.getLogger(__name__)
+
+LOADING = "they are still being listed"
+# A list of a large resource is costly, so a failing API server is asked less and less often.
+_TIMING = Timing(longest_retry=15)
+
+
+class Cache:
+    def __init__(self, api: Api, namespace: str | None = None, timing: Timing = _TIMING) -> None:
+        self.snapshot = Snapshot(LOADING)
+        self.parts = {each.part: _PartSink(self.snapshot, each) for each in RESOURCES}
+        self.watchers = [
+            Watcher(
+                api,
+                each.path(namespace),
+                self.parts[each.part],
+                timing=timing,
+                may_be_absent=each.is_custom,
+            )
+            for each in RESOURCES
+        ]
+
+    @property
+    def is_loading(self) -> bool:
+        return LOADING in self.snapshot.missing.values()
+
+    async def run(self) -> None:
+        await asyncio.gather(*(watcher.run() for watcher in self.watchers))
+
+    async def load_once(self) -> None:
+        await asyncio.gather(*(watcher.list_once() for watcher in self.watchers))
+
+    async def changed(self, part: Part, at_most: float) -> bool:
+        """Wait for the part's next change, and say whether one came."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(at_most):
+                return await self.parts[part].next_change.wait()
+        return False
+
+
+class _PartSink:
+    def __init__(self, snapshot: Snapshot, resource: Resource) -> None:
+        self._snapshot = snapshot
+        self._resource = resource
+        self._part = resource.part
+        self._problem: str | None = LOADING
+        self._unreadable: dict[Key, str] = {}
+        self.changes = 0
+        self.next_change = asyncio.Event()
+
+    def put(self, key: Key, raw: Json) -> None:
+        try:
+            record = self._resource.read(raw)
+        except FieldError as error:
+            if key not in self._unreadable:
+                log.warning("Cannot read %s %s: %s", self._part, shown("/".join(key)), error)
+            self._unreadable[key] = f"{shown(key[1])} cannot be read"
+            self.set_problem(self._problem)
+        else:
+            self._store(key, record)
+
+    def remove(self, key: Key) -> None:
+        self._store(key, None)
+
+    def keys(self) -> list[Key]:
+        return [*self._snapshot.records[self._part], *self._unreadable]
+
+    def set_problem(self, problem: str | None) -> None:
+        self._problem = problem
+        if reason := problem or next(iter(self._unreadable.values()), None):
+            self._snapshot.missing[self._part] = reason
+        else:
+            self._snapshot.missing.pop(self._part, None)
+
+    def _store(self, key: Key, record: object) -> None:
+        if key in self._unreadable:
+            del self._unreadable[key]
+            self.set_problem(self._problem)
+        if self._snapshot.put(self._part, key, record):
+            self.changes += 1
+            self.next_change.set()
+            self.next_change.clear()

@@ -1,0 +1,92 @@
+"""Request in, `Decision` out. No I/O and no clock, so a verdict is the same everywhere."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+
+import jsonpatch
+from msgspec.structs import replace
+
+from webhook.engine import budgets, fence, workloads
+from webhook.engine.hearing import Hearing, crash_violation, is_binding
+from webhook.kube.budgets import AUTOSCALER, BUDGET
+from webhook.model.decision import Decision, Fault, Scope
+from webhook.model.errors import FieldError
+from webhook.model.findings import Action, Violation
+from webhook.model.request import Phase, Request
+from webhook.model.snapshot import Snapshot
+from webhook.model.workload import KINDS
+from webhook.policy.compiled import Policy
+from webhook.policy.grading import grade
+from webhook.policy.scope import exemption
+
+# Findings of the engine itself. No policy key switches them off, though `mode` caps them.
+UNREADABLE = "unreadable"
+INTERNAL_ERROR = "internal-error"
+
+_SCALE = ("autoscaling", "Scale")
+# By phase, subresource, group and kind.
+_REVIEWERS: dict[tuple[Phase, str, str, str], Callable[[Hearing], Decision]] = {
+    **{
+        (phase, "", *key): partial(workloads.review, kind=kind)
+        for key, kind in KINDS.items()
+        for phase in Phase
+    },
+    (Phase.VALIDATE, "", *BUDGET): budgets.review_budget,
+    (Phase.VALIDATE, "", *AUTOSCALER): budgets.review_autoscaler,
+    (Phase.VALIDATE, "scale", *_SCALE): budgets.review_scale,
+}
+
+
+def review(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
+    """Answer one phase of admission. This never raises: what cannot be judged is refused."""
+    try:
+        return _review(request, policy, snapshot, now)
+    except FieldError as error:
+        violation = Violation(
+            path=error.path, problem=error.problem, fix="correct this field.", value=None
+        )
+        return _unjudged(request, policy, violation, Fault(UNREADABLE))
+    except Exception as error:
+        return _unjudged(request, policy, crash_violation(error), Fault(INTERNAL_ERROR, error))
+
+
+def admit(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
+    """Both phases, as the API server chains them: mutate, then validate the patched object."""
+    mutated, request = mutate(request, policy, snapshot, now)
+    if mutated.faults:
+        return mutated
+    validated = review(request, policy, snapshot, now)
+    return replace(validated, patch=mutated.patch, findings=mutated.findings + validated.findings)
+
+
+def mutate(
+    request: Request, policy: Policy, snapshot: Snapshot, now: datetime
+) -> tuple[Decision, Request]:
+    """The first phase's answer, and the request that the second phase gets."""
+    decision = review(replace(request, phase=Phase.MUTATE), policy, snapshot, now)
+    if decision.patch:
+        request = replace(request, object=jsonpatch.apply_patch(request.object, decision.patch))
+    return decision, replace(request, phase=Phase.VALIDATE)
+
+
+def past_limit(request: Request, problem: str, policy: Policy) -> Decision:
+    violation = Violation(path="", problem=problem, fix="make the object smaller.", value=None)
+    return _unjudged(request, policy, violation, Fault(UNREADABLE))
+
+
+def _review(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
+    if fence.concerns(request):
+        return fence.review(Hearing(request, policy, snapshot, now))
+    reviewer = _REVIEWERS.get((request.phase, request.subresource, request.group, request.kind))
+    if reviewer is None or request.operation not in ("CREATE", "UPDATE"):
+        return Decision(Scope.NOT_JUDGED)
+    if exempt := exemption(request, policy):
+        return Decision(exempt)
+    return reviewer(Hearing(request, policy, snapshot, now))
+
+
+def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:
+    is_advice = is_binding(request) or (request.group, request.kind) in (AUTOSCALER, _SCALE)
+    finding = grade(fault.rule, Action.DENY, violation, policy, never_refuses=is_advice)
+    return Decision(Scope.UNKNOWN, (finding,), faults=(fault,))

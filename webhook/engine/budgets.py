@@ -1,0 +1,103 @@
+"""Requests that change a budget, or the size of a workload under one."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from webhook.drain.coverage import BudgetCase
+from webhook.engine.hearing import Cases, Hearing
+from webhook.kube.budgets import never_evicts, read_autoscaler, read_budget
+from webhook.kube.decode import read
+from webhook.model.decision import Decision, Scope
+from webhook.model.errors import MissingStateError
+from webhook.model.findings import Action, Unchecked
+from webhook.model.objects import Record
+from webhook.model.paths import value_at
+from webhook.model.snapshot import Part
+from webhook.model.workload import Workload
+
+_PARTS = {"Deployment": Part.DEPLOYMENTS, "ReplicaSet": Part.REPLICA_SETS}
+
+
+class _Scale(Record, frozen=True):
+    # A Scale leaves out zero, where a workload leaves out one.
+    replicas: int = 0
+
+
+def case_of(hearing: Hearing, path: str, **arriving: Any) -> BudgetCase:
+    return BudgetCase(
+        snapshot=hearing.snapshot,
+        namespace=hearing.request.namespace,
+        path=path,
+        is_drain_safe=hearing.is_drain_safe,
+        dry_run=hearing.request.dry_run,
+        **arriving,
+    )
+
+
+def review_budget(hearing: Hearing) -> Decision:
+    request = hearing.request
+    if _keeps_spec(hearing):
+        return Decision(Scope.UNCHANGED)
+    budget = read_budget(request.object)
+    former = read_budget(request.old_object) if request.operation == "UPDATE" else None
+    decision = hearing.judge(
+        Scope.BUDGET,
+        Cases(budgets=case_of(hearing, "spec", budget=budget, former_budget=former)),
+        Cases(budgets=case_of(hearing, "spec", budget=former)) if former else None,
+    )
+    if former is None and never_evicts(budget) and not decision.findings:
+        # kustomize sends a budget right behind its Deployment.
+        return replace(decision, awaits=Part.DEPLOYMENTS)
+    return decision
+
+
+def review_scale(hearing: Hearing) -> Decision:
+    request = hearing.request
+    kind = next((kind for kind, part in _PARTS.items() if part == request.resource), None)
+    replicas = read(request.object, ("spec",), _Scale).replicas
+    if kind is None or not replicas:
+        return Decision(Scope.NOT_JUDGED)
+    try:
+        parent = hearing.snapshot.lookup(_PARTS[kind], (request.namespace, request.name), kind)
+    except MissingStateError as error:
+        return _unchecked(hearing, error)
+    return advise(hearing, replace(parent, replicas=replicas), "spec.replicas")
+
+
+def review_autoscaler(hearing: Hearing) -> Decision:
+    if _keeps_spec(hearing):
+        return Decision(Scope.UNCHANGED)
+    autoscaler = read_autoscaler(hearing.request.object)
+    kind, name = autoscaler.target
+    if kind not in _PARTS:
+        return Decision(Scope.NOT_JUDGED)
+    try:
+        hearing.snapshot.require(_PARTS[kind])
+    except MissingStateError as error:
+        return _unchecked(hearing, error)
+    target = hearing.snapshot.records[_PARTS[kind]].get((hearing.request.namespace, name))
+    if target is None:
+        # The workload is judged with this autoscaler when it comes, unless it just has.
+        return Decision(Scope.ADVICE, awaits=_PARTS[kind])
+    return advise(hearing, target, "spec.minReplicas", autoscaler=autoscaler)
+
+
+def advise(hearing: Hearing, workload: Workload, path: str, **arriving: Any) -> Decision:
+    """Findings that never refuse: nothing may stand in the way of scaling."""
+    case = case_of(hearing, path, workload=workload, **arriving)
+    return hearing.judge(Scope.ADVICE, Cases(budgets=case))
+
+
+def _keeps_spec(hearing: Hearing) -> bool:
+    new, old = hearing.request.object, hearing.request.old_object
+    return old is not None and bool(value_at(new, ("spec",)) == value_at(old, ("spec",)))
+
+
+def _unchecked(hearing: Hearing, error: MissingStateError) -> Decision:
+    unchecked = tuple(
+        Unchecked(rule_id, str(error))
+        for rule_id, each in hearing.rules.items()
+        if each.rule.on_budgets and each.action is not Action.IGNORE
+    )
+    return Decision(Scope.ADVICE, unchecked=unchecked)

@@ -1,0 +1,38 @@
+"""The last moment before a Pod is on a Node: a Binding, or a controller's Pod with `nodeName`."""
+
+from webhook.engine.hearing import Cases, Hearing, is_binding
+from webhook.kube.callers import CONTROLLER_USERS
+from webhook.kube.decode import read
+from webhook.model.decision import Decision, Scope
+from webhook.model.objects import Record
+from webhook.model.paths import value_at
+from webhook.model.request import Phase, Request
+
+
+class _Target(Record, frozen=True):
+    name: str = ""
+
+
+def concerns(request: Request) -> bool:
+    if request.operation != "CREATE" or request.phase is not Phase.VALIDATE:
+        return False
+    return is_binding(request) or (
+        request.user.username in CONTROLLER_USERS
+        and (request.kind, request.subresource) == ("Pod", "")
+        and bool(value_at(request.object, ("spec", "nodeName")))
+    )
+
+
+def review(hearing: Hearing) -> Decision:
+    """Excluded namespaces are fenced too: a device in maintenance is no place for any Pod."""
+    request = hearing.request
+    if request.namespace == hearing.policy.own_namespace:
+        return Decision(Scope.EXCLUDED_NAMESPACE)
+    if not is_binding(request):
+        case = hearing.fence_case(str(request.object["spec"]["nodeName"]), "spec.nodeName")
+    elif request.user.username in hearing.policy.trusted_users:
+        return Decision(Scope.TRUSTED_USER)
+    else:
+        target = read(request.object, ("target",), _Target)
+        case = hearing.fence_case(target.name, "target.name", request.user.username)
+    return hearing.judge(Scope.FENCE, Cases(fence=case))

@@ -1,0 +1,210 @@
+"""Judging what already runs: each top-level workload as if it were created now, and its Pods."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from webhook.drain import injection
+from webhook.drain.label import label_is_ours
+from webhook.engine.hearing import Cases, Hearing
+from webhook.engine.workloads import cases_of
+from webhook.kube.node_matching import matches_node
+from webhook.model.cluster import Pod
+from webhook.model.decision import Decision, Scope
+from webhook.model.findings import Action, Finding, Unchecked, Violation
+from webhook.model.objects import Json
+from webhook.model.request import Request
+from webhook.model.snapshot import WORKLOAD_PARTS, Part, Snapshot, as_workload
+from webhook.model.text import quoted
+from webhook.model.workload import KINDS, Workload
+from webhook.placement.devices import contradictions, is_device
+from webhook.policy.compiled import ConfiguredRule, Policy
+from webhook.policy.document import ExceptionSpec
+from webhook.rules import guard_toleration, required_pod_affinity, scheduler_name
+
+# A running Pod can differ from today's template in what these rules read.
+_POD_RULES = (scheduler_name.RULE, guard_toleration.RULE, required_pod_affinity.RULE)
+
+
+@dataclass(frozen=True)
+class Scanned:
+    request: Request
+    decision: Decision
+    pods_on_devices: tuple[Pod, ...] = ()
+
+
+@dataclass
+class _Family:
+    """A top-level object, the workload that speaks for it, and its active Pods."""
+
+    workload: Workload
+    pods: list[Pod] = field(default_factory=list)
+
+
+def scan(
+    policy: Policy, snapshot: Snapshot, now: datetime, namespace: str | None = None
+) -> Iterator[Scanned]:
+    used: set[str | None] = set()
+    is_complete = namespace is None and not snapshot.missing
+    for (in_namespace, kind, name), family in sorted(_families(snapshot).items()):
+        request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(family))
+        result = _scan_family(Hearing(request, policy, snapshot, now), family)
+        used.update(finding.exception for finding in result.decision.findings)
+        yield result
+    for name, node in sorted(snapshot.current_nodes.items()):
+        if problems := contradictions(node, policy.devices):
+            findings = tuple(_description_finding(name, problem) for problem in problems)
+            yield Scanned(Request(kind="Node", name=name), Decision(Scope.POLICY, findings))
+    for exception in policy.spec.exceptions:
+        if decision := _exception_decision(exception, now, exception.name in used, is_complete):
+            yield Scanned(Request(kind="Exception", name=exception.name), decision)
+
+
+def _families(snapshot: Snapshot) -> dict[tuple[str, str, str], _Family]:
+    families: dict[tuple[str, str, str], _Family] = {}
+
+    def family_of(namespace: str, workload: Workload) -> _Family:
+        while parent := _parent(snapshot, namespace, workload):
+            workload = parent
+        # Where the owner is no built-in kind, what it made is all that we can see of it.
+        owner = workload.meta.controller
+        kind, name = (owner.kind, owner.name) if owner else (workload.kind.name, workload.name)
+        family = families.setdefault((namespace, kind, name), _Family(workload))
+        if workload.replicas > family.workload.replicas:
+            family.workload = workload
+        return family
+
+    for part in WORKLOAD_PARTS:
+        for (namespace, _), record in snapshot.records[part].items():
+            if not isinstance(record, Pod):
+                family_of(namespace, record)
+            elif record.is_active:
+                family_of(namespace, as_workload(record)).pods.append(record)
+    return families
+
+
+# Owner references can be made to form a circle, but these cannot.
+_OWNERS = {
+    "Pod": {kind for _, kind in KINDS} - {"Pod"},
+    "ReplicaSet": {"Deployment"},
+    "Job": {"CronJob"},
+}
+
+
+def _parent(snapshot: Snapshot, namespace: str, child: Workload) -> Workload | None:
+    owner = child.meta.controller
+    kind = KINDS.get((owner.group, owner.kind)) if owner else None
+    if owner is None or kind is None or kind.name not in _OWNERS.get(child.kind.name, ()):
+        return None
+    return snapshot.records[Part(kind.resource)].get((namespace, owner.name))
+
+
+def _named(family: _Family) -> Json:
+    return {"metadata": {"generateName": family.workload.meta.generate_name}}
+
+
+def _scan_family(hearing: Hearing, family: _Family) -> Scanned:
+    policy, nodes, workload = hearing.policy, hearing.snapshot.current_nodes, family.workload
+    pods = sorted(family.pods, key=lambda pod: pod.name)
+    on_devices = tuple(
+        pod for pod in pods if pod.node in nodes and is_device(nodes[pod.node], policy.devices)
+    )
+    if not policy.covers_namespace(hearing.request.namespace):
+        return Scanned(hearing.request, Decision(Scope.EXCLUDED_NAMESPACE), on_devices)
+
+    scope = hearing.scope_of(workload)
+    patch: tuple[Json, ...] = ()
+    if policy.injects and (planned := injection.plan(workload, None, in_scope=scope.is_in)):
+        patch = planned.patch_for(replace(workload, raw=_outline(workload)))
+        workload = planned.applied_to(workload)
+    if on_devices and not scope.is_in:
+        scope = Scope.TARGETS_DEVICE
+    decision = Decision(scope)
+    if scope.is_in:
+        evidence = _WithPods(hearing, cases_of(hearing, workload), pods)
+        decision = hearing.judge(scope, evidence, label_is_ours=label_is_ours(workload, None))
+    strays = tuple(
+        _stray_finding(pod)
+        for pod in pods
+        if pod.node in nodes and not matches_node(pod.shape.spec, nodes[pod.node])
+    )
+    decision = replace(decision, patch=patch, findings=decision.findings + strays)
+    return Scanned(hearing.request, decision, on_devices)
+
+
+@dataclass(frozen=True)
+class _WithPods:
+    """The workload's violations, and those that only its running Pods have."""
+
+    hearing: Hearing
+    cases: Cases
+    pods: list[Pod]
+
+    def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
+        seen = set()
+        for violation in self.cases.violations(configured):
+            seen.add(violation.value)
+            yield violation
+        if configured.rule not in _POD_RULES:
+            return
+        for pod in {id(pod.shape.spec): pod for pod in self.pods}.values():
+            running = as_workload(pod)
+            if not self.hearing.scope_of(running).is_in:
+                continue
+            for violation in Cases(self.hearing.workload_case(running)).violations(configured):
+                if violation.value not in seen:
+                    seen.add(violation.value)
+                    problem = f"of Pod {quoted(pod.name)} {violation.problem}"
+                    fix = "delete the Pod, so that it is made again from the template."
+                    yield replace(violation, problem=problem, fix=fix)
+
+
+def _outline(workload: Workload) -> Json:
+    """As much of the object as a patch is built against."""
+    template = {"metadata": {"labels": workload.labels}}
+    return {"metadata": {"annotations": workload.meta.annotations}, "spec": {"template": template}}
+
+
+def _stray_finding(pod: Pod) -> Finding:
+    return _warning(
+        "stale-placement",
+        "spec.nodeName",
+        f"Pod {quoted(pod.name)} runs on {quoted(pod.node)}, which does not meet its nodeSelector "
+        "or required node affinity.",
+        "restore the Node's labels, or delete the Pod so that it is scheduled again.",
+    )
+
+
+def _description_finding(name: str, problem: str) -> Finding:
+    return _warning(
+        "device-description",
+        "",
+        f"Device Node {quoted(name)} {problem}, so an off-device workload could land on it.",
+        "change the CiscoDevice, or the policy's scope.deviceNodes.",
+    )
+
+
+def _exception_decision(
+    exception: ExceptionSpec, now: datetime, is_used: bool, is_complete: bool
+) -> Decision | None:
+    named = f"Exception {quoted(exception.name)}"
+    if exception.expires < now.astimezone(UTC).date():
+        message = f"{named} expired on {exception.expires}."
+        finding = _warning("exception-expired", "expires", message, "remove it, or renew it.")
+        return Decision(Scope.POLICY, (finding,))
+    if is_used:
+        return None
+    if (exception.match.users, exception.match.groups) != (UNSET, UNSET) or not is_complete:
+        reason = (
+            "a scan sees no callers" if is_complete else "this scan saw only part of the cluster"
+        )
+        return Decision(Scope.POLICY, unchecked=(Unchecked("exception-unused", reason),))
+    message = f"{named} covers nothing that runs now."
+    return Decision(Scope.POLICY, (_warning("exception-unused", "match", message, "remove it."),))
+
+
+def _warning(rule: str, path: str, message: str, fix: str) -> Finding:
+    return Finding(rule=rule, action=Action.WARN, path=path, message=message, fix=fix)

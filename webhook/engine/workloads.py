@@ -1,0 +1,85 @@
+"""Requests that create or change a Pod, or something that makes Pods."""
+
+from msgspec.structs import replace
+
+from webhook.drain import injection
+from webhook.drain.label import DRAIN_SAFE, label_is_ours
+from webhook.engine import budgets
+from webhook.engine.hearing import Cases, Hearing
+from webhook.kube.workload import keeps_template, read_workload
+from webhook.model.decision import Decision, Scope
+from webhook.model.errors import FieldError
+from webhook.model.findings import Action
+from webhook.model.paths import format_path, value_at
+from webhook.model.request import Phase
+from webhook.model.snapshot import Part
+from webhook.model.workload import Workload, WorkloadKind
+from webhook.policy.grading import grade
+from webhook.policy.scope import scope_doubts
+from webhook.rules import drain_blocker, pdb_missing
+
+_REPLICAS = ("spec", "replicas")
+
+
+def review(hearing: Hearing, kind: WorkloadKind) -> Decision:
+    request = hearing.request
+    updating = request.operation == "UPDATE"
+    if updating and keeps_template(kind, request.object, request.old_object):
+        scaled = value_at(request.object, _REPLICAS) != value_at(request.old_object, _REPLICAS)
+        if scaled and request.phase is Phase.VALIDATE:
+            return budgets.advise(hearing, read_workload(kind, request.object), "spec.replicas")
+        return Decision(Scope.UNCHANGED)
+
+    workload = read_workload(kind, request.object, stored=updating)
+    old = _old_workload(kind, request.old_object) if updating else None
+    scope = hearing.scope_of(workload)
+    if request.phase is Phase.MUTATE:
+        return _mutate(hearing, workload, old, scope)
+    if scope is Scope.NOT_TARGETING:
+        return Decision(scope, unchecked=scope_doubts(hearing.workload_case(workload)))
+    if not scope.is_in:
+        return Decision(scope)
+    decision = hearing.judge(
+        scope,
+        cases_of(hearing, workload),
+        cases_of(hearing, old) if old and hearing.scope_of(old).is_in else None,
+        label_is_ours=label_is_ours(workload, old),
+    )
+    if not updating and any(each.rule == pdb_missing.RULE.id for each in decision.findings):
+        return replace(decision, awaits=Part.BUDGETS)
+    return decision
+
+
+def cases_of(hearing: Hearing, workload: Workload) -> Cases:
+    fence = None
+    if workload.is_pod and workload.names_a_node:
+        fence = hearing.fence_case(workload.pod.node_name, "spec.nodeName")
+    budget_case = None
+    if hearing.is_drain_safe(workload):
+        budget_case = budgets.case_of(hearing, "spec.template.metadata.labels", workload=workload)
+    return Cases(hearing.workload_case(workload), budget_case, fence)
+
+
+def _old_workload(kind: WorkloadKind, raw: object) -> Workload | None:
+    try:
+        return read_workload(kind, raw, stored=True)
+    except FieldError:
+        # It excuses nothing, but it must not stop the update that mends it.
+        return None
+
+
+def _mutate(hearing: Hearing, workload: Workload, old: Workload | None, scope: Scope) -> Decision:
+    planned = injection.plan(workload, old, in_scope=scope.is_in)
+    if planned is None or not hearing.policy.injects:
+        return Decision(scope)
+    patch, cause = planned.patch_for(workload), planned.withdrawn_for
+    if cause is None:
+        return Decision(scope, patch=patch)
+    notice = replace(
+        cause,
+        path=format_path(workload.label_steps(DRAIN_SAFE)),
+        problem=f"is withdrawn by this change, because {cause.path} {cause.problem}.",
+        fix=f"{cause.fix}, and the label comes back.",
+    )
+    finding = grade(drain_blocker.RULE.id, Action.WARN, notice, hearing.policy)
+    return Decision(scope, (finding,), patch)

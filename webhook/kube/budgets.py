@@ -1,0 +1,85 @@
+"""PodDisruptionBudgets and autoscalers: reading them, and the disruption controller's sums."""
+
+import re
+from typing import Any
+
+from webhook.kube.decode import read
+from webhook.model.cluster import Autoscaler, Budget
+from webhook.model.errors import FieldError
+from webhook.model.objects import LabelSelector, ObjectMeta, Record
+from webhook.model.paths import value_at
+
+BUDGET = ("policy", "PodDisruptionBudget")
+AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
+
+_PERCENTAGE = re.compile(r"(100|[0-9]{1,2})%")
+
+
+class _BudgetSpec(Record, frozen=True):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class _Target(Record, frozen=True):
+    kind: str = ""
+    name: str = ""
+
+
+class _AutoscalerSpec(Record, frozen=True):
+    scale_target_ref: _Target = _Target()
+    min_replicas: int = 1
+
+
+def read_budget(raw: Any) -> Budget:
+    spec, meta = read(raw, ("spec",), _BudgetSpec), read(raw, ("metadata",), ObjectMeta)
+    amounts = {"minAvailable": spec.min_available, "maxUnavailable": spec.max_unavailable}
+    for field, amount in amounts.items():
+        if isinstance(amount, str) and not _PERCENTAGE.fullmatch(amount):
+            raise FieldError(f"spec.{field}", "must be a number with no quotes, or 0% to 100%.")
+    if None not in amounts.values():
+        raise FieldError("spec.maxUnavailable", "cannot stand beside minAvailable.")
+    selector = spec.selector
+    if selector == LabelSelector() and value_at(raw, ("apiVersion",)) == "policy/v1beta1":
+        selector = None
+    return Budget(
+        meta.name or meta.generate_name, selector, spec.min_available, spec.max_unavailable
+    )
+
+
+def read_autoscaler(raw: Any) -> Autoscaler:
+    spec = read(raw, ("spec",), _AutoscalerSpec)
+    target = spec.scale_target_ref.kind, spec.scale_target_ref.name
+    return Autoscaler(read(raw, ("metadata",), ObjectMeta).name, target, spec.min_replicas)
+
+
+def terms_of(budget: Budget) -> str:
+    if budget.max_unavailable is not None:
+        return f"maxUnavailable: {budget.max_unavailable}"
+    if budget.min_available is not None:
+        return f"minAvailable: {budget.min_available}"
+    return "neither minAvailable nor maxUnavailable"
+
+
+def needs_scale(budget: Budget) -> bool:
+    """Whether the controller must ask each Pod's owner how many Pods it wants."""
+    return budget.max_unavailable is not None or isinstance(budget.min_available, str)
+
+
+def disruptions_allowed(budget: Budget, pods: int) -> int:
+    """When all `pods` are healthy."""
+    if budget.max_unavailable is not None:
+        return min(pods, _amount(budget.max_unavailable, pods))
+    if budget.min_available is not None:
+        return max(0, pods - _amount(budget.min_available, pods))
+    return 0
+
+
+def never_evicts(budget: Budget) -> bool:
+    # Allowed disruptions never fall as Pods are added, so a size past any int32 settles it.
+    return disruptions_allowed(budget, 2**31) <= 0
+
+
+def _amount(amount: int | str, total: int) -> int:
+    """Both fields round a percentage up."""
+    return amount if isinstance(amount, int) else -(-int(amount[:-1]) * total // 100)

@@ -1,0 +1,154 @@
+"""Each resource that the snapshot holds: where it is served, and its compact record."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.kube.budgets import AUTOSCALER, BUDGET, read_autoscaler, read_budget
+from webhook.kube.decode import read
+from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
+from webhook.kube.workload import read_workload
+from webhook.model.cluster import CvkObject, Node, Pod, PodShape, RuntimeClass
+from webhook.model.objects import Json, Labels, OwnerReference, PodSpec, Record, Taint
+from webhook.model.paths import value_at
+from webhook.model.snapshot import Part
+from webhook.model.workload import KINDS, POD, Workload, WorkloadKind
+
+_OUR_ANNOTATIONS = "cvk-guard.io/"
+
+
+@dataclass(frozen=True)
+class Resource:
+    part: Part
+    group: str
+    kind: str
+    read: Callable[[Json], Any]
+    version: str = "v1"
+    is_namespaced: bool = True
+
+    @property
+    def is_custom(self) -> bool:
+        """Its CRD may be absent, or arrive later."""
+        return self.group.endswith("cisco.vk")
+
+    def path(self, namespace: str | None = None) -> str:
+        root = f"/apis/{self.group}" if self.group else "/api"
+        scope = f"/namespaces/{namespace}" if namespace and self.is_namespaced else ""
+        return f"{root}/{self.version}{scope}/{self.part}"
+
+
+class _Meta(Record, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    labels: Labels = {}
+    deletion_timestamp: str = ""
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+class _NodeSpec(Record, frozen=True):
+    taints: tuple[Taint, ...] = ()
+
+
+class _Status(Record, frozen=True):
+    phase: str = ""
+
+
+class _Pod(Record, frozen=True):
+    metadata: _Meta = _Meta()
+    spec: PodSpec = PodSpec()
+    status: _Status = _Status()
+
+
+S = TypeVar("S", PodSpec, PodShape)
+_shared: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def _share(record: S) -> S:
+    """The one copy of an equal record, for as long as anything holds it."""
+    digest = hashlib.blake2b(_encode(record), digest_size=16).digest()
+    found: S = _shared.setdefault(digest, record)
+    return found
+
+
+def _compact(pod: PodSpec) -> PodSpec:
+    # A volume's settings may hold credentials, and every Pod's token volume has a name of its own.
+    volumes: tuple[Json, ...] = tuple(
+        {"name": None if source in PORTABLE_VOLUMES else volume.get("name"), source: {}}
+        for volume in pod.volumes
+        for source in (volume_source(volume),)
+    )
+    return _share(replace(pod, volumes=volumes))
+
+
+def _read_pod(raw: Json) -> Pod:
+    pod = read(raw, (), _Pod)
+    meta = pod.metadata
+    owner = next((each for each in meta.owner_references if each.controller), None)
+    shape = _share(PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner))
+    namespace, node, phase = map(sys.intern, (meta.namespace, pod.spec.node_name, pod.status.phase))
+    return Pod(namespace, meta.name, node, phase, bool(meta.deletion_timestamp), shape)
+
+
+def _read_workload(kind: WorkloadKind, raw: Json) -> Workload:
+    workload = read_workload(kind, raw)
+    annotations = workload.meta.annotations.items()
+    ours = {key: value for key, value in annotations if key.startswith(_OUR_ANNOTATIONS)}
+    meta = replace(workload.meta, annotations=ours)
+    return replace(workload, meta=meta, pod=_compact(workload.pod), raw={})
+
+
+def _read_node(raw: Json) -> Node:
+    meta = read(raw, ("metadata",), _Meta)
+    return Node(meta.name, meta.labels, read(raw, ("spec",), _NodeSpec).taints)
+
+
+def _read_labels(raw: Json) -> Labels:
+    return read(raw, ("metadata",), _Meta).labels
+
+
+def _read_runtime_class(raw: Json) -> RuntimeClass:
+    return read(raw, ("scheduling",), RuntimeClass)
+
+
+def _read_cvk_object(raw: Json) -> CvkObject:
+    """Leniently, since CVK's types are alpha and still change."""
+    subjects = (("spec", "deviceRef", "name"), ("spec", "nodeName"), ("metadata", "name"))
+    subject = next(filter(None, (value_at(raw, steps) for steps in subjects)), "")
+    return CvkObject(_read_labels(raw), str(value_at(raw, ("status", "phase")) or ""), str(subject))
+
+
+def _cvk(part: Part, group: str, kind: str) -> Resource:
+    return Resource(part, group, kind, _read_cvk_object, "v1alpha1")
+
+
+RESOURCES = (
+    Resource(Part.NODES, "", "Node", _read_node, is_namespaced=False),
+    Resource(Part.NAMESPACES, "", "Namespace", _read_labels, is_namespaced=False),
+    Resource(
+        Part.RUNTIME_CLASSES,
+        "node.k8s.io",
+        "RuntimeClass",
+        _read_runtime_class,
+        is_namespaced=False,
+    ),
+    Resource(Part.PODS, "", "Pod", _read_pod),
+    *(
+        Resource(Part(kind.resource), kind.group, kind.name, partial(_read_workload, kind))
+        for kind in KINDS.values()
+        if kind is not POD
+    ),
+    Resource(Part.BUDGETS, *BUDGET, read_budget),
+    Resource(Part.AUTOSCALERS, *AUTOSCALER, read_autoscaler, "v2"),
+    _cvk(Part.DEVICES, "cisco.vk", "CiscoDevice"),
+    _cvk(Part.ROLLOUTS, "ops.cisco.vk", "IOSXESoftwareRollout"),
+    _cvk(Part.UPGRADES, "ops.cisco.vk", "IOSXESoftwareUpgrade"),
+    _cvk(Part.ACTIONS, "ops.cisco.vk", "IOSXEOperationalAction"),
+)

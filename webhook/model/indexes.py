@@ -1,0 +1,90 @@
+"""Finding things by label without looking at all of them. Results are candidates to be tested."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Generic, TypeVar
+
+from webhook.model.objects import Labels, LabelSelector
+
+T = TypeVar("T")
+_Label = tuple[str, str]
+
+
+class Buckets(Generic[T]):
+    """Items by group and then by key. An empty group takes no room."""
+
+    def __init__(self) -> None:
+        self._groups: dict[Hashable, dict[Hashable, T]] = {}
+
+    def add(self, group: Hashable, key: Hashable, item: T) -> None:
+        self._groups.setdefault(group, {})[key] = item
+
+    def discard(self, group: Hashable, key: Hashable) -> None:
+        items = self._groups.get(group)
+        if items is not None:
+            items.pop(key, None)
+            if not items:
+                del self._groups[group]
+
+    def size(self, group: Hashable) -> int:
+        return len(self._groups.get(group, ()))
+
+    def __getitem__(self, group: Hashable) -> Iterable[T]:
+        items = self._groups.get(group)
+        return items.values() if items else ()
+
+
+class LabelIndex(Generic[T]):
+    """Things that have labels, to be found by a selector."""
+
+    def __init__(self) -> None:
+        self._buckets: Buckets[T] = Buckets()
+
+    def add(self, namespace: str, key: Hashable, labels: Labels, item: T) -> None:
+        for label in (None, *labels.items()):
+            self._buckets.add((namespace, label), key, item)
+
+    def discard(self, namespace: str, key: Hashable, labels: Labels) -> None:
+        for label in (None, *labels.items()):
+            self._buckets.discard((namespace, label), key)
+
+    def candidates(self, namespace: str, selector: LabelSelector) -> Iterator[T]:
+        for label in _rarest_demand(self._buckets, namespace, selector):
+            yield from self._buckets[namespace, label]
+
+
+class SelectorIndex(Generic[T]):
+    """Things that have a selector, to be found by labels."""
+
+    def __init__(self) -> None:
+        self._buckets: Buckets[T] = Buckets()
+
+    def add(self, namespace: str, key: Hashable, selector: LabelSelector, item: T) -> None:
+        # Filed under its rarest demand, so that a label that all share makes no long list.
+        for label in _rarest_demand(self._buckets, namespace, selector):
+            self._buckets.add((namespace, label), key, item)
+
+    def discard(self, namespace: str, key: Hashable, selector: LabelSelector) -> None:
+        for label in (None, *(label for labels in _demands(selector) for label in labels)):
+            self._buckets.discard((namespace, label), key)
+
+    def candidates(self, namespace: str, labels: Labels) -> Iterator[T]:
+        for label in (None, *labels.items()):
+            yield from self._buckets[namespace, label]
+
+
+def _rarest_demand(
+    buckets: Buckets[T], namespace: str, selector: LabelSelector
+) -> Iterable[_Label | None]:
+    def size(labels: list[_Label]) -> int:
+        return sum(buckets.size((namespace, label)) for label in labels)
+
+    return min(_demands(selector), key=size, default=None) or (None,)
+
+
+def _demands(selector: LabelSelector) -> Iterator[list[_Label]]:
+    """Lists of labels. Whatever the selector matches has one label from each list."""
+    for label in selector.match_labels.items():
+        yield [label]
+    for each in selector.match_expressions:
+        if each.operator == "In":
+            yield [(each.key, value) for value in dict.fromkeys(each.values)]

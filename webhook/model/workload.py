@@ -1,0 +1,101 @@
+"""One view over a Pod and every built-in kind that makes Pods."""
+
+from collections.abc import Hashable, Iterator
+
+import msgspec
+from msgspec import Struct
+
+from webhook.model.objects import REQUIRED, Json, Labels, LabelSelector, ObjectMeta, PodSpec
+from webhook.model.paths import Steps
+from webhook.model.text import quoted
+
+
+class WorkloadKind(Struct, frozen=True):
+    group: str
+    name: str
+    # The way to the Pod template. A Pod is its own template.
+    template: Steps
+    has_scale: bool = False
+
+    @property
+    def resource(self) -> str:
+        return f"{self.name.lower()}s"
+
+
+_TEMPLATE = ("spec", "template")
+KINDS = {
+    (kind.group, kind.name): kind
+    for kind in (
+        WorkloadKind("", "Pod", ()),
+        WorkloadKind("", "ReplicationController", _TEMPLATE, has_scale=True),
+        WorkloadKind("apps", "Deployment", _TEMPLATE, has_scale=True),
+        WorkloadKind("apps", "ReplicaSet", _TEMPLATE, has_scale=True),
+        WorkloadKind("apps", "StatefulSet", _TEMPLATE, has_scale=True),
+        WorkloadKind("apps", "DaemonSet", _TEMPLATE),
+        WorkloadKind("batch", "Job", _TEMPLATE),
+        WorkloadKind("batch", "CronJob", ("spec", "jobTemplate", *_TEMPLATE)),
+    )
+}
+
+
+POD = KINDS["", "Pod"]
+
+
+class AffinityTerm(Struct, frozen=True):
+    """One required Pod affinity or anti-affinity term."""
+
+    side: str
+    path: str
+    body: Json
+
+    @property
+    def value(self) -> Hashable:
+        return self.side, msgspec.json.encode(self.body, order="sorted")
+
+
+class Workload(Struct, frozen=True, gc=False):
+    kind: WorkloadKind
+    meta: ObjectMeta
+    # The labels and the spec that its Pods get.
+    labels: Labels
+    pod: PodSpec
+    # True for a Pod that already runs somewhere, whose `nodeName` is a fact and not a wish.
+    bound: bool
+    # Read for Deployments and ReplicaSets only.
+    selector: LabelSelector
+    # How many Pods it wants. For a kind with no scale, how many it has.
+    replicas: int
+    # Empty in the snapshot, which keeps no whole objects.
+    raw: Json
+
+    @property
+    def name(self) -> str:
+        return self.meta.name or self.meta.generate_name
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind.name} {quoted(self.name)}"
+
+    @property
+    def is_pod(self) -> bool:
+        return not self.kind.template
+
+    @property
+    def names_a_node(self) -> bool:
+        return bool(self.pod.node_name) and not self.bound
+
+    def spec_path(self, field: str) -> str:
+        return ".".join((*map(str, self.kind.template), "spec", field))
+
+    def label_steps(self, key: str) -> Steps:
+        return (*self.kind.template, "metadata", "labels", key)
+
+    def required_affinity_terms(self) -> Iterator[AffinityTerm]:
+        affinity = self.pod.affinity
+        for side, terms in (
+            ("podAffinity", affinity.pod_affinity.required),
+            ("podAntiAffinity", affinity.pod_anti_affinity.required),
+        ):
+            for index, body in enumerate(terms):
+                path = self.spec_path(f"affinity.{side}.{REQUIRED}[{index}]")
+                yield AffinityTerm(side, path, body)

@@ -1,0 +1,55 @@
+"""A drain-safe workload that no budget selects."""
+
+import shlex
+from collections.abc import Iterator
+
+from webhook.drain.coverage import BudgetCase, covers
+from webhook.kube.selectors import as_text
+from webhook.model.findings import Action, Violation
+from webhook.model.objects import LabelSelector
+from webhook.model.snapshot import Part
+from webhook.model.text import printable, quoted
+from webhook.model.workload import Workload
+from webhook.rules.base import Rule, Settings
+
+
+def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
+    for workload, budgets in case.coverage:
+        if not budgets:
+            yield case.violation(
+                f"No PodDisruptionBudget selects the Pods of {workload.title}, and CVK drains "
+                f"only Pods that have one.{_note(case, workload)}",
+                _command(case, workload),
+                workload.title,
+            )
+
+
+def _note(case: BudgetCase, workload: Workload) -> str:
+    if case.dry_run:
+        return " A dry run does not see a budget in the same file."
+    if case.snapshot.from_files:
+        for (namespace, _), budget in case.snapshot.records[Part.BUDGETS].items():
+            if namespace != case.namespace and covers(budget, workload):
+                return f" {budget.title} would, but it is in namespace {quoted(namespace)}."
+    return ""
+
+
+def _command(case: BudgetCase, workload: Workload) -> str:
+    name = workload.name.rstrip("-")
+    arriving = case.budget.name if case.budget else None
+    while name == arriving or (case.namespace, name) in case.snapshot.records[Part.BUDGETS]:
+        name += "-drain"
+    selector = as_text(workload.selector) or as_text(LabelSelector(workload.labels))
+    words = ("kubectl", "create", "pdb", name, "-n", case.namespace, "--selector", selector)
+    return printable(shlex.join((*words, "--max-unavailable=1")))
+
+
+RULE = Rule(
+    id="pdb-missing",
+    finds="a drain-safe workload with no budget",
+    why="CVK drains a Pod only when exactly one PodDisruptionBudget selects it. This only warns "
+    "by default, because kustomize and Flux send a Deployment before its budget.",
+    default=Action.WARN,
+    settings=Settings,
+    on_budgets=check,
+)

@@ -1,0 +1,29 @@
+"""A drain-safe workload under a budget that allows no eviction, whatever its size."""
+
+from collections.abc import Iterator
+
+from webhook.drain.coverage import BudgetCase
+from webhook.drain.headroom import lasting_obstacle
+from webhook.model.findings import Action, Violation
+from webhook.rules.base import Rule, Settings
+
+
+def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
+    for workload, budget in case.pairs():
+        if obstacle := lasting_obstacle(case, budget):
+            yield case.violation(
+                f"{budget.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
+                f"{obstacle.fix}.",
+                (workload.title, budget.name, obstacle.reason),
+            )
+
+
+RULE = Rule(
+    id="pdb-never-evicts",
+    finds="a drain-safe workload under a budget that allows no eviction at any size",
+    why="CVK drains through the Eviction API, so such a budget blocks the upgrade of every "
+    "device that runs one of these Pods.",
+    default=Action.DENY,
+    settings=Settings,
+    on_budgets=check,
+)

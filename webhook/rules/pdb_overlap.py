@@ -1,0 +1,30 @@
+"""A drain-safe workload that several budgets select."""
+
+from collections.abc import Iterator
+
+from webhook.drain.coverage import BudgetCase
+from webhook.model.findings import Action, Violation
+from webhook.model.text import listed, quoted
+from webhook.rules.base import Rule, Settings
+
+
+def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
+    for workload, budgets in case.coverage:
+        if len(budgets) > 1 and (case.budget is None or case.budget in budgets):
+            names = tuple(budget.name for budget in budgets)
+            yield case.violation(
+                f"PodDisruptionBudgets {listed(map(quoted, names))} each select the Pods of "
+                f"{workload.title}, and Kubernetes evicts no Pod that has more than one.",
+                "delete all but one, or narrow their selectors.",
+                (workload.title, names),
+            )
+
+
+RULE = Rule(
+    id="pdb-overlap",
+    finds="a drain-safe workload with several budgets",
+    why="The Eviction API fails for a Pod that two budgets select, and CVK demands exactly one.",
+    default=Action.WARN,
+    settings=Settings,
+    on_budgets=check,
+)
