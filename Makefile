@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-image lint format generate constraints
+.PHONY: demo test test-oldest test-image bench-scale lint format generate constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
@@ -16,6 +16,9 @@ test-oldest: $(VENV)/.dev
 
 test-image: $(VENV)/.runtime
 	PYTHON=$(BIN)/python tools/image.sh
+
+bench-scale: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

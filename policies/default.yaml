@@ -38,7 +38,7 @@ spec:
 
   # The label operations.cisco.vk/drain-safe.
   inject:
-    # Add the label where it is true, and withdraw it where it is not.
+    # Add the label where it is true. Labels that we added earlier are looked after either way.
     drainSafe: true
     # Let findings that exist only because of our own label refuse, too.
     refuseOnInjected: false

@@ -44,6 +44,13 @@ def test_a_policy_file_reaches_the_server_whole_and_fits_the_selectors(
     assert misfits(policy, registered_scope(rendered["ValidatingWebhookConfiguration"])) == []
 
 
+def test_a_value_replaces_one_key_of_the_files_scope(helm):
+    file = f"--set-file=policy.file={ROOT}/policies/mixed-cluster.yaml"
+    rendered = by_kind(helm(file, "--set=policy.scope.trustedUsers={ci}"))
+    scope = yaml.safe_load(rendered["ConfigMap"]["data"]["policy.yaml"])["spec"]["scope"]
+    assert scope == {"workloads": "targets-device", "trustedUsers": ["ci"]}
+
+
 def test_an_empty_list_or_a_map_replaces_its_default_as_in_the_server(helm):
     scope = {"trustedUsers": [], "excludeNamespaces": [], "deviceNodes": {"labels": {"a": "b"}}}
     rendered = by_kind(helm(values={"policy": {"mode": "warn", "scope": scope}}))
@@ -59,6 +66,18 @@ def test_an_empty_list_or_a_map_replaces_its_default_as_in_the_server(helm):
         ("--set=policy.mode=enforced", "mode"),
         ("--set=policy.rules.nodename.action=warn", "nodename"),
         ("--set=policy.file=[", "policy.file is not a valid YAML"),
+        ("--set=policy.file=", "it is empty"),
+        ("--set-literal=policy.file=Spec: {}", "the document has the unknown key Spec"),
+        (
+            "--set-literal=policy.file=spec: {rules: {nodename: {}}}",
+            "spec.rules has the unknown key",
+        ),
+        ("--set-literal=policy.file=spec: {mode: off}", "spec.mode must be one of"),
+        ("--set-literal=policy.file=spec: {scope: {trustedUsers: a}}", "must be of type array"),
+        (
+            "--set-literal=policy.file=spec: {exceptions: [{name: a}]}",
+            "exceptions[0] needs the key",
+        ),
         ("--set=tls.mode=existingSecret", "needs tls.caBundle"),
         ("--set=tls.mode=certManager", "needs tls.issuerRef.name"),
     ],

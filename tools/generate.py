@@ -11,6 +11,7 @@ from webhook.kube.resources import RESOURCES
 from webhook.lab.programs import find_programs
 from webhook.policy.compiled import Policy
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.policy.schema import policy_schema
 
 ROOT = Path(__file__).parent.parent
 CHART = ROOT / "manifests" / "chart"
@@ -38,11 +39,11 @@ def chart_facts() -> str:
         "controllerUsers": sorted(CONTROLLER_USERS),
         "cached": cached,
     }
-    return json.dumps(facts, indent=2) + "\n"
+    return _as_json(facts)
 
 
-def values_schema() -> str:
-    return json.dumps(chart_values.schema(), indent=2) + "\n"
+def _as_json(value: object) -> str:
+    return json.dumps(value, indent=2) + "\n"
 
 
 def install_manifest() -> str:
@@ -57,7 +58,8 @@ def install_manifest() -> str:
 GENERATED: dict[str, Callable[[], str]] = {
     "policies/default.yaml": default_policy.render,
     "manifests/chart/files/facts.json": chart_facts,
-    "manifests/chart/values.schema.json": values_schema,
+    "manifests/chart/values.schema.json": lambda: _as_json(chart_values.schema()),
+    "manifests/chart/files/policy.schema.json": lambda: _as_json(policy_schema()),
     "manifests/install.yaml": install_manifest,
 }
 

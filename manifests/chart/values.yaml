@@ -2,8 +2,9 @@
 # and exceptions. The webhook selectors are rendered from the same values.
 policy:
   # A whole policy file: --set-file policy.file=policies/strict.yaml
-  # A key given here, such as policy.mode, replaces that key of the file.
-  file: ""
+  # A key given here, such as policy.mode or policy.scope.trustedUsers, replaces that of the file.
+  # file: ...
+
   # A ConfigMap of your own in the release's namespace, with the key policy.yaml. The chart cannot
   # read it, so if it changes mode or scope, give those here as well.
   existingConfigMap: ""

@@ -3,7 +3,7 @@ import json
 import threading
 from collections import Counter
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography.x509.oid import ExtendedKeyUsageOID
@@ -16,7 +16,7 @@ from webhook.lab import install
 from webhook.lab.client import RefusedError
 from webhook.lab.processes import wait_for
 from webhook.tls.issue import new_authority, new_leaf
-from webhook.tls.material import certificates_in, is_issued_by, read_material
+from webhook.tls.material import Terms, certificates_in, first_material, is_issued_by, read_material
 
 SHORT_LIVED = ("--cert-lifetime=18s", "--ca-lifetime=45s", "--shutdown-delay=2s")
 
@@ -143,6 +143,20 @@ def test_a_secret_that_was_lost_while_we_were_down_is_made_anew(release):
     assert serving_the_secret(release, *release.start())
     assert certificates_in(release.secret()["ca.crt"])[1:] == certificates_in(old)
     install.wait_until_enforcing(release.lab)
+
+
+def test_a_renewal_that_fails_stops_neither_a_start_nor_a_repair(release):
+    terms = Terms(("cvk-guard.cvk-guard.svc",), timedelta(days=3650), timedelta(days=365))
+    due = first_material(terms, [], datetime.now(UTC) - timedelta(days=300))
+    data = {name: pem.decode() for name, pem in due.files().items()}
+    forget_certificates(release)
+    secret = {"metadata": {"name": "cvk-guard-certs"}, "stringData": data, "immutable": True}
+    release.lab.admin.call("POST", SECRET.rpartition("/")[0], secret)
+    [replica] = release.start()
+    assert serving_the_secret(release, replica)
+    assert metric(replica, "certificate_errors_total") >= 1
+    release.kill_all()
+    forget_certificates(release)
 
 
 def test_an_api_server_restart_needs_no_restart_of_ours(release):

@@ -145,3 +145,16 @@ def test_a_withdrawn_label_comes_back_when_the_cause_is_gone():
 def test_moving_off_the_devices_gives_up_the_label_quietly():
     decision, stored = admit(labelled_by_us(nodeSelector=ON_LINUX), labelled_by_us())
     assert (decision.findings, label_of(stored)) == ((), None)
+
+
+def test_a_label_that_turns_out_to_be_the_only_change_is_taken_back_on_reinvocation():
+    assert state(labelled_by_us(), workload()) == (None, None)
+
+
+def test_switching_injection_off_starts_no_rollout_and_leaves_no_false_label():
+    off = policy(inject={"drainSafe": False})
+    assert state(workload(), labelled_by_us(), policy=off) == ("true", "true")
+    assert state(labelled_by_us(volumes=SCRATCH), labelled_by_us(), policy=off) == (
+        None,
+        "withdrawn",
+    )

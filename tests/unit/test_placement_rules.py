@@ -134,7 +134,12 @@ def test_an_allowed_scheduler_passes_but_costs_the_label():
 
 @pytest.mark.parametrize(
     ("pod", "offered"),
-    [({}, True), ({"nodeSelector": ON_DEVICES}, False), ({"schedulerName": "x"}, False)],
+    [
+        ({}, True),
+        ({"nodeSelector": ON_DEVICES}, False),
+        ({"schedulerName": "x"}, False),
+        ({"nodeSelector": {HOSTNAME: "sw-1"}}, False),
+    ],
 )
 def test_leaving_the_devices_is_offered_only_where_it_works(pod, offered):
     findings = validate(workload(tolerations=[WILDCARD], **pod)).findings

@@ -94,6 +94,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("a: 1\nb: [\n", "f:3: is not valid YAML"),
         ("a:\n\tb: 1", "Indent with spaces"),
         ("a: {{ .Values.a }}", "render it first"),
+        ('{"a": "\\ud800"}', "f:1: is not valid YAML"),
         ("a: *nowhere", 'f:1: the alias "nowhere" has no anchor'),
         ("a: 1\nb: \x07", "f:2: is not valid YAML: control characters"),
         pytest.param("[" * 201 + "]" * 201, "nested deeper than 200 levels", id="deep"),

@@ -1,6 +1,7 @@
 """`cvk-guard serve`. Every flag has an environment variable."""
 
 import re
+import sys
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -87,6 +88,7 @@ def serve(**flags: Any) -> None:
 
 def _conflict(options: Options) -> str | None:
     conflicts = {
+        "Standard output is closed, and audit records go there.": sys.stdout is None,
         "Give --policy or --policy-configmap, not both.": options.policy
         and options.policy_configmap,
         "--policy must be a file, so that it can be reloaded.": options.policy == "-",

@@ -34,7 +34,9 @@ class NoClusterError(InputError):
 
 
 class Api:
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Any, credential_error: type[Exception]) -> None:
+        # What the client raises when it cannot refresh its token.
+        self._credential_error = credential_error
         self._client = client
         self.host: str = client.configuration.host
 
@@ -90,7 +92,7 @@ class Api:
                 yield response
         except TimeoutError:
             raise ApiError(0, f"{self.host} did not answer in time") from None
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, self._credential_error) as error:
             raise ApiError(0, shown(str(error)) or type(error).__name__) from None
 
 
@@ -132,7 +134,7 @@ async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
         raise InputError(f"{files or 'The ServiceAccount'} cannot be used: {reason}") from None
     api_client.user_agent = f"cvk-guard/{__version__}"
     async with api_client:
-        yield Api(api_client)
+        yield Api(api_client, config.ConfigException)
 
 
 def _if_exists(path: str) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from webhook.cluster.api import Api
 from webhook.cluster.named import NamedObject
 from webhook.model.objects import Json
+from webhook.model.paths import value_at
 
 NAME = "cvk-guard"
 COLLECTIONS = tuple(
@@ -15,8 +16,9 @@ COLLECTIONS = tuple(
 
 
 class Registration:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, namespace: str) -> None:
         self._api = api
+        self._namespace = namespace
         self.objects = [NamedObject(api, collection, NAME) for collection in COLLECTIONS]
 
     @property
@@ -29,7 +31,9 @@ class Registration:
         return {each.path: each.raw for each in self.objects if each.raw is not None}
 
     def bundles(self) -> list[bytes]:
-        return [bundle for raw in self.configurations.values() for _, bundle in bundles_of(raw)]
+        return [
+            bundle for raw in self.configurations.values() for _, bundle in self.bundles_of(raw)
+        ]
 
     async def write_bundle(self, path: str, configuration: Json, bundle: bytes) -> None:
         """Change `caBundle` and nothing else, and only if no one has written since we read."""
@@ -38,13 +42,15 @@ class Registration:
             "metadata": {"resourceVersion": configuration["metadata"]["resourceVersion"]},
             "webhooks": [
                 {"name": name, "clientConfig": client_config}
-                for name, _ in bundles_of(configuration)
+                for name, _ in self.bundles_of(configuration)
             ],
         }
         query = {"fieldManager": NAME}
         await self._api.call("PATCH", path, query, patch, "application/strategic-merge-patch+json")
 
-
-def bundles_of(configuration: Json) -> Iterator[tuple[str, bytes]]:
-    for webhook in configuration.get("webhooks") or ():
-        yield webhook["name"], base64.b64decode(webhook["clientConfig"].get("caBundle") or "")
+    def bundles_of(self, configuration: Json) -> Iterator[tuple[str, bytes]]:
+        """By webhook. One that calls another namespace's Service is not ours to certify."""
+        for webhook in configuration.get("webhooks") or ():
+            client = webhook["clientConfig"]
+            if value_at(client, ("service", "namespace")) in (self._namespace, None):
+                yield webhook["name"], base64.b64decode(client.get("caBundle") or "")

@@ -44,8 +44,13 @@ class Injection(Struct, frozen=True):
 _OURS = Injection("true", "true")
 
 
-def plan(workload: Workload, old: Workload | None, *, in_scope: bool) -> Injection | None:
-    """For a create, or for an update that changes the template. None leaves it alone."""
+def plan(
+    workload: Workload, old: Workload | None, *, in_scope: bool, may_add: bool
+) -> Injection | None:
+    """For a create, or for an update that changes the template. None leaves it alone.
+
+    Without `may_add`, no workload gains the label, but one that has it is still looked after.
+    """
     if not may_patch(workload):
         return None
     label = workload.labels.get(DRAIN_SAFE)
@@ -60,8 +65,14 @@ def plan(workload: Workload, old: Workload | None, *, in_scope: bool) -> Injecti
 
     obstacle = next(chain(blockers(workload), doubts(workload)), None) if in_scope else None
     if in_scope and obstacle is None:
-        taken_over = label is not None and not is_annotated(workload)
-        return None if taken_over else _OURS
+        if label is None:
+            return _OURS if may_add else None
+        if not is_annotated(workload):
+            return None  # The author has taken the claim over.
+        if old and DRAIN_SAFE not in old.labels and _same_but_for_label(workload, old):
+            # We are asked again, and a later webhook has undone the change that we first saw.
+            return Injection(None, old.meta.annotations.get(INJECTED))
+        return _OURS
     if not annotated:
         return None
     losing_label = label is not None or had_our_label

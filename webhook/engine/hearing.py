@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from webhook.drain.coverage import BudgetCase
+from webhook.drain.injection import Injection, plan
 from webhook.drain.label import claims_drain_safe, is_labelled_kind
 from webhook.model.decision import Decision, Fault, Scope
 from webhook.model.errors import FieldError, MissingStateError
@@ -68,6 +69,14 @@ class Hearing:
             and is_labelled_kind(workload)
             and self.scope_of(workload).is_in
         )
+
+    def plan_label(
+        self, workload: Workload, old: Workload | None, scope: Scope
+    ) -> Injection | None:
+        spec = self.policy.spec
+        if spec.mode == "observe":
+            return None
+        return plan(workload, old, in_scope=scope.is_in, may_add=spec.inject.drain_safe)
 
     def judge(
         self,

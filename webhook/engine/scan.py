@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from webhook.drain import injection
 from webhook.drain.label import label_is_ours
 from webhook.engine.hearing import Cases, Hearing
 from webhook.engine.workloads import cases_of
@@ -117,7 +116,7 @@ def _scan_family(hearing: Hearing, family: _Family) -> Scanned:
 
     scope = hearing.scope_of(workload)
     patch: tuple[Json, ...] = ()
-    if policy.injects and (planned := injection.plan(workload, None, in_scope=scope.is_in)):
+    if planned := hearing.plan_label(workload, None, scope):
         patch = planned.patch_for(replace(workload, raw=_outline(workload)))
         workload = planned.applied_to(workload)
     if on_devices and not scope.is_in:

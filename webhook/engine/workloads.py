@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from webhook.drain import injection
-from webhook.drain.label import DRAIN_SAFE, label_is_ours
+from webhook.drain.contract import blockers
+from webhook.drain.label import DRAIN_SAFE, INJECTED, label_is_ours
 from webhook.engine import budgets
 from webhook.engine.hearing import Cases, Hearing
 from webhook.kube.workload import keeps_template, read_workload
@@ -18,6 +18,7 @@ from webhook.policy.grading import grade
 from webhook.policy.scope import scope_doubts
 from webhook.rules import drain_blocker, pdb_missing
 
+_CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
 _REPLICAS = ("spec", "replicas")
 
 
@@ -69,8 +70,8 @@ def _old_workload(kind: WorkloadKind, raw: object) -> Workload | None:
 
 
 def _mutate(hearing: Hearing, workload: Workload, old: Workload | None, scope: Scope) -> Decision:
-    planned = injection.plan(workload, old, in_scope=scope.is_in)
-    if planned is None or not hearing.policy.injects:
+    planned = hearing.plan_label(workload, old, scope)
+    if planned is None:
         return Decision(scope)
     patch, cause = planned.patch_for(workload), planned.withdrawn_for
     if cause is None:
@@ -79,7 +80,7 @@ def _mutate(hearing: Hearing, workload: Workload, old: Workload | None, scope: S
         cause,
         path=format_path(workload.label_steps(DRAIN_SAFE)),
         problem=f"is withdrawn by this change, because {cause.path} {cause.problem}.",
-        fix=f"{cause.fix}, and the label comes back.",
+        fix=f"{cause.fix}, and the label comes back.{'' if any(blockers(workload)) else _CLAIM}",
     )
     finding = grade(drain_blocker.RULE.id, Action.WARN, notice, hearing.policy)
     return Decision(scope, (finding,), patch)

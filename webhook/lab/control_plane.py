@@ -25,7 +25,7 @@ class ControlPlane:
     def __init__(self, workspace: Workspace, programs: Programs) -> None:
         self._workspace = workspace
         self._programs = programs
-        self._etcd_port, self._peer_port, self.port = free_ports(3)
+        self.etcd_port, self._peer_port, self.port = free_ports(3)
         self._pki = workspace.folder / "pki"
         folder.generate(self._pki, [LOOPBACK])
         self.ca_file = self._pki / folder.CA_CERT
@@ -43,9 +43,9 @@ class ControlPlane:
         # Extra flags for the API server, from its next start.
         self.api_server_flags: list[str] = []
 
-    def start(self) -> list[Child]:
-        clients, peers = (f"http://{LOOPBACK}:{n}" for n in (self._etcd_port, self._peer_port))
-        etcd = self._run(
+    def start_etcd(self) -> Child:
+        clients, peers = (f"http://{LOOPBACK}:{n}" for n in (self.etcd_port, self._peer_port))
+        return self._run(
             "etcd",
             "--data-dir=etcd",
             "--unsafe-no-fsync",
@@ -55,6 +55,9 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peers}",
             f"--initial-cluster=default={peers}",
         )
+
+    def start(self) -> list[Child]:
+        etcd = self.start_etcd()
         self.restart_api_server(etcd)
         unattended = ("--secure-port=0", "--leader-elect=false")
         manager = self._run(
@@ -76,7 +79,7 @@ class ControlPlane:
             self._api_server.kill()
         self._api_server = self._run(
             "kube-apiserver",
-            f"--etcd-servers=http://{LOOPBACK}:{self._etcd_port}",
+            f"--etcd-servers=http://{LOOPBACK}:{self.etcd_port}",
             f"--bind-address={LOOPBACK}",
             f"--advertise-address={LOOPBACK}",
             f"--secure-port={self.port}",

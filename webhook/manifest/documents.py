@@ -72,6 +72,8 @@ def _json_stream(text: str) -> list[Document]:
         counted_to = start
         try:
             value, position = decoder.raw_decode(text, start)
+            # Half of a surrogate pair is no text, and could never be written out again.
+            json.dumps(value, ensure_ascii=False).encode()
         except (ValueError, RecursionError):
             return []
         documents.append(Document(value, line))

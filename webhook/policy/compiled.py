@@ -39,7 +39,6 @@ class Policy:
         self.spec = spec = spec or PolicySpec()
         self.own_namespace = own_namespace
         self.mode_cap = _MODE_CAPS[spec.mode]
-        self.injects = spec.inject.drain_safe and spec.mode != "observe"
         self.devices = spec.scope.device_nodes
         self.trusted_users = Globs(spec.scope.trusted_users)
         self.rules = _configure([spec.rules])

@@ -54,7 +54,10 @@ class InjectSpec(Record, frozen=True):
     """The label operations.cisco.vk/drain-safe."""
 
     drain_safe: Annotated[
-        bool, Meta(description="Add the label where it is true, and withdraw it where it is not.")
+        bool,
+        Meta(
+            description="Add the label where it is true. Labels that we added earlier are looked after either way."
+        ),
     ] = True
     refuse_on_injected: Annotated[
         bool,

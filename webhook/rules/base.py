@@ -41,7 +41,7 @@ class WorkloadCase(Struct, frozen=True):
         works = (
             OS_LABEL in self.devices.absent_labels
             and pod.uses_default_scheduler
-            and not pod.node_name
+            and not (pod.node_name or pod.node_selector or pod.node_terms)
             and not self.targets_devices
         )
         return f" If this is not for devices, add nodeSelector {OS_LABEL}: linux." if works else ""

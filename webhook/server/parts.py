@@ -28,7 +28,7 @@ class Parts:
     def __init__(self, options: Options, api: Api | None, metrics: Metrics) -> None:
         self.certificate = ServingCertificate()
         self.live_policy = LivePolicy(options.own_namespace, metrics)
-        self.registration = Registration(api) if api else None
+        self.registration = Registration(api, options.own_namespace) if api else None
         self.cache = Cache(api) if api else None
         # Each runs until it is cancelled. One that fails ends the server.
         self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []

@@ -1,12 +1,11 @@
 """The `policy` webhook: a broken policy ConfigMap is refused before it is stored."""
 
-import asyncio
 import re
 from dataclasses import dataclass
 
 from webhook import __version__
 from webhook.cluster.registration import Registration
-from webhook.manifest.policy_file import UnknownNamesError, parse_policy
+from webhook.manifest.policy_file import UnknownNamesError
 from webhook.model.decision import Decision, Scope
 from webhook.model.errors import InputError
 from webhook.model.findings import Action, Finding
@@ -15,7 +14,7 @@ from webhook.model.request import Phase, Request
 from webhook.policy.compiled import Policy
 from webhook.policy.registered import misfits, registered_scope
 from webhook.server.fit import MISFIT_FIX, live_misfits, misfit_message
-from webhook.server.policy_source import POLICY_KEY, policy_text
+from webhook.server.policy_source import POLICY_KEY, parse_aside, policy_text
 
 POLICY_INVALID, POLICY_WARNING = "policy-invalid", "policy-warning"
 _VERSION_LABEL = ("metadata", "labels", "app.kubernetes.io/version")
@@ -43,9 +42,7 @@ class PolicyReview:
             return Decision(Scope.UNCHANGED)
         try:
             text = policy_text(request.object, self.config_map)
-            policy, warnings = await asyncio.to_thread(
-                parse_policy, text, POLICY_KEY, self.namespace
-            )
+            policy, warnings = await parse_aside(text, POLICY_KEY, self.namespace)
         except InputError as error:
             return Decision(Scope.POLICY, _errors(request, error))
         findings = [_warning(line, "change it, or leave it as it is.") for line in warnings]
@@ -66,7 +63,7 @@ def _errors(request: Request, error: InputError) -> tuple[Finding, ...]:
     if isinstance(error, UnknownNamesError) and _release(version) > _release(__version__):
         fix = f"finish the upgrade. Replicas of {__version__} keep their policy until then."
         return tuple(_warning(line, fix) for line in lines)
-    fix = "correct it. `cvk-guard rules --policy FILE` checks a policy without a cluster."
+    fix = "correct it. Lines count from the start of the policy, not of the ConfigMap."
     return tuple(_finding(POLICY_INVALID, Action.DENY, line, fix) for line in lines)
 
 

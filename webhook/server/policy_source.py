@@ -22,6 +22,18 @@ LAST_GOOD_CONFIG_MAP = "cvk-guard-last-good-policy"
 POLL_SECONDS = 1.0
 
 
+async def parse_aside(text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
+    """In a thread: a long policy takes a while to validate, and reviews must not wait for that."""
+    try:
+        return await asyncio.to_thread(parse_policy, text, name, own_namespace)
+    except InputError:
+        raise
+    except Exception as error:
+        # Every replica reads the same text, so a crash here would end them all at once.
+        log.exception("Reading %s crashed.", name)
+        raise InputError(f"{name}: cvk-guard failed to read it ({type(error).__name__}).") from None
+
+
 class LivePolicy:
     def __init__(self, own_namespace: str, metrics: Metrics) -> None:
         self.own_namespace = own_namespace
@@ -38,8 +50,7 @@ class LivePolicy:
 
     async def load(self, text: str, name: str) -> None:
         """Put `text` in force, or raise InputError."""
-        # A long policy takes a while to validate, and reviews must not wait for that.
-        policy, warnings = await asyncio.to_thread(parse_policy, text, name, self.own_namespace)
+        policy, warnings = await parse_aside(text, name, self.own_namespace)
         self.policy, self.error = policy, None
         self._loads.labels("ok").inc()
         log.info(

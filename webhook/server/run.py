@@ -103,7 +103,9 @@ class _Life:
         if self._signals == [signal.SIGTERM]:
             delay = options.shutdown_delay.total_seconds()
             log.info("Stopping: unready now, and serving for %g s more.", delay)
-            await self._stop.wait(delay)
+            deadline = time.monotonic() + delay
+            while len(self._signals) == 1 and (left := deadline - time.monotonic()) > 0:
+                await self._stop.wait(left)
         await admission.close()
 
 

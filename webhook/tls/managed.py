@@ -3,6 +3,7 @@
 There is no leader. Every write has a precondition, and whoever loses adopts the winner's result.
 """
 
+import asyncio
 import base64
 import logging
 import uuid
@@ -13,7 +14,7 @@ from cryptography import x509
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.named import Bell, NamedObject
-from webhook.cluster.registration import NAME, Registration, bundles_of
+from webhook.cluster.registration import NAME, Registration
 from webhook.model.errors import InputError
 from webhook.model.objects import Json
 from webhook.tls.material import (
@@ -30,6 +31,7 @@ from webhook.tls.serving import ServingCertificate
 log = logging.getLogger(__name__)
 
 SECRET_NAME = "cvk-guard-certs"
+_PAUSE_SECONDS = 0.1
 
 
 class ManagedCertificates:
@@ -52,31 +54,41 @@ class ManagedCertificates:
         # Since when we have seen each authority in every bundle.
         self._trusted_since: dict[x509.Certificate, datetime] = {}
         self.secret = NamedObject(api, f"/api/v1/namespaces/{namespace}/secrets", SECRET_NAME)
-        self.problem: str | None = "the certificate is not trusted yet"
+        self._is_trusted = False
+        self._failure: str | None = None
         for followed in (self.secret, *registration.objects):
             followed.bells.append(self._bell)
+
+    @property
+    def problem(self) -> str | None:
+        """Why this replica has no certificate that the API server trusts."""
+        cause = self.secret.problem or self._registration.problem or self._failure
+        return (
+            None if self._is_trusted else f"there is no trusted certificate: {cause or 'not yet'}"
+        )
 
     async def run(self) -> None:
         tick = min(1, self._terms.settle.total_seconds() / 2)
         while True:
             try:
-                if problem := self.secret.problem or self._registration.problem:
-                    self.problem = f"the certificate cannot be set up: {problem}"
+                if self.secret.problem or self._registration.problem:
                     self._trusted_since.clear()
                 else:
                     await self._reconcile(datetime.now(UTC))
+                    self._failure = None
             except (ApiError, InputError) as error:
                 self._report(error)
             await self._bell.wait(tick)
+            # Someone else may be writing the bundle too. That must not become a race at full speed.
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     def _report(self, error: Exception) -> None:
         if isinstance(error, ApiError) and error.status == 409:
             return  # Another replica was first. The watch brings its result.
         self._on_failure()
-        problem = f"the certificate cannot be set up: {error}"
-        if problem != self.problem:
-            log.error("Secret %s: %s", SECRET_NAME, problem)
-        self.problem = problem
+        if str(error) != self._failure:
+            log.error("Cannot keep the certificates in Secret %s: %s", SECRET_NAME, error)
+        self._failure = str(error)
 
     async def _reconcile(self, now: datetime) -> None:
         secret = self.secret.raw
@@ -91,12 +103,12 @@ class ManagedCertificates:
             return
         self._last_good = material
         settled = self._settled_authorities(material, now)
+        # First, so that a renewal that keeps failing stops neither a start nor a repair.
+        self._serve(material, settled, now)
+        await self._publish(material)
         is_settled = material.authority.certificate in settled
         if step := next_step(material, self._terms, now, authority_is_settled=is_settled):
             await self._store(*step, secret)
-            return
-        self._serve(material, settled)
-        await self._publish(material)
 
     def _settled_authorities(self, material: Material, now: datetime) -> list[x509.Certificate]:
         bundles = [certificates_in(pem) for pem in set(self._registration.bundles())]
@@ -108,18 +120,22 @@ class ManagedCertificates:
         cut_off = now - self._terms.settle
         return [authority for authority, since in self._trusted_since.items() if since <= cut_off]
 
-    def _serve(self, material: Material, settled: list[x509.Certificate]) -> None:
+    def _serve(self, material: Material, settled: list[x509.Certificate], now: datetime) -> None:
         current, leaf = self._serving.certificate, material.leaf
         has_a_working_one = current is not None and is_issued_by(current, self._trusted_since)
+        if leaf.certificate.not_valid_after_utc < now:
+            return
         if not has_a_working_one or is_issued_by(leaf.certificate, settled):
             self._serving.load(leaf.certificate_pem, leaf.key_pem)
         trusted = has_a_working_one or is_issued_by(leaf.certificate, self._trusted_since)
-        if trusted:
-            self.problem = None
+        self._is_trusted = trusted
 
     async def _publish(self, material: Material) -> None:
         for path, configuration in self._registration.configurations.items():
-            if all(bundle == material.bundle for _, bundle in bundles_of(configuration)):
+            if all(
+                bundle == material.bundle
+                for _, bundle in self._registration.bundles_of(configuration)
+            ):
                 continue
             # Our watch of the Secret may lag, and must not undo a newer replica's bundle.
             latest = _material_in(await self._api.find(self.secret.path))

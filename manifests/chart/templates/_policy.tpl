@@ -1,15 +1,20 @@
-{{/*
-The policy's spec as the user gave it: policy.file, with each section under policy.* replacing
-the file's.
-*/}}
+{{/* The policy's spec as the user gave it: policy.file, under the keys given as values. */}}
 {{- define "cvk-guard.givenSpec" -}}
-{{- $document := fromYaml (trimPrefix "\ufeff" .Values.policy.file) -}}
-{{- if hasKey $document "Error" -}}
-{{- fail (printf "policy.file is not a valid YAML mapping: %s" $document.Error) -}}
+{{- $document := dict -}}
+{{- if hasKey .Values.policy "file" -}}
+{{- $document = fromYaml (trimPrefix "\ufeff" .Values.policy.file) -}}
+{{- if or (not $document) (hasKey $document "Error") -}}
+{{- fail (printf "policy.file is not a valid YAML mapping: %s" ($document.Error | default "it is empty")) -}}
+{{- end -}}
+{{- include "cvk-guard.validate" (dict "value" $document "schema" (.Files.Get "files/policy.schema.json" | fromJson) "path" "") -}}
 {{- end -}}
 {{- $spec := $document.spec | default dict -}}
 {{- range $key, $value := omit .Values.policy "file" "existingConfigMap" -}}
+{{- if and (kindIs "map" $value) (kindIs "map" (get $spec $key)) -}}
+{{- range $name, $item := $value }}{{ $_ := set (get $spec $key) $name $item }}{{ end -}}
+{{- else -}}
 {{- $_ := set $spec $key $value -}}
+{{- end -}}
 {{- end -}}
 {{- toJson $spec -}}
 {{- end -}}

@@ -1,0 +1,138 @@
+"""Memory, load time and review time of a real `serve`, behind a real API server, at two sizes."""
+
+import argparse
+import base64
+import json
+import ssl
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection, HTTPSConnection
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.fleet import REPLICAS, Fleet, deployment
+from webhook.lab.control_plane import ControlPlane
+from webhook.lab.processes import LOOPBACK, Workspace, wait_for
+from webhook.lab.programs import find_programs
+from webhook.lab.server import Server, start_server
+from webhook.model.objects import Json
+from webhook.tls import folder
+
+ROUNDS, REVIEWS_PER_ROUND = 5, 200
+# Each gives the nth Deployment to review.
+CASES: dict[str, Callable[[int], Json]] = {
+    "typical": deployment,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=5000)
+    nodes = parser.parse_args().nodes
+    with ExitStack() as stack:
+        fleets = [Fleet(nodes // 10), Fleet(nodes)]
+        servers = {fleet: stack.enter_context(_serving(fleet)) for fleet in fleets}
+        for name, case in CASES.items():
+            times: dict[Fleet, list[float]] = {fleet: [] for fleet in fleets}
+            # Interleaved, so that both sizes meet the same noise.
+            for start in range(0, ROUNDS * REVIEWS_PER_ROUND, REVIEWS_PER_ROUND):
+                for fleet, (server, ca_file) in servers.items():
+                    numbers = (n % fleet.workloads for n in range(start, start + REVIEWS_PER_ROUND))
+                    times[fleet] += _review_times(server, ca_file, map(case, numbers))
+            small, large = (statistics.median(times[fleet]) for fleet in fleets)
+            print(
+                f"{name} review: median {small:.2f} ms and {large:.2f} ms, ratio {large / small:.2f}"
+            )
+
+
+@contextmanager
+def _serving(fleet: Fleet) -> Iterator[tuple[Server, Path]]:
+    with closing(Workspace()) as workspace:
+        plane = ControlPlane(workspace, find_programs())
+        etcd = plane.start_etcd()
+        wait_for("etcd", lambda: _put(plane.etcd_port, []), etcd)
+        objects = fleet.objects()
+        while batch := list(islice(objects, 128)):
+            _put(plane.etcd_port, batch)
+        plane.restart_api_server(etcd)
+        # The API server fills its own cache in the background, and that time is not ours.
+        wait_for("the API server's cache", lambda: _has_cached_pods(plane), timeout=600)
+
+        certs = workspace.folder / "certs"
+        folder.generate(certs, [LOOPBACK])
+        started = time.monotonic()
+        flags = (f"--cert-dir={certs}", f"--kubeconfig={plane.kubeconfig()}", "--cache-wait=10m")
+        server = start_server(workspace, *flags)
+        wait_for("the cache", server.is_ready, server.child, timeout=600)
+        seconds = time.monotonic() - started
+        pods = f'cvk_guard_cache_objects{{resource="pods"}} {fleet.workloads * REPLICAS}.0'
+        if pods not in server.get("/metrics")[1]:
+            raise SystemExit(f"The cache is not whole:\n{server.child.log.read_text()}")
+        status = Path(f"/proc/{server.child.process.pid}/status").read_text()
+        peak = int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+        print(
+            f"{fleet.nodes} Nodes, {fleet.workloads * REPLICAS} Pods, {fleet.workloads} workloads: "
+            f"ready in {seconds:.1f} s, peak resident memory {peak:.0f} MB",
+            flush=True,
+        )
+        yield server, certs / folder.CA_CERT
+
+
+def _has_cached_pods(plane: ControlPlane) -> bool:
+    with plane.client().open("GET", "/metrics") as response:
+        lines = response.read().decode().splitlines()
+    return any("watch_cache_initializations_total" in line and '"pods"' in line for line in lines)
+
+
+def _put(port: int, objects: list[Json]) -> bool:
+    """Straight into etcd: creating 150,000 Pods through the API would take many minutes."""
+    puts = [
+        {"requestPut": {"key": _base64(_etcd_key(each)), "value": _base64(json.dumps(each))}}
+        for each in objects
+    ]
+    with closing(HTTPConnection(LOOPBACK, port, timeout=60)) as link:
+        link.request("POST", "/v3/kv/txn", json.dumps({"success": puts}))
+        return link.getresponse().status == 200
+
+
+def _etcd_key(manifest: Json) -> str:
+    plural = "minions" if manifest["kind"] == "Node" else f"{manifest['kind'].lower()}s"
+    metadata = manifest["metadata"]
+    return "/".join(
+        filter(None, ("/registry", plural, metadata.get("namespace"), metadata["name"]))
+    )
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _review_times(server: Server, ca_file: Path, manifests: Iterator[Json]) -> list[float]:
+    """Milliseconds for each round trip, over one TLS connection."""
+    context = ssl.create_default_context(cafile=ca_file)
+    times = []
+    with closing(HTTPSConnection(server.host, server.port, context=context)) as link:
+        link.connect()
+        for manifest in manifests:
+            request = {
+                "uid": "benchmark",
+                "kind": {"group": "apps", "kind": "Deployment"},
+                "operation": "CREATE",
+                "namespace": manifest["metadata"]["namespace"],
+                "object": manifest,
+            }
+            review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+            body = json.dumps({**review, "request": request}).encode()
+            started = time.perf_counter()
+            link.request("POST", "/validate", body)
+            answer = link.getresponse().read()
+            times.append((time.perf_counter() - started) * 1000)
+            if json.loads(answer)["response"] != {"uid": "benchmark", "allowed": True}:
+                raise SystemExit(f"The review was not clean: {answer.decode()}")
+    return times
+
+
+if __name__ == "__main__":
+    main()
