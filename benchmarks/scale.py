@@ -43,7 +43,7 @@ def main() -> None:
                     times[fleet] += _review_times(server, ca_file, map(case, numbers))
             small, large = (statistics.median(times[fleet]) for fleet in fleets)
             print(
-                f"{name} review: median {small:.2f} ms and {large:.2f} ms, ratio {large / small:.2f}"
+                f"{name} median {small:.2f} ms and {large:.2f} ms, ratio {large / small:.2f}"
             )
 
 

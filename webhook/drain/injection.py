@@ -65,14 +65,12 @@ def plan(
 
     obstacle = next(chain(blockers(workload), doubts(workload)), None) if in_scope else None
     if in_scope and obstacle is None:
-        if label is None:
-            return _OURS if may_add else None
-        if not is_annotated(workload):
+        if label is not None and not is_annotated(workload):
             return None  # The author has taken the claim over.
         if old and DRAIN_SAFE not in old.labels and _same_but_for_label(workload, old):
-            # We are asked again, and a later webhook has undone the change that we first saw.
+            # As when we are asked again, and a later webhook has undone the change that we saw.
             return Injection(None, old.meta.annotations.get(INJECTED))
-        return _OURS
+        return _OURS if may_add or label else None
     if not annotated:
         return None
     losing_label = label is not None or had_our_label

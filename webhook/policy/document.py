@@ -56,7 +56,7 @@ class InjectSpec(Record, frozen=True):
     drain_safe: Annotated[
         bool,
         Meta(
-            description="Add the label where it is true. Labels that we added earlier are looked after either way."
+            description="Add the label where it is true. Earlier ones are kept true anyway."
         ),
     ] = True
     refuse_on_injected: Annotated[
