@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from webhook.drain.label import DRAIN_SAFE
 from webhook.lab.nodes import device_node
-from webhook.model.objects import Json
+from webhook.model.objects import ZONE_LABEL, Json
 
-ZONE = "topology.kubernetes.io/zone"
 REPLICAS = 15
 NAMESPACES = 20
 
@@ -67,7 +66,7 @@ def deployment(number: int, **placement: object) -> Json:
         "env": [{"name": f"SETTING_{n}", "value": f"value-{number}-{n}"} for n in range(10)],
         "resources": {"requests": {"memory": f"{16 + number % 32}Mi"}},
     }
-    spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway"}
+    spread = {"maxSkew": 1, "topologyKey": ZONE_LABEL, "whenUnsatisfiable": "ScheduleAnyway"}
     pod = {
         "containers": [container],
         "nodeSelector": {"provider": "cisco-apphosting"},

@@ -42,9 +42,7 @@ def main() -> None:
                     numbers = (n % fleet.workloads for n in range(start, start + REVIEWS_PER_ROUND))
                     times[fleet] += _review_times(server, ca_file, map(case, numbers))
             small, large = (statistics.median(times[fleet]) for fleet in fleets)
-            print(
-                f"{name} median {small:.2f} ms and {large:.2f} ms, ratio {large / small:.2f}"
-            )
+            print(f"{name} median {small:.2f} ms and {large:.2f} ms, ratio {large / small:.2f}")
 
 
 @contextmanager

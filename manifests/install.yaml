@@ -86,6 +86,9 @@ rules:
   - apiGroups: ["policy"]
     resources: ["poddisruptionbudgets"]
     verbs: [list, watch]
+  - apiGroups: ["scheduling.k8s.io"]
+    resources: ["priorityclasses"]
+    verbs: [list, watch]
 ---
 # Source: cvk-guard/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -38,7 +38,7 @@ spec:
 
   # The label operations.cisco.vk/drain-safe.
   inject:
-    # Add the label where it is true. Labels that we added earlier are looked after either way.
+    # Add the label where it is true. Earlier ones are kept true anyway.
     drainSafe: true
     # Let findings that exist only because of our own label refuse, too.
     refuseOnInjected: false
@@ -96,6 +96,15 @@ spec:
       # The exact names of the users that schedulers run as.
       schedulerUsers:
         - system:kube-scheduler
+    # Finds a Pod that no Node can take now.
+    unschedulable:
+      action: warn
+    # Finds a workload whose Pod would have nowhere to go when its device is drained.
+    no-replacement:
+      action: warn
+    # Finds a placement rule that cannot do what its author meant.
+    placement-mistake:
+      action: warn
 
   # Other actions or settings for some requests. The last match wins.
   overrides: []

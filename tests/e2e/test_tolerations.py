@@ -29,9 +29,9 @@ COMBINATIONS = [
 
 @pytest.fixture
 def unjudged(shared_lab):
-    """An excluded namespace, beside one Node for each guard."""
+    """An excluded namespace, beside one Node for each guard. On devices, the fence would step in."""
     for name, taint in GUARDS.items():
-        node = nodes.device_node(name, "west-c")
+        node = nodes.ordinary_node(name)
         node["spec"]["taints"] = [taint]
         nodes.add_node(shared_lab.admin, node)
     namespace = Namespace(shared_lab, "cvk-system")

@@ -7,11 +7,13 @@ from cryptography import x509
 from tests.build import EXAMPLES, workload
 from tests.command import cvk_guard
 from webhook.cli.main import COMMANDS
+from webhook.lab.nodes import DEVICE_ZONES, device_node
 from webhook.rules.registry import RULES
 
 
 def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
-    result = cvk_guard("check", EXAMPLES, "-o", "json")
+    nodes = "\n".join(json.dumps(device_node(*each)) for each in DEVICE_ZONES.items())
+    result = cvk_guard("check", EXAMPLES, "-", "-o", "json", stdin=nodes.encode())
     by_file = {}
     for each in json.loads(result.stdout)["results"]:
         rules = by_file.setdefault(each["file"].rpartition("/")[2], set())
@@ -27,9 +29,12 @@ def test_json_has_the_documented_fields():
     path = EXAMPLES / "node-name.yaml"
     [result] = json.loads(cvk_guard("check", path, "-n", "edge", "-o", "json").stdout)["results"]
     [finding] = result.pop("findings")
+    assert result.pop("unchecked")[0] == {
+        "rule": "unschedulable", "reason": "nodes are not known: none is among the manifests",
+    }  # fmt: skip
     assert result == {
         "file": str(path), "line": 2, "kind": "Deployment", "namespace": "edge",
-        "name": "uplink-probe", "allowed": False, "scope": "may-land", "patch": [], "unchecked": [],
+        "name": "uplink-probe", "allowed": False, "scope": "may-land", "patch": [],
     }  # fmt: skip
     assert list(finding) == ["rule", "action", "path", "message", "fix", "line"]
     assert "nodeName: sw-1" in path.read_text().splitlines()[finding["line"] - 1]

@@ -72,8 +72,8 @@ def test_one_refusal_carries_every_finding():
         {"affinity": {"podAffinity": {REQUIRED: []}, "podAntiAffinity": {REQUIRED: None}}},
         {"affinity": {"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": TERM}]}}},
         {"affinity": node_affinity([("topology.kubernetes.io/zone", "In", "west-a")])},
-        {"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": HOSTNAME}]},
-        {"containers": "we do not judge this", "priority": {"nor": "this"}},
+        {"topologySpreadConstraints": [{"topologyKey": HOSTNAME, "labelSelector": {}}]},
+        {"hostname": ["we do not judge this"], "dnsConfig": "nor this"},
     ],
 )
 def test_what_is_unset_soft_or_not_ours_passes(pod):

@@ -32,10 +32,6 @@ class DecisionRecord(Record, frozen=True, kw_only=True):
     repeats: str | None = None
 
 
-def is_recorded(decision: Decision) -> bool:
-    return bool(decision.findings or decision.patch or decision.unchecked)
-
-
 def decision_record(
     request: Request, decision: Decision, policy_digest: str, now: datetime, trace_id: str | None
 ) -> DecisionRecord:

@@ -41,7 +41,7 @@ def check(
         raise InputError(f"No Kubernetes object was found in {', '.join(paths)}.")
 
     now = datetime.now(UTC)
-    snapshot = snapshot_of(reading.manifests, namespace, policy, now)
+    snapshot = snapshot_of(reading.manifests, namespace, policy, now, JUDGED_KINDS)
     results = []
     for manifest in reading.manifests:
         if (manifest.group, manifest.kind) in JUDGED_KINDS:

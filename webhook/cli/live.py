@@ -8,9 +8,12 @@ from webhook.model.errors import InputError
 from webhook.model.snapshot import Snapshot
 
 
-def read_cluster(kubeconfig: str | None, namespace: str | None = None) -> Snapshot:
+def read_cluster(kubeconfig: str | None, namespace: str | None = None, hint: str = "") -> Snapshot:
     """What the caller may not list is missing from the snapshot, with the reason."""
-    return asyncio.run(_read(kubeconfig, namespace))
+    try:
+        return asyncio.run(_read(kubeconfig, namespace))
+    except InputError as error:
+        raise InputError(f"{error}\n{hint}".strip()) from None
 
 
 async def _read(kubeconfig: str | None, namespace: str | None) -> Snapshot:

@@ -1,5 +1,6 @@
 """The results of `check` and `scan`, as text and as JSON."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import click
@@ -45,7 +46,7 @@ class Report:
             echo_json({"results": results, "summary": self._summary(), "errors": self.errors})
         elif self.results or not self.errors:
             lines = [line for result in self.results for line in _result_lines(result)]
-            click.echo("\n".join([*lines, self._last_line()]))
+            click.echo("\n".join([*lines, *self._unchecked_lines(), self._last_line()]))
         if self.errors:
             raise SystemExit(BAD_INPUT)
         actions = {each.action for result in self.results for each in result.decision.findings}
@@ -63,6 +64,18 @@ class Report:
             "skipped": self.skipped,
             "errors": len(self.errors),
         }
+
+    def _unchecked_lines(self) -> Iterator[str]:
+        """One line for each cause, which is often the same for every object."""
+        rules: dict[str, dict[str, None]] = {}
+        subjects: dict[str, dict[str, None]] = {}
+        for result in self.results:
+            for entry in result.decision.unchecked:
+                rules.setdefault(entry.reason, {})[f"[{entry.rule}]"] = None
+                subjects.setdefault(entry.reason, {})[messages.subject(result.request)] = None
+        for reason, (first, *others) in subjects.items():
+            whom = f"{first} and {len(others)} more" if others else first
+            yield f"unchecked {' '.join(rules[reason])} for {whom}: {reason}."
 
     def _last_line(self) -> str:
         summary = self._summary()
@@ -103,7 +116,7 @@ def _result_lines(result: Result) -> list[str]:
     head = f"{messages.subject(result.request)} {_verdict(result)}".rstrip()
     if manifest:
         head = f"{printable(manifest.file)}:{manifest.line_of()}: {head}"
-    elif not (decision.findings or decision.unchecked or pods):
+    elif not (decision.findings or pods):
         return []
     lines = [head]
     for finding in decision.findings:
@@ -111,7 +124,6 @@ def _result_lines(result: Result) -> list[str]:
         place = f"line {manifest.line_of(finding.path)}: " if manifest else ""
         lines.append(f"  {place}{action} [{finding.rule}] {finding.message}")
         lines.append(f"      Fix: {finding.fix}")
-    lines += [f"  unchecked [{entry.rule}] {entry.reason}." for entry in decision.unchecked]
     if pods:
         named = ", ".join(shown(f"{pod.name} on {pod.node}") for pod in pods[:_PODS_SHOWN])
         more = ", ..." if len(pods) > _PODS_SHOWN else ""

@@ -15,6 +15,7 @@ from webhook.model.findings import Action, Finding, Unchecked, Violation
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import Workload
+from webhook.placement.question import Question
 from webhook.policy.compiled import ConfiguredRule, Policy
 from webhook.policy.grading import grade
 from webhook.policy.scope import placement_scope
@@ -32,6 +33,7 @@ class Cases(Struct, frozen=True):
     workload: WorkloadCase | None = None
     budgets: BudgetCase | None = None
     fence: FenceCase | None = None
+    placement: Question | None = None
 
     def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
         rule, settings = configured.rule, configured.settings
@@ -41,6 +43,8 @@ class Cases(Struct, frozen=True):
             yield from rule.on_budgets(self.budgets, settings)
         if self.fence and rule.on_fence:
             yield from rule.on_fence(self.fence, settings)
+        if self.placement and rule.on_placement:
+            yield from rule.on_placement(self.placement, settings)
 
 
 class Hearing:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from webhook.drain.label import label_is_ours
 from webhook.engine.hearing import Cases, Hearing
 from webhook.engine.workloads import cases_of
-from webhook.kube.node_matching import matches_node
 from webhook.model.cluster import Pod
 from webhook.model.decision import Decision, Scope
 from webhook.model.findings import Action, Finding, Unchecked, Violation
@@ -19,7 +18,10 @@ from webhook.model.request import Request
 from webhook.model.snapshot import WORKLOAD_PARTS, Part, Snapshot, as_workload
 from webhook.model.text import quoted
 from webhook.model.workload import KINDS, Workload
+from webhook.placement.candidate import Candidate
 from webhook.placement.devices import contradictions, is_device
+from webhook.placement.filters import node_affinity
+from webhook.placement.view import Allowance, View
 from webhook.policy.compiled import ConfiguredRule, Policy
 from webhook.policy.document import ExceptionSpec
 from webhook.rules import guard_toleration, required_pod_affinity, scheduler_name
@@ -125,11 +127,7 @@ def _scan_family(hearing: Hearing, family: _Family) -> Scanned:
     if scope.is_in:
         evidence = _WithPods(hearing, cases_of(hearing, workload), pods)
         decision = hearing.judge(scope, evidence, label_is_ours=label_is_ours(workload, None))
-    strays = tuple(
-        _stray_finding(pod)
-        for pod in pods
-        if pod.node in nodes and not matches_node(pod.shape.spec, nodes[pod.node])
-    )
+    strays = tuple(map(_stray_finding, _strays(hearing.snapshot, pods)))
     decision = replace(decision, patch=patch, findings=decision.findings + strays)
     return Scanned(hearing.request, decision, on_devices)
 
@@ -165,6 +163,16 @@ def _outline(workload: Workload) -> Json:
     """As much of the object as a patch is built against."""
     template = {"metadata": {"labels": workload.labels}}
     return {"metadata": {"annotations": workload.meta.annotations}, "spec": {"template": template}}
+
+
+def _strays(snapshot: Snapshot, pods: list[Pod]) -> Iterator[Pod]:
+    if snapshot.missing.keys() & {Part.NODES, Part.PODS}:
+        return
+    view = View(snapshot, Allowance())
+    for pod in pods:
+        candidate = Candidate(pod.namespace, pod.shape.labels, pod.shape.spec, pod.shape.demand)
+        if view.table.bit(pod.node) & ~node_affinity.matching(candidate, view):
+            yield pod
 
 
 def _stray_finding(pod: Pod) -> Finding:

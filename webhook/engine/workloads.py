@@ -14,6 +14,7 @@ from webhook.model.paths import format_path, value_at
 from webhook.model.request import Phase
 from webhook.model.snapshot import Part
 from webhook.model.workload import Workload, WorkloadKind
+from webhook.placement.question import Question
 from webhook.policy.grading import grade
 from webhook.policy.scope import scope_doubts
 from webhook.rules import drain_blocker, pdb_missing
@@ -58,7 +59,11 @@ def cases_of(hearing: Hearing, workload: Workload) -> Cases:
     budget_case = None
     if hearing.is_drain_safe(workload):
         budget_case = budgets.case_of(hearing, "spec.template.metadata.labels", workload=workload)
-    return Cases(hearing.workload_case(workload), budget_case, fence)
+    question = None
+    if not workload.bound:
+        namespace = hearing.request.namespace
+        question = Question(workload, namespace, hearing.snapshot, hearing.policy.devices)
+    return Cases(hearing.workload_case(workload), budget_case, fence, question)
 
 
 def _old_workload(kind: WorkloadKind, raw: object) -> Workload | None:

@@ -65,9 +65,10 @@ def _field_error(complaint: str, raw: Json, prefix: Steps) -> FieldError:
         return FieldError(format_path(prefix), f"cannot be read: {complaint}.")
     steps = parse_path(parts["path"] or "")
     if parts["in_map"]:
-        # msgspec leaves out a map's key. Every map that we type holds strings.
+        # msgspec leaves out a map's key. Every map that we type holds strings, or quantities.
+        fine = (str, int, float) if "float" in parts["problem"].split("got")[0] else (str,)
         entries = value_at(raw, steps).items()
-        steps += (next(key for key, item in entries if not isinstance(item, str)),)
+        steps += (next(key for key, item in entries if type(item) not in fine),)
     if expected := _EXPECTED.match(parts["problem"]):
         names = [_TYPE_NAMES[name] for name in expected[1].split(" | ") if name in _TYPE_NAMES]
         wanted = " or ".join(names)

@@ -13,10 +13,12 @@ from msgspec.structs import replace
 
 from webhook.kube.budgets import AUTOSCALER, BUDGET, read_autoscaler, read_budget
 from webhook.kube.decode import read
+from webhook.kube.demand import demand_of
+from webhook.kube.quantities import in_scheduler_units, thousandths
 from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.kube.workload import read_workload
-from webhook.model.cluster import CvkObject, Node, Pod, PodShape, RuntimeClass
-from webhook.model.objects import Json, Labels, OwnerReference, PodSpec, Record, Taint
+from webhook.model.cluster import CvkObject, Node, Pod, PodShape, PriorityClass, RuntimeClass
+from webhook.model.objects import Json, Labels, OwnerReference, PodSpec, Quantities, Record, Taint
 from webhook.model.paths import value_at
 from webhook.model.snapshot import Part
 from webhook.model.workload import KINDS, POD, Workload, WorkloadKind
@@ -54,6 +56,22 @@ class _Meta(Record, frozen=True):
 
 class _NodeSpec(Record, frozen=True):
     taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class _Condition(Record, frozen=True):
+    type: str = ""
+    status: str = ""
+
+
+class _NodeStatus(Record, frozen=True):
+    allocatable: Quantities = {}
+    capacity: Quantities = {}
+    conditions: tuple[_Condition, ...] = ()
+
+
+class _Overhead(Record, frozen=True):
+    pod_fixed: Quantities = {}
 
 
 class _Status(Record, frozen=True):
@@ -71,11 +89,18 @@ _shared: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def _share(record: S) -> S:
+def _share(record: S, complete: Callable[[S], S] = lambda record: record) -> S:
     """The one copy of an equal record, for as long as anything holds it."""
     digest = hashlib.blake2b(_encode(record), digest_size=16).digest()
-    found: S = _shared.setdefault(digest, record)
+    found: S | None = _shared.get(digest)
+    if found is None:
+        found = _shared[digest] = complete(record)
     return found
+
+
+def _with_demand(shape: PodShape) -> PodShape:
+    spec = _share(shape.spec)
+    return replace(shape, spec=spec, demand=demand_of(spec))
 
 
 def _compact(pod: PodSpec) -> PodSpec:
@@ -85,14 +110,16 @@ def _compact(pod: PodSpec) -> PodSpec:
         for volume in pod.volumes
         for source in (volume_source(volume),)
     )
-    return _share(replace(pod, volumes=volumes))
+    return replace(pod, volumes=volumes)
 
 
 def _read_pod(raw: Json) -> Pod:
     pod = read(raw, (), _Pod)
     meta = pod.metadata
     owner = next((each for each in meta.owner_references if each.controller), None)
-    shape = _share(PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner))
+    shape = _share(
+        PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner), _with_demand
+    )
     namespace, node, phase = map(sys.intern, (meta.namespace, pod.spec.node_name, pod.status.phase))
     return Pod(namespace, meta.name, node, phase, bool(meta.deletion_timestamp), shape)
 
@@ -102,12 +129,17 @@ def _read_workload(kind: WorkloadKind, raw: Json) -> Workload:
     annotations = workload.meta.annotations.items()
     ours = {key: value for key, value in annotations if key.startswith(_OUR_ANNOTATIONS)}
     meta = replace(workload.meta, annotations=ours)
-    return replace(workload, meta=meta, pod=_compact(workload.pod), raw={})
+    return replace(workload, meta=meta, pod=_share(_compact(workload.pod)), raw={})
 
 
 def _read_node(raw: Json) -> Node:
     meta = read(raw, ("metadata",), _Meta)
-    return Node(meta.name, meta.labels, read(raw, ("spec",), _NodeSpec).taints)
+    spec, status = read(raw, ("spec",), _NodeSpec), read(raw, ("status",), _NodeStatus)
+    is_ready = _Condition("Ready", "True") in status.conditions
+    room = in_scheduler_units(
+        thousandths(status.allocatable or status.capacity, "status.allocatable")
+    )
+    return Node(meta.name, meta.labels, spec.taints, spec.unschedulable, is_ready, room)
 
 
 def _read_labels(raw: Json) -> Labels:
@@ -115,7 +147,12 @@ def _read_labels(raw: Json) -> Labels:
 
 
 def _read_runtime_class(raw: Json) -> RuntimeClass:
-    return read(raw, ("scheduling",), RuntimeClass)
+    overhead = read(raw, ("overhead",), _Overhead).pod_fixed
+    return replace(read(raw, ("scheduling",), RuntimeClass), overhead=overhead)
+
+
+def _read_priority_class(raw: Json) -> PriorityClass:
+    return read(raw, (), PriorityClass)
 
 
 def _read_cvk_object(raw: Json) -> CvkObject:
@@ -137,6 +174,13 @@ RESOURCES = (
         "node.k8s.io",
         "RuntimeClass",
         _read_runtime_class,
+        is_namespaced=False,
+    ),
+    Resource(
+        Part.PRIORITY_CLASSES,
+        "scheduling.k8s.io",
+        "PriorityClass",
+        _read_priority_class,
         is_namespaced=False,
     ),
     Resource(Part.PODS, "", "Pod", _read_pod),

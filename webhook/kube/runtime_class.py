@@ -18,5 +18,6 @@ def with_runtime_class(pod: PodSpec, snapshot: Snapshot) -> PodSpec | None:
     return replace(
         pod,
         node_selector={**added.node_selector, **pod.node_selector},
+        overhead=pod.overhead or added.overhead,
         tolerations=pod.tolerations + added.tolerations,
     )

@@ -45,12 +45,34 @@ def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
     )
 
 
+def narrowed(
+    selector: LabelSelector | None,
+    labels: Mapping[str, str],
+    same: tuple[str, ...],
+    different: tuple[str, ...] = (),
+) -> LabelSelector | None:
+    """With `matchLabelKeys` and `mismatchLabelKeys` filled in from a Pod's own labels."""
+    if selector is None or not (same or different):
+        return selector
+    added = tuple(
+        Requirement(key, operator, (labels[key],))
+        for keys, operator in ((same, "In"), (different, "NotIn"))
+        for key in keys
+        if key in labels
+    )
+    return LabelSelector(selector.match_labels, selector.match_expressions + added)
+
+
 def as_text(selector: LabelSelector) -> str:
     """As kubectl's `--selector` takes it."""
     parts = [f"{key}={value}" for key, value in selector.match_labels.items()]
     for each in selector.match_expressions:
         if each.operator in ("In", "NotIn"):
             parts.append(f"{each.key} {each.operator.lower()} ({','.join(each.values)})")
+        elif each.operator in ("Gt", "Lt"):
+            parts.append(
+                f"{each.key}{'>' if each.operator == 'Gt' else '<'}{','.join(each.values)}"
+            )
         else:
             parts.append(each.key if each.operator == "Exists" else f"!{each.key}")
     return ",".join(parts)

@@ -9,7 +9,7 @@ from webhook.model.objects import Taint, Toleration
 KUBERNETES_TAINT_PREFIX = "node.kubernetes.io/"
 
 # Admission gives every Pod the first two, and the DaemonSet controller adds the rest.
-_ADDED_BY_KUBERNETES = frozenset(
+ADDED_BY_KUBERNETES = tuple(
     Toleration(KUBERNETES_TAINT_PREFIX + name, "Exists", "", effect)
     for name, effect in (
         ("not-ready", "NoExecute"),
@@ -42,7 +42,7 @@ def tolerates(toleration: Toleration, taint: Taint) -> bool:
 
 
 def is_added_by_kubernetes(toleration: Toleration) -> bool:
-    return toleration in _ADDED_BY_KUBERNETES
+    return toleration in ADDED_BY_KUBERNETES
 
 
 def meaning_of(toleration: Toleration) -> Hashable:

@@ -12,7 +12,7 @@ from webhook.tls import folder
 from webhook.tls.issue import new_key, private_pem
 
 ADMIN, OWNER = "admin", "app-owner"
-_MANAGER, _SCHEDULER = "system:kube-controller-manager", "system:kube-scheduler"
+_MANAGER, SCHEDULER = "system:kube-controller-manager", "system:kube-scheduler"
 
 # Node lifecycle is left out: it would taint every Node, since none has a real kubelet.
 _CONTROLLERS = (
@@ -30,7 +30,7 @@ class ControlPlane:
         folder.generate(self._pki, [LOOPBACK])
         self.ca_file = self._pki / folder.CA_CERT
         (self._pki / "accounts.key").write_bytes(private_pem(new_key()))
-        self._tokens = {user: secrets.token_hex() for user in (ADMIN, OWNER, _MANAGER, _SCHEDULER)}
+        self._tokens = {user: secrets.token_hex() for user in (ADMIN, OWNER, _MANAGER, SCHEDULER)}
         rows = (
             f"{token},{user},{user}{',system:masters' * (user == ADMIN)}\n"
             for user, token in self._tokens.items()
@@ -56,7 +56,7 @@ class ControlPlane:
             f"--initial-cluster=default={peers}",
         )
 
-    def start(self) -> list[Child]:
+    def start(self, *scheduler_flags: str) -> list[Child]:
         etcd = self.start_etcd()
         self.restart_api_server(etcd)
         unattended = ("--secure-port=0", "--leader-elect=false")
@@ -70,7 +70,10 @@ class ControlPlane:
             "--kube-api-burst=500",
         )
         scheduler = self._run(
-            "kube-scheduler", *unattended, f"--kubeconfig={self.kubeconfig(_SCHEDULER)}"
+            "kube-scheduler",
+            *unattended,
+            f"--kubeconfig={self.kubeconfig(SCHEDULER)}",
+            *scheduler_flags,
         )
         return [etcd, manager, scheduler]
 

@@ -8,7 +8,7 @@ from typing import Any
 from webhook.kube.budgets import BUDGET
 from webhook.manifest.documents import Document, parse_documents
 from webhook.manifest.source import STDIN, read_text
-from webhook.model.errors import InputError
+from webhook.model.errors import FieldError, InputError
 from webhook.model.objects import Json
 from webhook.model.paths import Steps, parse_path, value_at
 from webhook.model.text import quoted
@@ -30,6 +30,9 @@ class Manifest:
 
     def line_of(self, path: str = "") -> int:
         return self.document.line_of(self.steps + parse_path(path))
+
+    def error_at(self, error: FieldError) -> InputError:
+        return InputError(f"{self.file}:{self.line_of(error.path)}: {error}")
 
     def metadata(self, key: str) -> str:
         value = value_at(self.body, ("metadata", key))

@@ -1,16 +1,19 @@
 """Manifests that stand in for the cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from webhook import engine
 from webhook.drain.label import LABELLED_KINDS
 from webhook.kube.budgets import BUDGET
 from webhook.kube.resources import RESOURCES
 from webhook.manifest.objects import Manifest
-from webhook.model.errors import FieldError, InputError
+from webhook.model.cluster import Pod
+from webhook.model.errors import FieldError
 from webhook.model.request import Request
-from webhook.model.snapshot import Snapshot
+from webhook.model.snapshot import Part, Snapshot
 from webhook.model.workload import KINDS
 from webhook.policy.compiled import Policy
 
@@ -29,7 +32,11 @@ def creation_of(manifest: Manifest, default_namespace: str) -> Request:
 
 
 def snapshot_of(
-    manifests: Iterable[Manifest], default_namespace: str, policy: Policy, now: datetime
+    manifests: Iterable[Manifest],
+    default_namespace: str,
+    policy: Policy,
+    now: datetime,
+    judged: Container[tuple[str, str]] = (),
 ) -> Snapshot:
     """The cluster as it would be with all of them applied, in whatever order."""
     snapshot = Snapshot(None, from_files=True)
@@ -43,11 +50,14 @@ def snapshot_of(
             _, request = engine.mutate(request, policy, snapshot, now)
         key = (request.namespace if resource.is_namespaced else "", request.object_name)
         try:
-            snapshot.put(resource.part, key, resource.read(request.object))
+            record = resource.read(request.object)
+            if isinstance(record, Pod):
+                record = replace(record, namespace=request.namespace)
+            snapshot.put(resource.part, key, record)
         except FieldError as error:
-            # A judged kind gets a finding of its own for this.
-            if (manifest.group, manifest.kind) not in JUDGED_KINDS:
-                raise InputError(
-                    f"{manifest.file}:{manifest.line_of(error.path)}: {error}"
-                ) from None
+            # A kind that is being judged gets a finding of its own for this.
+            if (manifest.group, manifest.kind) not in judged:
+                raise manifest.error_at(error) from None
+    if not snapshot.nodes:
+        snapshot.missing[Part.NODES] = "none is among the manifests"
     return snapshot

@@ -5,17 +5,39 @@ from webhook.model.objects import (
     LabelSelector,
     OwnerReference,
     PodSpec,
+    Quantities,
     Record,
     Taint,
     Toleration,
 )
 from webhook.model.text import quoted
 
+# By resource: CPU in thousandths, the rest in whole units. `pods` is a resource too.
+Amounts = dict[str, int]
+
 
 class Node(Record, frozen=True):
     name: str
     labels: Labels = {}
     taints: tuple[Taint, ...] = ()
+    is_cordoned: bool = False
+    is_ready: bool = False
+    allocatable: Amounts = {}
+
+
+class HostPort(Record, frozen=True):
+    protocol: str
+    port: int
+    # Empty for every address.
+    address: str
+
+
+class Demand(Record, frozen=True):
+    """What one Pod takes of its Node. The scheduler and CVK add up requests differently."""
+
+    scheduler: Amounts = {}
+    cvk: Amounts = {}
+    ports: tuple[HostPort, ...] = ()
 
 
 class PodShape(Record, frozen=True, gc=True, weakref=True):
@@ -24,6 +46,7 @@ class PodShape(Record, frozen=True, gc=True, weakref=True):
     labels: Labels
     spec: PodSpec
     owner: OwnerReference | None
+    demand: Demand = Demand()
 
 
 class Pod(Record, frozen=True):
@@ -35,9 +58,13 @@ class Pod(Record, frozen=True):
     shape: PodShape
 
     @property
+    def has_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
     def is_active(self) -> bool:
         """CVK's meaning: it counts against its Node until it has finished or is gone."""
-        return self.is_terminating or self.phase not in ("Succeeded", "Failed")
+        return self.is_terminating or not self.has_finished
 
 
 class Budget(Record, frozen=True):
@@ -62,6 +89,13 @@ class Autoscaler(Record, frozen=True):
 class RuntimeClass(Record, frozen=True):
     node_selector: Labels = {}
     tolerations: tuple[Toleration, ...] = ()
+    overhead: Quantities = {}
+
+
+class PriorityClass(Record, frozen=True):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
 
 
 class CvkObject(Record, frozen=True):

@@ -9,9 +9,11 @@ from msgspec import Meta, Struct, field
 
 Json = dict[str, Any]
 Labels = dict[str, str]
+Quantities = dict[str, str | int | float]
 
 DEFAULT_SCHEDULER = "default-scheduler"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+ZONE_LABEL = "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -22,6 +24,10 @@ _OPERATORS = Meta(extra_json_schema={"enum": ["In", "NotIn", "Exists", "DoesNotE
 
 class Record(Struct, frozen=True, rename="camel", gc=False):
     """Immutable, with Kubernetes' camelCase names on the wire."""
+
+
+class Named(Record, frozen=True):
+    name: str = ""
 
 
 class Taint(Record, frozen=True, kw_only=True):
@@ -61,12 +67,33 @@ class NodeSelector(Record, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 
+class NodePreference(Record, frozen=True):
+    weight: int = 1
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
 class NodeAffinity(Record, frozen=True):
     required: NodeSelector | None = field(default=None, name=REQUIRED)
+    preferred: tuple[NodePreference, ...] = field(default=(), name=PREFERRED)
+
+
+class PodAffinityTerm(Record, frozen=True):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class PodPreference(Record, frozen=True):
+    weight: int = 1
+    pod_affinity_term: PodAffinityTerm = PodAffinityTerm()
 
 
 class PodAffinity(Record, frozen=True):
-    required: tuple[Json, ...] = field(default=(), name=REQUIRED)
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED)
+    preferred: tuple[PodPreference, ...] = field(default=(), name=PREFERRED)
 
 
 class Affinity(Record, frozen=True):
@@ -76,7 +103,37 @@ class Affinity(Record, frozen=True):
 
 
 class SpreadConstraint(Record, frozen=True):
+    topology_key: str = ""
+    max_skew: int = 1
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
     match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+    @property
+    def is_hard(self) -> bool:
+        return self.when_unsatisfiable == "DoNotSchedule"
+
+
+class Resources(Record, frozen=True):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Port(Record, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = ""
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Container(Record, frozen=True):
+    resources: Resources = Resources()
+    ports: tuple[Port, ...] = ()
+    # `Always` makes an init container a sidecar.
+    restart_policy: str = ""
 
 
 class PodSpec(Record, frozen=True, gc=True, weakref=True):
@@ -89,6 +146,16 @@ class PodSpec(Record, frozen=True, gc=True, weakref=True):
     volumes: tuple[Json, ...] = ()
     runtime_class_name: str = ""
     scheduling_group: Json | None = None
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources = Resources()
+    overhead: Quantities = {}
+    host_network: bool = False
+    priority: int | None = None
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    resource_claims: tuple[Named, ...] = ()
+    scheduling_gates: tuple[Named, ...] = ()
 
     @property
     def uses_default_scheduler(self) -> bool:

@@ -9,13 +9,16 @@ from msgspec.structs import replace
 from webhook.model.cluster import Autoscaler, Budget, Node, Pod, RuntimeClass
 from webhook.model.errors import MissingStateError
 from webhook.model.indexes import Buckets, LabelIndex, SelectorIndex
-from webhook.model.objects import Labels, LabelSelector, ObjectMeta
+from webhook.model.node_table import NodeTable
+from webhook.model.objects import Labels, LabelSelector, ObjectMeta, OwnerReference
+from webhook.model.pod_table import PodTable
 from webhook.model.text import quoted
 from webhook.model.workload import KINDS, POD, Workload
 
 # A namespace, empty for an object that has none, and a name.
 Key = tuple[str, str]
 
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 NO_CLUSTER = "cvk-guard runs without a cluster"
 
 
@@ -25,6 +28,7 @@ class Part(StrEnum):
     NODES = "nodes"
     NAMESPACES = "namespaces"
     RUNTIME_CLASSES = "runtimeclasses"
+    PRIORITY_CLASSES = "priorityclasses"
     PODS = "pods"
     DEPLOYMENTS = "deployments"
     REPLICA_SETS = "replicasets"
@@ -50,8 +54,11 @@ class Snapshot:
         self.missing: dict[Part, str] = dict.fromkeys(Part, missing) if missing else {}
         self.from_files = from_files
         self.records: dict[Part, dict[Key, Any]] = {part: {} for part in Part}
-        self.nodes: dict[str, Node] = {}
-        self.pods_by_node: Buckets[Pod] = Buckets()
+        self.node_table = NodeTable()
+        self.nodes = self.node_table.nodes
+        self.pod_table = PodTable()
+        # By namespace, kind and name of their controlling owner.
+        self.owned: Buckets[Workload] = Buckets()
         self.budgets: SelectorIndex[Budget] = SelectorIndex()
         # By namespace, kind and name of the workload.
         self.autoscalers: Buckets[Autoscaler] = Buckets()
@@ -107,9 +114,11 @@ class Snapshot:
         namespace, name = key
         match record:
             case Pod():
-                self.pods_by_node.add(record.node, key, record)
+                self._count(record, 1)
             case Node():
-                self.nodes[name] = record
+                self.node_table.add(record)
+            case Workload(meta=ObjectMeta(controller=OwnerReference() as owner)):
+                self.owned.add((namespace, owner.kind, owner.name), (part, name), record)
             case Budget(selector=LabelSelector() as selector):
                 self.budgets.add(namespace, name, selector, record)
             case Autoscaler():
@@ -121,15 +130,22 @@ class Snapshot:
         namespace, name = key
         match record:
             case Pod():
-                self.pods_by_node.discard(record.node, key)
+                self._count(record, -1)
             case Node():
-                del self.nodes[name]
+                self.node_table.remove(record)
+            case Workload(meta=ObjectMeta(controller=OwnerReference() as owner)):
+                self.owned.discard((namespace, owner.kind, owner.name), (part, name))
             case Budget(selector=LabelSelector() as selector):
                 self.budgets.discard(namespace, name, selector)
             case Autoscaler():
                 self.autoscalers.discard((namespace, *record.target), name)
         if maker := pod_maker(record):
             self.pod_makers.discard(namespace, (part, name), maker.labels)
+
+    def _count(self, pod: Pod, change: int) -> None:
+        if pod.node and pod.is_active:
+            self.pod_table.count(pod, change)
+            self.node_table.count(pod, change)
 
 
 def pod_maker(record: object) -> Workload | None:

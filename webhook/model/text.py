@@ -1,10 +1,12 @@
 """Helpers that keep other people's text harmless and short inside our messages."""
 
-from collections.abc import Iterable
+from bisect import bisect
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 # The longest Kubernetes name is 253 characters, so real names are never cut.
 MAX_SHOWN = 253
+_NEIGHBOURS = 10
 
 
 def printable(text: str) -> str:
@@ -34,8 +36,22 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
 def nearest(name: str, valid: Iterable[str]) -> str | None:
     """The valid name that `name` was most likely meant to be, whatever its case."""
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
-    matches = get_close_matches(name[:MAX_SHOWN].lower(), by_lower_case, n=1, cutoff=0.5)
+    wanted = name[:MAX_SHOWN].lower()
+    matches = get_close_matches(wanted, _neighbours(wanted, by_lower_case), n=1, cutoff=0.5)
     return by_lower_case[matches[0]] if matches else None
+
+
+def _neighbours(name: str, names: Collection[str]) -> Collection[str]:
+    """Comparing thousands is slow, and one slip leaves a name's start or its end intact."""
+    if len(names) <= 4 * _NEIGHBOURS:
+        return names
+    found: set[str] = set()
+    for step in (1, -1):
+        ordered = sorted([each[::step] for each in names])
+        middle = bisect(ordered, name[::step])
+        near = ordered[max(0, middle - _NEIGHBOURS) : middle + _NEIGHBOURS]
+        found.update(each[::step] for each in near)
+    return found
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:

@@ -5,7 +5,15 @@ from collections.abc import Hashable, Iterator
 import msgspec
 from msgspec import Struct
 
-from webhook.model.objects import REQUIRED, Json, Labels, LabelSelector, ObjectMeta, PodSpec
+from webhook.model.objects import (
+    REQUIRED,
+    Json,
+    Labels,
+    LabelSelector,
+    ObjectMeta,
+    PodAffinityTerm,
+    PodSpec,
+)
 from webhook.model.paths import Steps
 from webhook.model.text import quoted
 
@@ -46,7 +54,7 @@ class AffinityTerm(Struct, frozen=True):
 
     side: str
     path: str
-    body: Json
+    body: PodAffinityTerm
 
     @property
     def value(self) -> Hashable:
@@ -84,8 +92,8 @@ class Workload(Struct, frozen=True, gc=False):
     def names_a_node(self) -> bool:
         return bool(self.pod.node_name) and not self.bound
 
-    def spec_path(self, field: str) -> str:
-        return ".".join((*map(str, self.kind.template), "spec", field))
+    def spec_path(self, *field: str) -> str:
+        return ".".join((*map(str, self.kind.template), "spec", *field))
 
     def label_steps(self, key: str) -> Steps:
         return (*self.kind.template, "metadata", "labels", key)

@@ -55,9 +55,7 @@ class InjectSpec(Record, frozen=True):
 
     drain_safe: Annotated[
         bool,
-        Meta(
-            description="Add the label where it is true. Earlier ones are kept true anyway."
-        ),
+        Meta(description="Add the label where it is true. Earlier ones are kept true anyway."),
     ] = True
     refuse_on_injected: Annotated[
         bool,

@@ -8,10 +8,8 @@ from msgspec import UNSET, UnsetType
 
 from webhook.kube.selectors import keys_of, selects
 from webhook.model.request import Request
-from webhook.model.snapshot import Snapshot
+from webhook.model.snapshot import NAMESPACE_NAME_LABEL, Snapshot
 from webhook.policy.document import MatchSpec
-
-NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 def is_glob(pattern: str) -> bool:

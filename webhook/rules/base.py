@@ -18,6 +18,7 @@ from webhook.model.objects import Record, Taint
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import Workload
 from webhook.placement.devices import OS_LABEL, DeviceNodes, is_device, targets_devices
+from webhook.placement.question import Question
 
 
 class Settings(Record, frozen=True):
@@ -79,6 +80,7 @@ class Rule(Generic[S]):
     # raises MissingStateError: what it yielded before that stands, and the rule is `unchecked`.
     on_workload: Callable[[WorkloadCase, S], Iterable[Violation]] | None = None
     on_budgets: Callable[[BudgetCase, S], Iterable[Violation]] | None = None
+    on_placement: Callable[[Question, S], Iterable[Violation]] | None = None
     on_fence: Callable[[FenceCase, S], Iterable[Violation]] | None = None
     # Stay quiet about a field that another rule refuses: one cause needs one finding.
     defers_to_refusals: bool = False

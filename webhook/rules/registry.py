@@ -8,13 +8,16 @@ from webhook.rules import (
     drain_claim,
     fenced_device,
     guard_toleration,
+    no_replacement,
     node_name,
     pdb_missing,
     pdb_never_evicts,
     pdb_no_headroom,
     pdb_overlap,
+    placement_mistake,
     required_pod_affinity,
     scheduler_name,
+    unschedulable,
 )
 from webhook.rules.base import Rule
 
@@ -31,6 +34,9 @@ _ALL: tuple[Rule[Any], ...] = (
     pdb_overlap.RULE,
     fenced_device.RULE,
     direct_binding.RULE,
+    unschedulable.RULE,
+    no_replacement.RULE,
+    placement_mistake.RULE,
 )
 
 RULES = {rule.id: rule for rule in _ALL}

@@ -10,10 +10,11 @@ from datetime import UTC, datetime
 from aiohttp import web
 
 from webhook import engine
-from webhook.audit.record import decision_record, is_recorded
+from webhook.audit.record import decision_record
 from webhook.audit.recorder import Recorder
 from webhook.cluster.cache import Cache
 from webhook.model.decision import Decision
+from webhook.model.findings import Action
 from webhook.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
 from webhook.model.request import Phase, Request
 from webhook.model.snapshot import Snapshot
@@ -77,7 +78,7 @@ class Admission:
                 decision = await self._decide(request, policy, now)
 
         decision_id = request.uid
-        if is_recorded(decision):
+        if self._is_recorded(decision, policy):
             trace_id = wire.trace_id(http.headers.get("traceparent", ""))
             record = decision_record(request, decision, policy.digest, now, trace_id)
             decision_id = self.recorder.record(record, request.generate_name)
@@ -101,6 +102,13 @@ class Admission:
             left = deadline - time.monotonic()
             if left <= 0 or not await self.cache.changed(decision.awaits, left):
                 return decision
+
+    def _is_recorded(self, decision: Decision, policy: Policy) -> bool:
+        if decision.findings or decision.patch or (decision.unchecked and self.cache):
+            return True
+        # With no cluster nearly every decision has an unchecked rule. Record those that matter.
+        rules = (policy.rules.get(entry.rule) for entry in decision.unchecked)
+        return any(rule is None or rule.action is Action.DENY for rule in rules)
 
     def _bad_request(self, reason: str, status: int, message: str) -> web.Response:
         self.metrics.bad_requests.labels(reason).inc()

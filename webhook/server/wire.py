@@ -125,7 +125,7 @@ def write_response(
     if decision.unchecked:
         rules = dict.fromkeys(entry.rule for entry in decision.unchecked)
         response["auditAnnotations"] = {"unchecked": ",".join(rules)}
-        if warn_of_unchecked:
+        if warn_of_unchecked and allowed:
             warnings.append(messages.unchecked_warning(decision))
     if warnings:
         response["warnings"] = warnings

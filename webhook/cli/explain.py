@@ -1,0 +1,130 @@
+"""`cvk-guard explain`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from webhook.cli.common import REFUSED, echo_json, kubeconfig_option, output_option, policy_option
+from webhook.cli.explanation import as_text
+from webhook.engine import explain as engine
+from webhook.kube.workload import read_workload
+from webhook.manifest.objects import Manifest, read_manifests
+from webhook.manifest.policy_file import load_policy
+from webhook.manifest.state import snapshot_of
+from webhook.model.cluster import Pod
+from webhook.model.errors import FieldError, InputError, MissingStateError
+from webhook.model.snapshot import Part, Snapshot, as_workload
+from webhook.model.text import nearest, quoted
+from webhook.model.workload import KINDS, Workload, WorkloadKind
+
+_SHORT_NAMES = {
+    "Pod": "po",
+    "Deployment": "deploy",
+    "ReplicaSet": "rs",
+    "StatefulSet": "sts",
+    "DaemonSet": "ds",
+    "ReplicationController": "rc",
+    "CronJob": "cj",
+}
+_KINDS_BY_NAME = {
+    name: kind
+    for kind in KINDS.values()
+    for name in (kind.name.lower(), kind.resource, _SHORT_NAMES.get(kind.name))
+}
+
+
+@click.command(short_help="Show where a workload can run, and why not.")
+@click.argument("target", metavar="FILE|TYPE/NAME")
+@click.option(
+    "--state",
+    "state_paths",
+    metavar="PATH",
+    multiple=True,
+    help="Manifests, or `kubectl get -o yaml` output, to use in place of the cluster. Repeatable.",
+)
+@click.option(
+    "-n",
+    "--namespace",
+    default="default",
+    show_default=True,
+    help="Of TYPE/NAME, and of manifests that name none.",
+)
+@policy_option
+@kubeconfig_option
+@output_option
+def explain(
+    target: str,
+    state_paths: tuple[str, ...],
+    namespace: str,
+    policy_file: str | None,
+    kubeconfig: str | None,
+    output: str,
+) -> None:
+    """Show each Node with every reason against it, for a manifest or for what is in the cluster.
+
+    For example: `cvk-guard explain web.yaml`, or `cvk-guard explain deploy/web -n edge`. The exit
+    status is 1 if a workload fits nowhere.
+    """
+    policy, now = load_policy(policy_file), datetime.now(UTC)
+    type_name, _, name = target.partition("/")
+    kind = _KINDS_BY_NAME.get(type_name.partition(".")[0].lower())
+    is_live = kind is not None and bool(name) and not Path(target).exists()
+    manifests = [] if is_live else _workload_manifests(target)
+    if state_paths:
+        snapshot = snapshot_of(_read(state_paths), namespace, policy, now)
+    else:
+        from webhook.cli.live import read_cluster
+
+        snapshot = read_cluster(kubeconfig, hint="Or give the Nodes and Pods with --state.")
+
+    results = []
+    try:
+        if kind and is_live:
+            workload = _live_workload(snapshot, kind, namespace, name)
+            results.append(engine.explain(workload, namespace, policy, snapshot, now))
+        for manifest in manifests:
+            try:
+                workload = read_workload(KINDS[manifest.group, manifest.kind], manifest.body)
+                its_namespace = manifest.metadata("namespace") or namespace
+                results.append(engine.explain(workload, its_namespace, policy, snapshot, now))
+            except FieldError as error:
+                raise manifest.error_at(error) from None
+    except MissingStateError as error:
+        raise InputError(f"Cannot explain {target}: {error}.") from None
+
+    if output == "json":
+        echo_json({"results": results})
+    else:
+        click.echo("\n\n".join(map(as_text, results)))
+    if not all(result.schedulable for result in results):
+        raise SystemExit(REFUSED)
+
+
+def _read(paths: tuple[str, ...]) -> list[Manifest]:
+    reading = read_manifests(paths)
+    for warning in reading.warnings:
+        click.echo(warning, err=True)
+    if reading.errors:
+        raise InputError("\n".join(reading.errors))
+    return reading.manifests
+
+
+def _workload_manifests(path: str) -> list[Manifest]:
+    manifests = [each for each in _read((path,)) if (each.group, each.kind) in KINDS]
+    if not manifests:
+        raise InputError(f"No Pod or workload was found in {path}.")
+    return manifests
+
+
+def _live_workload(snapshot: Snapshot, kind: WorkloadKind, namespace: str, name: str) -> Workload:
+    part = Part(kind.resource)
+    snapshot.require(part)
+    record: Workload | Pod | None = snapshot.records[part].get((namespace, name))
+    if record is None:
+        match = nearest(
+            name, [each for where, each in snapshot.records[part] if where == namespace]
+        )
+        hint = f" Did you mean {quoted(match)}?" if match else ""
+        raise InputError(f"Namespace {quoted(namespace)} has no {kind.name} {quoted(name)}.{hint}")
+    return as_workload(record) if isinstance(record, Pod) else record

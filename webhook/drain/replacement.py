@@ -1,0 +1,135 @@
+"""Whether a drained Pod has somewhere to go: by CVK's check, and then by the scheduler's.
+
+CVK's check is its own code. Where it differs from the scheduler's, a comment says so.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from webhook.drain.contract import MAINTENANCE_TAINT
+from webhook.model.node_table import NodeSet, union
+from webhook.model.objects import PodSpec, SpreadConstraint, Taint, Toleration
+from webhook.model.text import shown
+from webhook.placement import scheduler
+from webhook.placement.candidate import Candidate
+from webhook.placement.filters import cordon, node_affinity, resources, spread, taints
+from webhook.placement.filters.base import Exclusion
+from webhook.placement.question import Question
+from webhook.placement.view import View
+
+
+class Stranded(Struct, frozen=True):
+    device: str
+    # Why each says no. None where it finds a Node.
+    by_cvk: str | None
+    by_scheduler: str | None
+
+
+def first_stranded(question: Question) -> Stranded | None:
+    """With the replicas placed, the first device whose drain would find no replacement."""
+    pod, view, replicas = question.pod, question.view, question.workload.replicas
+    if not question.feasible & question.device_nodes:
+        return None
+    if not _depends_on_neighbours(pod.spec):
+        # Then a Node that holds no replica is as good after the rollout as it is now.
+        spare = question.feasible & scheduler.remaining(view, cvk_exclusions(pod, view))
+        if spare.bit_count() > replicas:
+            return None
+    rollout = scheduler.Rollout(pod, view, replicas, first=question.device_nodes)
+    for name in rollout.nodes:
+        if view.table.bit(name) & question.device_nodes:
+            drained = rollout.view.fork()
+            drained.change(rollout.group, name, -1)
+            drained.guard(name, (MAINTENANCE_TAINT, cordon.UNSCHEDULABLE))
+            by_cvk = _objection(drained, cvk_exclusions(pod, drained))
+            by_scheduler = _objection(drained, scheduler.exclusions(pod, drained))
+            if by_cvk or by_scheduler:
+                return Stranded(name, by_cvk, by_scheduler)
+    return None
+
+
+def cvk_exclusions(pod: Candidate, view: View) -> list[Exclusion]:
+    """The device that is being drained must be cordoned in the view."""
+    spec = pod.spec
+    has_hard_spread = any(each.is_hard for each in spec.topology_spread_constraints)
+    # Without hard placement, CVK does not look at capacity at all.
+    if not (spec.node_selector or spec.affinity.node_affinity.required or has_hard_spread):
+        return []
+    view.spend(40)
+    return [each for each in _exclusions(pod, view) if each.nodes]
+
+
+def _exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
+    table = view.table
+    # No toleration opens a Node that is cordoned or not Ready.
+    usable = table.ready & ~view.cordoned
+    yield _exclusion(table.all & ~usable, "node(s) were cordoned or not Ready")
+
+    selected = node_affinity.meeting_affinity(pod.spec, view)
+    for key, value in pod.spec.node_selector.items():
+        # A missing label counts as an empty one.
+        selected &= table.labelled(key, value) | (0 if value else ~table.with_key.get(key, 0))
+    yield _exclusion(table.all & ~selected, "node(s) didn't match the selector or affinity")
+
+    tainted = union(taints.untolerated(pod, view, matches=_tolerates).values())
+    yield _exclusion(tainted, "node(s) had a taint that is not tolerated by key and operator")
+
+    # Even a request of zero needs the resource to be offered. A missing Pod limit is no limit.
+    for resource, amount in pod.demand.cvk.items():
+        short = resources.shortage(view, table.for_cvk, resource, amount)
+        limited = table.when_empty.with_free("pods", 0) if resource == "pods" else table.all
+        yield Exclusion(short.nodes & limited, short.summary, short.reason)
+
+    for constraint in pod.spec.topology_spread_constraints:
+        if constraint.is_hard:
+            eligible = usable
+            eligible &= selected if constraint.node_affinity_policy != "Ignore" else -1
+            eligible &= ~tainted if constraint.node_taints_policy == "Honor" else -1
+            yield from _spread(pod, view, constraint, eligible)
+
+
+def _spread(
+    pod: Candidate, view: View, constraint: SpreadConstraint, eligible: NodeSet
+) -> Iterator[Exclusion]:
+    table, key, selector = view.table, constraint.topology_key, constraint.label_selector
+    keys = set(constraint.match_label_keys)
+    if keys and (selector is None or keys & selector.match_labels.keys()):
+        yield _exclusion(table.all, f"node(s) were ruled out by matchLabelKeys of {shown(key)}")
+    labelled = table.with_key.get(key, 0) & ~table.labelled(key, "")
+    yield spread.unlabelled(view, constraint, labelled)
+    eligible &= labelled
+    # Terminating Pods count, on any Node of an eligible domain, and so does the Pod itself.
+    groups = view.groups(pod.namespace, spread.selector_of(constraint, pod))
+    counts = spread.count_by_domain(view, constraint, groups, labelled)
+    for value in list(counts):
+        if not table.labelled(key, value) & eligible:
+            del counts[value]
+    yield spread.too_skewed(view, constraint, eligible, counts, 1)
+
+
+def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+    """A keyless wildcard does not count, and nor does an omitted operator."""
+    return (
+        toleration.key == taint.key
+        and toleration.effect in ("", taint.effect)
+        and (
+            toleration.operator == "Exists"
+            or (toleration.operator, toleration.value) == ("Equal", taint.value)
+        )
+    )
+
+
+def _depends_on_neighbours(spec: PodSpec) -> bool:
+    affinity = spec.affinity
+    return bool(affinity.pod_affinity.required or affinity.pod_anti_affinity.required) or any(
+        each.is_hard for each in spec.topology_spread_constraints
+    )
+
+
+def _exclusion(nodes: NodeSet, summary: str) -> Exclusion:
+    return Exclusion(nodes, summary, lambda _: summary)
+
+
+def _objection(view: View, excluded: list[Exclusion]) -> str | None:
+    return None if scheduler.remaining(view, excluded) else scheduler.summary(view, excluded)

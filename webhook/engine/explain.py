@@ -1,0 +1,128 @@
+"""Where a workload can run, Node by Node, and why not. There is no limit on the work."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from webhook.engine.hearing import Cases, Hearing
+from webhook.kube.volumes import volume_source
+from webhook.model.decision import Scope
+from webhook.model.findings import Finding, Unchecked
+from webhook.model.objects import ZONE_LABEL, PodSpec, Record
+from webhook.model.request import Request
+from webhook.model.snapshot import Snapshot
+from webhook.model.text import quoted, shown
+from webhook.model.workload import Workload
+from webhook.placement import preemption, preferences, scheduler
+from webhook.placement.mistakes import unsteered_tolerations
+from webhook.placement.question import Question
+from webhook.placement.relaxations import relaxations
+from webhook.policy.compiled import Policy
+
+# Placing replicas one by one takes time that grows with their square.
+MOST_REPLICAS = 1000
+_NODE_LOCAL_VOLUMES = frozenset(
+    {"secret", "configMap", "projected", "downwardAPI", "emptyDir", "hostPath", "image"}
+)
+
+
+class NodeVerdict(Record, frozen=True):
+    name: str
+    feasible: bool
+    reasons: list[str]
+    # How many Pods of lower priority would have to go, where that would make room.
+    preempts: int | None
+
+
+class Replicas(Record, frozen=True):
+    wanted: int
+    tried: int
+    fit: int
+    # By zone. Nodes with no zone are under the empty string.
+    zones: dict[str, int]
+
+
+class Relaxation(Record, frozen=True):
+    change: str
+    nodes: int
+
+
+class Explanation(Record, frozen=True):
+    kind: str
+    namespace: str
+    name: str
+    schedulable: bool
+    summary: str
+    nodes: list[NodeVerdict]
+    replicas: Replicas | None
+    favoured: list[str]
+    relaxations: list[Relaxation]
+    hints: list[str]
+    not_modelled: list[str]
+    findings: tuple[Finding, ...]
+    unchecked: tuple[Unchecked, ...]
+
+
+def explain(
+    workload: Workload, namespace: str, policy: Policy, snapshot: Snapshot, now: datetime
+) -> Explanation:
+    """Raises MissingStateError without the Nodes, the Pods, or a class that the Pod names."""
+    question = Question(workload, namespace, snapshot, policy.devices, math.inf)
+    pod, view, excluded, feasible = (
+        question.pod,
+        question.view,
+        question.exclusions,
+        question.feasible,
+    )
+    freed = () if feasible else preemption.freed_nodes(pod, view, excluded)
+    victims = {node.name: preemption.victims(pod, view, node) for node in freed}
+    nodes = []
+    for name, node in sorted(view.table.nodes.items()):
+        bit = view.table.bit(name)
+        reasons = dict.fromkeys(each.reason(node) for each in excluded if each.nodes & bit)
+        nodes.append(NodeVerdict(name, not reasons, list(reasons), victims.get(name)))
+
+    request = Request(kind=workload.kind.name, namespace=namespace, name=workload.name)
+    decision = Hearing(request, policy, snapshot, now).judge(
+        Scope.MAY_LAND, Cases(placement=question)
+    )
+    return Explanation(
+        kind=workload.kind.name,
+        namespace=namespace,
+        name=workload.name,
+        schedulable=bool(feasible or victims),
+        summary=scheduler.summary(view, excluded),
+        nodes=nodes,
+        replicas=_replicas(question) if workload.kind.has_scale else None,
+        favoured=preferences.favoured(pod, view, feasible),
+        relaxations=[] if feasible else [Relaxation(*each) for each in relaxations(pod, view)],
+        hints=list(unsteered_tolerations(question)),
+        not_modelled=list(_not_modelled(workload.pod)),
+        findings=decision.findings,
+        unchecked=decision.unchecked,
+    )
+
+
+def _replicas(question: Question) -> Replicas:
+    wanted = question.workload.replicas
+    tried = min(wanted, MOST_REPLICAS)
+    placed = scheduler.Rollout(question.pod, question.view, tried).nodes
+    zones: Counter[str] = Counter()
+    for name, pods in placed.items():
+        zones[question.snapshot.nodes[name].labels.get(ZONE_LABEL, "")] += pods
+    return Replicas(wanted, tried, placed.total(), dict(sorted(zones.items())))
+
+
+def _not_modelled(pod: PodSpec) -> Iterator[str]:
+    if not pod.uses_default_scheduler:
+        yield f"the scheduler {quoted(pod.scheduler_name)}"
+    for source in dict.fromkeys(map(volume_source, pod.volumes)):
+        if source not in _NODE_LOCAL_VOLUMES:
+            yield f"volumes of type {shown(source)}"
+    if pod.resource_claims:
+        yield "resourceClaims (DRA)"
+    if pod.scheduling_gates:
+        yield "schedulingGates, which hold the Pod until they are removed"
+    if pod.scheduling_group is not None:
+        yield "schedulingGroup"

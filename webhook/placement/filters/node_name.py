@@ -1,0 +1,17 @@
+"""`nodeName` rules out every other Node."""
+
+from collections.abc import Iterator
+
+from webhook.model.text import quoted
+from webhook.placement.candidate import Candidate
+from webhook.placement.filters.base import Exclusion
+from webhook.placement.view import View
+
+
+def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
+    if name := pod.spec.node_name:
+        yield Exclusion(
+            view.table.all & ~view.table.bit(name),
+            "node(s) didn't match the requested node name",
+            lambda _: f"is not the nodeName {quoted(name)}",
+        )

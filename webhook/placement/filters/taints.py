@@ -1,0 +1,42 @@
+"""NoSchedule and NoExecute taints rule a Node out. PreferNoSchedule is only a preference."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from webhook.kube.tolerations import tolerates
+from webhook.model.cluster import Node
+from webhook.model.node_table import NodeSet
+from webhook.model.objects import Taint, Toleration
+from webhook.model.text import shown
+from webhook.placement.candidate import Candidate
+from webhook.placement.filters.base import Exclusion
+from webhook.placement.view import View
+
+HARD_EFFECTS = ("NoSchedule", "NoExecute")
+
+
+def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
+    # With nodeName no scheduler is asked, and the kubelet minds NoExecute alone.
+    effects = ("NoExecute",) if pod.spec.node_name else HARD_EFFECTS
+    for taint, nodes in untolerated(pod, view, effects).items():
+        summary = shown(f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}")
+        yield Exclusion(nodes, summary, partial(_reason, taint))
+
+
+def untolerated(
+    pod: Candidate,
+    view: View,
+    effects: tuple[str, ...] = HARD_EFFECTS,
+    matches: Callable[[Toleration, Taint], bool] = tolerates,
+) -> dict[Taint, NodeSet]:
+    tolerations = pod.spec.tolerations
+    view.spend(len(view.taints) * (3 + len(tolerations)))
+    return {
+        taint: nodes
+        for taint, nodes in view.taints.items()
+        if taint.effect in effects and not any(matches(each, taint) for each in tolerations)
+    }
+
+
+def _reason(taint: Taint, _: Node) -> str:
+    return f"has the taint {shown(str(taint))}, which is not tolerated"

@@ -1,0 +1,89 @@
+"""Which Nodes can take a Pod, and where a workload's replicas would go."""
+
+from collections import Counter
+
+from webhook.model.cluster import Node, PodShape
+from webhook.model.node_table import NodeSet, union
+from webhook.model.objects import ZONE_LABEL
+from webhook.model.pod_table import PodGroup
+from webhook.placement.candidate import Candidate
+from webhook.placement.filters import (
+    cordon,
+    host_ports,
+    node_affinity,
+    node_name,
+    pod_affinity,
+    resources,
+    spread,
+    taints,
+)
+from webhook.placement.filters.base import Exclusion
+from webhook.placement.view import View
+
+# In the scheduler's order, which decides what its event says of each Node.
+_FILTERS = (cordon, node_name, taints, node_affinity, host_ports, resources, spread, pod_affinity)
+# A Pod with nodeName meets only the kubelet's checks.
+_KUBELET_FILTERS = (node_name, taints, node_affinity, host_ports, resources)
+_RESOURCE_SUMMARIES = ("Too many pods", "Insufficient")
+_MOST_SUMMARIES = 8
+
+
+def exclusions(pod: Candidate, view: View) -> list[Exclusion]:
+    """Every reason against every Node."""
+    view.spend(40)
+    filters = _KUBELET_FILTERS if pod.spec.node_name else _FILTERS
+    return [each for module in filters for each in module.exclusions(pod, view) if each.nodes]
+
+
+def remaining(view: View, excluded: list[Exclusion]) -> NodeSet:
+    return view.table.all & ~union(each.nodes for each in excluded)
+
+
+def feasible(pod: Candidate, view: View) -> NodeSet:
+    return remaining(view, exclusions(pod, view))
+
+
+def summary(view: View, excluded: list[Exclusion]) -> str:
+    """As the scheduler's event has it: each Node under the first filter that it fails."""
+    told = 0
+    by_summary: dict[str, NodeSet] = {}
+    short = 0
+    for each in excluded:
+        # The resource filter names every shortage of a Node, and not only the first.
+        is_shortage = each.summary.startswith(_RESOURCE_SUMMARIES)
+        nodes = each.nodes & (~told | short * is_shortage)
+        by_summary[each.summary] = by_summary.get(each.summary, 0) | nodes
+        told, short = told | nodes, short | nodes * is_shortage
+    counts = sorted(f"{nodes.bit_count()} {text}" for text, nodes in by_summary.items() if nodes)
+    total = view.table.all.bit_count()
+    shown = counts[:_MOST_SUMMARIES] + ["..."] * (len(counts) > _MOST_SUMMARIES)
+    available = f"{total - told.bit_count()}/{total} nodes are available"
+    return f"{available}: {', '.join(shown)}." if counts else f"{available}."
+
+
+class Rollout:
+    """Replicas placed one by one, in a view of their own. It spreads them over zones and Nodes."""
+
+    def __init__(self, pod: Candidate, view: View, replicas: int, first: NodeSet = -1) -> None:
+        self.group = PodGroup(pod.namespace, PodShape(pod.labels, pod.spec, None, pod.demand))
+        self.view = view = view.fork()
+        view.supposed += (self.group,)
+        self.nodes: Counter[str] = Counter()
+        self._unused_zones = self._unused_nodes = -1
+        while self.nodes.total() < replicas and (nodes := feasible(pod, view)):
+            node = self._pick(nodes, first)
+            view.change(self.group, node.name, 1)
+            self.nodes[node.name] += 1
+
+    def _pick(self, nodes: NodeSet, first: NodeSet) -> Node:
+        if not nodes & self._unused_nodes:
+            self._unused_nodes = -1
+        nodes &= self._unused_nodes
+        if not nodes & self._unused_zones:
+            self._unused_zones = -1
+        nodes &= self._unused_zones
+        table = self.view.table
+        node = table.first(nodes & first or nodes)
+        self._unused_nodes &= ~table.bit(node.name)
+        self._unused_zones &= ~table.domain(node.name, ZONE_LABEL)
+        return node

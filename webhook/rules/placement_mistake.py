@@ -1,0 +1,23 @@
+"""A selector, an affinity, a spread constraint or a request that cannot work as meant."""
+
+from collections.abc import Iterator
+
+from webhook.model.findings import Action, Violation
+from webhook.placement.mistakes import mistakes
+from webhook.placement.question import Question
+from webhook.rules.base import Rule, Settings
+
+
+def check(question: Question, _: Settings) -> Iterator[Violation]:
+    return mistakes(question)
+
+
+RULE = Rule(
+    id="placement-mistake",
+    finds="a placement rule that cannot do what its author meant",
+    why="Kubernetes accepts a mistyped label, a spread constraint that counts the wrong Pods or "
+    "Nodes, and a CPU request that no managed IOS-XE Node can meet, and says nothing.",
+    default=Action.WARN,
+    settings=Settings,
+    on_placement=check,
+)

@@ -1,0 +1,39 @@
+"""No Node can take the Pod now, and preemption would not make room."""
+
+from collections.abc import Iterator
+
+from webhook.model.errors import MissingStateError
+from webhook.model.findings import Action, Violation
+from webhook.placement import preemption, scheduler
+from webhook.placement.question import Question
+from webhook.rules.base import Rule, Settings
+
+
+def check(question: Question, _: Settings) -> Iterator[Violation]:
+    workload = question.workload
+    if workload.kind.has_scale and not workload.replicas:
+        return
+    if not workload.pod.uses_default_scheduler:
+        raise MissingStateError("only the default scheduler is modelled")
+    if question.feasible:
+        return
+    view, excluded = question.view, question.exclusions
+    if next(preemption.freed_nodes(question.pod, view, excluded), None):
+        return
+    yield Violation(
+        path=workload.spec_path(),
+        problem=f"fits on no Node, so it would stay Pending: {scheduler.summary(view, excluded)}",
+        fix="`cvk-guard explain FILE` lists each Node's reasons, and the changes that would help.",
+        value=frozenset(each.summary for each in excluded),
+    )
+
+
+RULE = Rule(
+    id="unschedulable",
+    finds="a Pod that no Node can take now",
+    why="Otherwise its owner learns of it from a Pending Pod. A workload's own old Pods are not "
+    "counted against it. This only warns by default, because Nodes come and Pods go.",
+    default=Action.WARN,
+    settings=Settings,
+    on_placement=check,
+)
