@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-image bench-scale lint format generate constraints
+.PHONY: demo test test-oldest test-image bench-scale bench-placement lint format generate constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
@@ -19,6 +19,9 @@ test-image: $(VENV)/.runtime
 
 bench-scale: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-placement: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks.placement
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

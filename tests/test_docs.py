@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.build import ROOT
+from tests.command import cvk_guard
 from webhook.manifest.policy_file import parse_policy
 from webhook.rules.registry import RULES
 
@@ -33,3 +34,13 @@ def test_links_lead_somewhere(page):
         if not target.exists() or anchor not in ("", *anchors):
             broken.append((path, anchor))
     assert broken == []
+
+
+WORKED_EXAMPLES = re.findall(
+    r"```console\n\$ cvk-guard (.*?)\n(.*?)```", (ROOT / "docs/placement.md").read_text(), re.DOTALL
+)
+
+
+@pytest.mark.parametrize(("command", "output"), WORKED_EXAMPLES, ids=["typo", "zoned"])
+def test_a_worked_example_shows_the_real_output(command, output):
+    assert cvk_guard(*command.split(), cwd=ROOT).stdout == output

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from tests.build import (
     LABEL,
     ON_LINUX,
+    WILDCARD,
+    WORKER,
     autoscaler,
     budget,
     cluster,
@@ -34,7 +36,7 @@ def safe(replicas=1, kind="Deployment", name="web", **keys):
 
 
 def judged(arriving, *stored, old=None, **keys):
-    return validate(arriving, old, snapshot=cluster(*stored), **keys)
+    return validate(arriving, old, snapshot=cluster(WORKER, *stored), **keys)
 
 
 def scale(replicas, *stored):
@@ -120,7 +122,7 @@ def test_selectors(selector, selected):
 def test_an_empty_selector_of_v1beta1_and_a_budget_in_another_namespace_select_nothing():
     beta = {**budget(selects={}, maxUnavailable=1), "apiVersion": "policy/v1beta1"}
     assert found(judged(safe(), beta)) == MISSING
-    elsewhere = cluster(budget(maxUnavailable=1), namespace="other")
+    elsewhere = cluster(WORKER, budget(maxUnavailable=1), namespace="other")
     assert found(validate(safe(), snapshot=elsewhere)) == MISSING
 
 
@@ -200,17 +202,17 @@ def test_a_budget_that_kubernetes_would_reject_is_unreadable(terms):
         (Part.BUDGETS, PDB_RULES),
         (Part.AUTOSCALERS, PDB_RULES[1:2]),
         (Part.DAEMON_SETS, PDB_RULES[:2]),
-        (Part.NODES, []),
+        (Part.RUNTIME_CLASSES, []),
     ],
 )
 def test_missing_state_is_unchecked_and_static_rules_go_on(part, unchecked):
-    snapshot = cluster(budget(minAvailable="50%"))
+    snapshot = cluster(WORKER, budget(minAvailable="50%"))
     snapshot.missing[part] = "forbidden"
-    decision = validate(safe(2, schedulerName="x"), snapshot=snapshot)
+    decision = validate(safe(2, tolerations=[WILDCARD]), snapshot=snapshot)
     assert [(each.rule, each.reason) for each in decision.unchecked] == [
         (rule, f"{part} are not known: forbidden") for rule in unchecked
     ]
-    assert found(decision) == [("scheduler-name", "deny"), ("drain-claim", "deny")]
+    assert found(decision) == [("guard-toleration", "deny"), ("drain-claim", "deny")]
 
 
 def check(*manifests):

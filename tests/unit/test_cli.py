@@ -96,3 +96,42 @@ def test_certs_generate_writes_a_private_key_and_never_overwrites_unasked(tmp_pa
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help(command):
     assert cvk_guard(command, "--help").stdout.startswith(f"Usage: cvk-guard {command}")
+
+
+def explain(tmp_path, manifest, *state):
+    (tmp_path / "state.json").write_text("\n".join(map(json.dumps, state)))
+    return cvk_guard(
+        "explain", "-", "--state", tmp_path / "state.json", stdin=json.dumps(manifest).encode()
+    )
+
+
+def test_explain_groups_the_nodes_of_a_large_cluster(tmp_path):
+    fleet = [device_node(f"sw-{number:02}", "ab"[number % 2]) for number in range(50)]
+    result = explain(tmp_path, workload(nodeSelector={"topology.kubernetes.io/zone": "b"}), *fleet)
+    assert [row[:35] for row in result.stdout.split("\n\n")[1].splitlines()[1:]] == [
+        "sw-01, sw-03, sw-05 and 22 more  ye",
+        "sw-00, sw-02, sw-04 and 22 more  no",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "state", "error"),
+    [
+        (workload(), [workload("Pod")], "nodes are not known: none is among the manifests"),
+        (workload(runtimeClassName="a"), [device_node("a", "b")], 'RuntimeClass "a" is not among'),
+        (
+            workload(tolerations="all"),
+            [device_node("a", "b")],
+            "-:1: spec.template.spec.tolerations must be",
+        ),
+        (
+            workload(),
+            [device_node("a", "b"), workload("Pod", nodeName=1)],
+            "state.json:2: spec.nodeName must be",
+        ),
+        (device_node("a", "b"), [], "No Pod or workload was found"),
+    ],
+)
+def test_explain_never_guesses(tmp_path, manifest, state, error):
+    result = explain(tmp_path, manifest, *state)
+    assert (result.returncode, error in result.stderr) == (2, True), result.stderr

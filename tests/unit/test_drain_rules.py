@@ -24,7 +24,7 @@ CLAIM = {LABEL: "true"}
 UNDRAINABLE_KINDS = ["Pod", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController"]
 DOUBTS = [
     {"runtimeClassName": "gvisor"},
-    {"topologySpreadConstraints": [{"maxSkew": 1, "matchLabelKeys": ["pod-template-hash"]}]},
+    {"topologySpreadConstraints": [{"labelSelector": {}, "matchLabelKeys": ["pod-template-hash"]}]},
     {"nodeSelector": {HOSTNAME: "sw-1"}},
     {"affinity": node_affinity([(HOSTNAME, "In", "sw-1")], [(HOSTNAME, "In", "sw-1")])},
 ]

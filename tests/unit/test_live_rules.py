@@ -135,7 +135,9 @@ def test_a_runtime_class_is_judged_with_the_template():
     on_linux = fleet(runtime_class(tolerations=[WILDCARD], nodeSelector=ON_LINUX))
     assert validate(manifest, snapshot=on_linux).scope is Scope.OFF_DEVICE
     assert [each.rule for each in validate(manifest, snapshot=fleet()).unchecked] == [
-        "guard-toleration"
+        "guard-toleration",
+        "unschedulable",
+        "placement-mistake",
     ]
 
 

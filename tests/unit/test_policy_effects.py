@@ -105,7 +105,7 @@ def test_an_exception_covers_only_its_rules():
 )
 def test_a_namespace_selector_is_unchecked_while_the_labels_are_unknown(spec):
     unknown = validate(PINNED, policy=policy(**spec))
-    assert (unknown.allowed, [each.rule for each in unknown.unchecked]) == (False, ["node-name"])
+    assert (unknown.allowed, unknown.unchecked[0].rule) == (False, "node-name")
     for tier, action in (("lab", "audit"), ("prod", "deny")):
         snapshot = cluster(
             {"kind": "Namespace", "metadata": {"name": "edge", "labels": {"tier": tier}}}

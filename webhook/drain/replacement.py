@@ -3,7 +3,7 @@
 CVK's check is its own code. Where it differs from the scheduler's, a comment says so.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from msgspec import Struct
 
@@ -31,22 +31,52 @@ def first_stranded(question: Question) -> Stranded | None:
     pod, view, replicas = question.pod, question.view, question.workload.replicas
     if not question.feasible & question.device_nodes:
         return None
-    if not _depends_on_neighbours(pod.spec):
-        # Then a Node that holds no replica is as good after the rollout as it is now.
-        spare = question.feasible & scheduler.remaining(view, cvk_exclusions(pod, view))
-        if spare.bit_count() > replicas:
-            return None
+    spare = question.feasible & scheduler.remaining(view, cvk_exclusions(pod, view))
+    # Unless Pods bear on each other, a Node that gets no replica stays as good as it is now.
+    if spare.bit_count() > replicas and not _depends_on_neighbours(pod.spec):
+        return None
     rollout = scheduler.Rollout(pod, view, replicas, first=question.device_nodes)
+    untouched = spare & ~union(map(view.table.bit, rollout.nodes))
+    likeness = _likeness(pod, view, rollout, untouched)
+    passed: set[Hashable] = set()
     for name in rollout.nodes:
-        if view.table.bit(name) & question.device_nodes:
+        if view.table.bit(name) & question.device_nodes and likeness(name) not in passed:
             drained = rollout.view.fork()
             drained.change(rollout.group, name, -1)
             drained.guard(name, (MAINTENANCE_TAINT, cordon.UNSCHEDULABLE))
-            by_cvk = _objection(drained, cvk_exclusions(pod, drained))
-            by_scheduler = _objection(drained, scheduler.exclusions(pod, drained))
-            if by_cvk or by_scheduler:
-                return Stranded(name, by_cvk, by_scheduler)
+            verdicts = cvk_exclusions(pod, drained), scheduler.exclusions(pod, drained)
+            left = [scheduler.remaining(drained, each) for each in verdicts]
+            if not all(left):
+                return Stranded(name, *(_objection(drained, each) for each in verdicts))
+            if all(nodes & untouched for nodes in left):
+                passed.add(likeness(name))
     return None
+
+
+def _likeness(
+    pod: Candidate, view: View, rollout: scheduler.Rollout, untouched: NodeSet
+) -> Callable[[str], Hashable]:
+    """A key that is equal for devices whose drains mirror each other, so that one is tried.
+
+    That holds under one spread constraint that counts only these replicas, for domains with the
+    same count that each have a Node to spare, or that each are a single Node.
+    """
+    hard = [each for each in pod.spec.topology_spread_constraints if each.is_hard]
+    affinity = pod.spec.affinity
+    if len(hard) != 1 or affinity.pod_affinity.required or affinity.pod_anti_affinity.required:
+        return lambda name: name
+    if any(map(view.nodes_of, view.groups(pod.namespace, spread.selector_of(hard[0], pod)))):
+        return lambda name: name
+    key, table = hard[0].topology_key, view.table
+    counts = rollout.view.pods_by_domain(rollout.group, key)
+
+    def likeness(name: str) -> Hashable:
+        domain = table.domain(name, key)
+        is_alone = domain == table.bit(name)
+        mirrors = is_alone or domain & untouched
+        return (counts[table.nodes[name].labels[key]], is_alone) if mirrors else name
+
+    return likeness
 
 
 def cvk_exclusions(pod: Candidate, view: View) -> list[Exclusion]:

@@ -70,7 +70,9 @@ class Rollout:
         view.supposed += (self.group,)
         self.nodes: Counter[str] = Counter()
         self._unused_zones = self._unused_nodes = -1
-        while self.nodes.total() < replicas and (nodes := feasible(pod, view)):
+        for _ in range(replicas):
+            if not (nodes := feasible(pod, view)):
+                break
             node = self._pick(nodes, first)
             view.change(self.group, node.name, 1)
             self.nodes[node.name] += 1

@@ -1,17 +1,20 @@
 """The cluster as a question supposes it: some Pods gone, some added, one device in maintenance."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 
 from webhook.kube.selectors import selects
 from webhook.model.cluster import Amounts, Node
 from webhook.model.errors import MissingStateError
-from webhook.model.node_table import Ledger, NodeSet
+from webhook.model.node_table import Ledger, NodeSet, union
 from webhook.model.objects import LabelSelector, Taint
 from webhook.model.pod_table import ANY_NAMESPACE, PodGroup
 from webhook.model.snapshot import Part, Snapshot
 from webhook.model.workload import POD, Workload
+
+# The Nodes that a group has had Pods on, and how many it has in each domain of one label key.
+_Tally = tuple[NodeSet, dict[str, int]]
 
 
 class Allowance:
@@ -42,12 +45,18 @@ class View:
         self._placed: dict[PodGroup, dict[str, int]] = {}
         # By Node, how many more or fewer Pods of each group it has.
         self._changes: dict[str, dict[PodGroup, int]] = {}
+        self._selected: dict[Hashable, list[PodGroup]] = {}
+        # Answers that `change` keeps up to date, so that placing one more replica is cheap.
+        self._with_free: dict[tuple[Ledger, str, int], NodeSet] = {}
+        self._tallies: dict[tuple[PodGroup, str], _Tally] = {}
 
     def fork(self) -> "View":
-        self.spend(len(self._changes) // 2)
+        self.spend(10 + len(self._changes) // 20)
         other = copy(self)
         other._placed = {group: dict(nodes) for group, nodes in self._placed.items()}
         other._changes = dict(self._changes)
+        other._with_free = dict(self._with_free)
+        other._tallies = {key: (on, dict(pods)) for key, (on, pods) in self._tallies.items()}
         return other
 
     def guard(self, node_name: str, taints: Iterable[Taint]) -> None:
@@ -60,10 +69,16 @@ class View:
         if group not in self._placed:
             self._placed[group] = dict(group.nodes)
         placed, changes = self._placed[group], self._changes.get(node_name, {})
-        placed[node_name] = placed.get(node_name, 0) + pods
-        if not placed[node_name]:
-            del placed[node_name]
+        _add(placed, node_name, pods)
         self._changes[node_name] = {**changes, group: changes.get(group, 0) + pods}
+        if node := self.table.nodes.get(node_name):
+            self.spend(3 * (len(self._with_free) + len(self._tallies)))
+            for question in self._with_free:
+                self._recheck(question, node)
+            for (its_group, key), (on, tally) in self._tallies.items():
+                if its_group is group and key in node.labels:
+                    _add(tally, node.labels[key], pods)
+                    self._tallies[group, key] = on | self.table.bit(node_name), tally
 
     def leave_out_pods_of(self, workload: Workload, namespace: str) -> None:
         """A workload's own Pods make way for its new ones."""
@@ -87,19 +102,42 @@ class View:
         """Finished Pods are among them."""
         if selector is None:
             return
-        indexed = self.snapshot.pod_table.by_labels.candidates(namespace, selector)
+        question = namespace, frozenset(selector.match_labels.items()), selector.match_expressions
+        if question not in self._selected:
+            indexed = self.snapshot.pod_table.by_labels.candidates(namespace, selector)
+            self._selected[question] = list(self._matching(selector, indexed))
+        yield from self._selected[question]
         supposed = (each for each in self.supposed if namespace in (each.namespace, ANY_NAMESPACE))
-        for groups in (indexed, supposed):
-            for group in groups:
+        yield from self._matching(selector, supposed)
+
+    def _matching(self, selector: LabelSelector, groups: Iterable[PodGroup]) -> Iterator[PodGroup]:
+        for group in groups:
+            self.spend(3)
+            if selects(selector, group.shape.labels):
+                yield group
+
+    def pods_by_domain(self, group: PodGroup, key: str, on: NodeSet = -1) -> Mapping[str, int]:
+        """The group's Pods on these Nodes, by their Node's value for `key`."""
+        table = self.table
+        if (group, key) not in self._tallies:
+            nodes, tally = 0, dict[str, int]()
+            for name, pods in self.nodes_of(group).items():
+                self.spend(1)
+                if name in table.nodes and key in table.nodes[name].labels:
+                    nodes |= table.bit(name)
+                    _add(tally, table.nodes[name].labels[key], pods)
+            self._tallies[group, key] = nodes, tally
+        nodes, tally = self._tallies[group, key]
+        if elsewhere := nodes & ~on:
+            tally, placed = dict(tally), self._placed.get(group, group.nodes)
+            for node in table.members(elsewhere):
                 self.spend(3)
-                if selects(selector, group.shape.labels):
-                    yield group
+                _add(tally, node.labels[key], -placed.get(node.name, 0))
+        self.spend(2 + len(tally))
+        return tally
 
     def domains_of(self, group: PodGroup, key: str) -> NodeSet:
-        found = 0
-        for node_name in self.nodes_of(group):
-            found |= self.table.domain(node_name, key)
-        return found
+        return union(self.table.labelled(key, value) for value in self.pods_by_domain(group, key))
 
     def free(self, ledger: Ledger, node: Node, resource: str) -> int | None:
         free = ledger.free(node, resource)
@@ -109,15 +147,29 @@ class View:
         return free
 
     def with_free(self, ledger: Ledger, resource: str, amount: int) -> NodeSet:
-        found = ledger.with_free(resource, amount)
-        self.spend(10 + 2 * len(self._changes))
-        for name in self._changes:
-            if node := self.table.nodes.get(name):
-                free, bit = self.free(ledger, node, resource), self.table.bit(name)
-                found = found | bit if free is not None and free >= amount else found & ~bit
-        return found
+        question = ledger, resource, amount
+        if question not in self._with_free:
+            self.spend(10 + 3 * len(self._changes))
+            self._with_free[question] = ledger.with_free(resource, amount)
+            for name in self._changes.keys() & self.table.nodes.keys():
+                self._recheck(question, self.table.nodes[name])
+        return self._with_free[question]
+
+    def _recheck(self, question: tuple[Ledger, str, int], node: Node) -> None:
+        ledger, resource, amount = question
+        free, bit = self.free(ledger, node, resource), self.table.bit(node.name)
+        if free is not None and free >= amount:
+            self._with_free[question] |= bit
+        else:
+            self._with_free[question] &= ~bit
 
     def _amounts(self, ledger: Ledger, group: PodGroup) -> Amounts:
         if ledger is self.table.for_cvk:
             return group.shape.demand.cvk
         return {} if group.has_finished else group.shape.demand.scheduler
+
+
+def _add(counts: dict[str, int], key: str, change: int) -> None:
+    counts[key] = counts.get(key, 0) + change
+    if not counts[key]:
+        del counts[key]

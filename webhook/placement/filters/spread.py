@@ -60,9 +60,7 @@ def count_by_domain(
     """Only domains that have a Pod are in the result."""
     counts: Counter[str] = Counter()
     for group in groups:
-        for name, pods in view.nodes_of(group).items():
-            if view.table.bit(name) & on:
-                counts[view.table.nodes[name].labels[constraint.topology_key]] += pods
+        counts.update(view.pods_by_domain(group, constraint.topology_key, on))
     return counts
 
 
@@ -79,20 +77,16 @@ def unlabelled(view: View, constraint: SpreadConstraint, labelled: NodeSet) -> E
 def too_skewed(
     view: View, constraint: SpreadConstraint, eligible: NodeSet, counts: Counter[str], itself: int
 ) -> Exclusion:
-    view.spend(10 + 2 * len(counts))
-    domains = {value: view.table.labelled(constraint.topology_key, value) for value in counts}
-    has_empty_domain = eligible & ~union(domains.values())
-    lowest = (
-        0
-        if has_empty_domain or len(counts) < constraint.min_domains
-        else min(counts.values(), default=0)
-    )
+    view.spend(20 + len(counts))
+    domains = view.table.with_label.get(constraint.topology_key, {})
+    lowest = 0
+    if len(counts) >= constraint.min_domains and not eligible & ~union(
+        map(domains.__getitem__, counts)
+    ):
+        lowest = min(counts.values(), default=0)
     # A domain with no Pod always passes, because maxSkew is at least 1.
-    full = (
-        nodes
-        for value, nodes in domains.items()
-        if counts[value] + itself - lowest > constraint.max_skew
-    )
+    most = lowest + constraint.max_skew - itself
+    full = [domains[value] for value, pods in counts.items() if pods > most]
     reason = partial(_reason, constraint, counts, itself, lowest)
     return Exclusion(union(full), _SUMMARY, reason, is_resolvable=True)
 

@@ -19,8 +19,7 @@ def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
     # With nodeName no scheduler is asked, and the kubelet minds NoExecute alone.
     effects = ("NoExecute",) if pod.spec.node_name else HARD_EFFECTS
     for taint, nodes in untolerated(pod, view, effects).items():
-        summary = shown(f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}")
-        yield Exclusion(nodes, summary, partial(_reason, taint))
+        yield Exclusion(nodes, "node(s) had untolerated taint(s)", partial(_reason, taint))
 
 
 def untolerated(
