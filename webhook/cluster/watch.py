@@ -22,6 +22,9 @@ log = logging.getLogger(__name__)
 PAGE_SIZE = 500
 # The longest that a list or a burst of events keeps a review waiting.
 SLICE_SECONDS = 0.002
+# Lets the API server page through its own cache, which is several times faster than etcd. The
+# watch then brings whatever that cache lacked. A lone object is cheap, and is read afresh.
+_FROM_ITS_CACHE = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
 
 
 class Sink(Protocol):
@@ -97,7 +100,7 @@ class Watcher:
             started = time.monotonic()
             try:
                 if not self._version:
-                    await self._list()
+                    await self._list({} if self._query else _FROM_ITS_CACHE)
                 await self._watch()
                 wait = 0.0
             except (ApiError, msgspec.MsgspecError) as error:
@@ -113,7 +116,7 @@ class Watcher:
     async def list_once(self) -> None:
         """For a command, which reports the sink's problem by itself."""
         try:
-            await self._list()
+            await self._list({})
             self._sink.set_problem(None)
         except (ApiError, msgspec.MsgspecError) as error:
             await self._on_failure(error, quietly=True)
@@ -136,21 +139,30 @@ class Watcher:
         self._sink.set_problem(problem)
         return failure.retry_after
 
-    async def _list(self) -> None:
+    async def _list(self, freshness: Query) -> None:
         seen: set[Key] = set()
-        query = {**self._query, "limit": PAGE_SIZE}
-        while True:
-            page = _decode_page(await self._api.call("GET", self._path, query))
-            for item in page.items or ():
-                raw = _decode_object(item)
-                seen.add(key := _key(raw))
-                self._sink.put(key, raw)
-                await self._share_the_loop()
-            if not page.metadata.next_page:
-                break
-            query["continue"] = page.metadata.next_page
+        fetch = asyncio.create_task(self._page(freshness))
+        try:
+            while True:
+                page = await fetch
+                # The API server writes the next page while we read this one.
+                if token := page.metadata.next_page:
+                    fetch = asyncio.create_task(self._page({"continue": token}))
+                for item in page.items or ():
+                    raw = _decode_object(item)
+                    seen.add(key := _key(raw))
+                    self._sink.put(key, raw)
+                    await self._share_the_loop()
+                if not token:
+                    break
+        finally:
+            fetch.cancel()
         await self._keep_only(seen)
         self._version = page.metadata.resource_version
+
+    async def _page(self, position: Query) -> _Page:
+        query = {**self._query, **position, "limit": PAGE_SIZE}
+        return _decode_page(await self._api.call("GET", self._path, query))
 
     async def _keep_only(self, seen: set[Key]) -> None:
         """A list updates the sink in place, so a relist needs no second copy of it."""
