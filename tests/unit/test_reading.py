@@ -51,7 +51,7 @@ def test_files_as_people_save_them_read_the_same_with_the_same_lines(read, saved
     ("text", "value"),
     [
         ("yes", True), ("on", True), ("N", False), ("'yes'", "yes"), ("!!str 1", "1"),
-        ("0644", 420), ("0x1F", 31), ("1_000", 1000), ("1e3", 1000.0), ("12e4567", "12e4567"),
+        ("0644", 420), ("0x1F", 31), ("1_000", 1000), ("1e3", 1000), ("2.0", 2), ("0.5", 0.5), ("12e4567", "12e4567"),
         ("2027-03-01", "2027-03-01"), ("=", "="), ("1:30", "1:30"), ("~", None), ("1.2.3", "1.2.3"),
         ("|\n  a\n  ---\n  b", "a\n---\nb"),
     ],
@@ -95,6 +95,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("a:\n\tb: 1", "Indent with spaces"),
         ("a: {{ .Values.a }}", "render it first"),
         ('{"a": "\\ud800"}', "f:1: is not valid YAML"),
+        ("```yaml\na: 1", "Markdown fence"),
+        ("a:\u00a01\nb: 2", "non-breaking spaces"),
         ("a: *nowhere", 'f:1: the alias "nowhere" has no anchor'),
         ("a: 1\nb: \x07", "f:2: is not valid YAML: control characters"),
         pytest.param("[" * 201 + "]" * 201, "nested deeper than 200 levels", id="deep"),
@@ -114,6 +116,10 @@ def test_bad_yaml_names_its_cause(text, error):
         (GOOD.encode("utf-16-le"), "UTF-16 with no byte order mark"),
         ("apiVersion: v1\nkind: Deployment", "Did you mean kind Deployment in apps/v1?"),
         ("apiVersion: v1\nkind: pod", "Did you mean kind Pod in v1?"),
+        *(
+            (f"apiVersion: apps/v1\nkind: '{kind}'", "Did you mean kind Deployment")
+            for kind in ("Deploymnet", "Deployment.", " Deployment ", "\uff24eployment")
+        ),
         ("kind: Pod\nmetadata: {}", "this Pod has no apiVersion"),
         ("apiVersion: v1\nKind: Pod\nmetadata: {}", "this object has no kind"),
         (f"[{POD}]", "Wrap it in kind: List"),
@@ -122,3 +128,8 @@ def test_bad_yaml_names_its_cause(text, error):
 def test_what_looks_like_a_workload_is_never_skipped_in_silence(read, content, error):
     [reported] = read(content).errors
     assert error in reported
+
+
+@pytest.mark.parametrize("kind", ["PodTemplate", "ControllerRevision", "Node", "PodSecurityPolicy"])
+def test_other_built_in_kinds_are_no_near_miss(read, kind):
+    assert read(f"apiVersion: v1\nkind: {kind}").errors == []

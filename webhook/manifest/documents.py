@@ -57,9 +57,16 @@ def parse_documents(text: str, name: str) -> list[Document]:
 
 def _hint(text: str, line: int) -> str:
     source = "".join(text.split("\n")[line - 1 : line])
-    if "{{" in source:
-        return " It looks like a template; render it first."
-    return " Indent with spaces, not tabs." if source.lstrip(" ").startswith("\t") else ""
+    hints = {
+        "{{": " It looks like a template; render it first.",
+        "```": " Remove the Markdown fence.",
+        "\t": " Indent with spaces, not tabs.",
+    }
+    for mark, hint in hints.items():
+        if mark in source:
+            return hint
+    # The parser often stumbles a line after one of these.
+    return " The file has non-breaking spaces; use plain ones." if "\u00a0" in text else ""
 
 
 def _json_stream(text: str) -> list[Document]:

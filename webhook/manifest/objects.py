@@ -1,7 +1,10 @@
 """Kubernetes objects from files, folders and standard input."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,7 @@ from webhook.manifest.source import STDIN, read_text
 from webhook.model.errors import FieldError, InputError
 from webhook.model.objects import Json
 from webhook.model.paths import Steps, parse_path, value_at
-from webhook.model.text import quoted
+from webhook.model.text import MAX_SHOWN, quoted
 from webhook.model.workload import KINDS
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -88,7 +91,7 @@ def _collect(reading: Reading, file: str, document: Document, steps: Steps, impl
         if isinstance(kind, str) and kind.lower() in _JUDGED_GROUPS and "metadata" in header:
             raise InputError(f"{where}: this {kind} has no apiVersion.")
         reading.other_documents += 1
-    elif kind.endswith("List") and isinstance(items := header.get("items"), list):
+    elif kind.endswith("List") and isinstance(items := header.get("items") or [], list):
         # The API server leaves the kind off the items of a typed list.
         implied = {"apiVersion": api_version, "kind": kind.removesuffix("List")}
         for index in range(len(items)):
@@ -101,9 +104,17 @@ def _collect(reading: Reading, file: str, document: Document, steps: Steps, impl
 
 def _refuse_near_miss(where: str, api_version: str, group: str, kind: str) -> None:
     """A mistyped workload must not pass as an unrelated kind. Custom groups have a dot."""
-    meant = _JUDGED_GROUPS.get(kind.lower())
-    if meant and meant != (group, kind) and "." not in group:
+    meant = None if "." in group else _judged_kind_like(kind)
+    if meant and meant != (group, kind):
         raise InputError(
             f"{where}: Kubernetes has no {quoted(kind)} in {quoted(api_version)}. "
             f"Did you mean kind {meant[1]} in {f'{meant[0]}/v1'.lstrip('/')}?"
         )
+
+
+@lru_cache(maxsize=256)
+def _judged_kind_like(kind: str) -> tuple[str, str] | None:
+    plain = unicodedata.normalize("NFKC", kind[:MAX_SHOWN]).lower().strip()
+    # No other built-in kind comes this close to one that we judge.
+    close = get_close_matches(plain, _JUDGED_GROUPS, n=1, cutoff=0.85)
+    return _JUDGED_GROUPS[close[0]] if close else None

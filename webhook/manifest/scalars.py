@@ -36,7 +36,8 @@ def resolve(text: str) -> Scalar:
         return int(digits, 8)
     # A number too large for a float, such as the commit id 12e4567, stays a string.
     if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
-        return number
+        # On its way through JSON, 2.0 becomes 2.
+        return int(number) if number.is_integer() else number
     return text
 
 
