@@ -78,9 +78,8 @@ def main() -> None:
             added.append(whole - base)
             outcomes[_outcome(decision)] += 1
         everything += added
-        print(
-            f"| {name} | {statistics.median(added):.2f} | {max(added):.1f} | {', '.join(outcomes)} |"
-        )
+        figures = f"{statistics.median(added):.2f} | {max(added):.1f}"
+        print(f"| {name} | {figures} | {', '.join(outcomes)} |")
     print(f"| All together | {statistics.median(everything):.2f} | {max(everything):.1f} | |")
 
 

@@ -75,7 +75,7 @@ class Oracle:
     def snapshot(self):
         snapshot = Snapshot(None)
         for resource in RESOURCES:
-            for raw in (self.api.find(resource.path()) or {}).get("items", ()):
+            for raw in (self.api.find(resource.path) or {}).get("items", ()):
                 key = raw["metadata"].get("namespace", ""), raw["metadata"]["name"]
                 snapshot.put(resource.part, key, resource.read(raw))
         return snapshot

@@ -62,7 +62,7 @@ async def until(condition):
 def listed(lab):
     found = {}
     for resource in RESOURCES:
-        items = (lab.admin.find(resource.path()) or {}).get("items", ())
+        items = (lab.admin.find(resource.path) or {}).get("items", ())
         found[resource.part] = {
             (raw["metadata"].get("namespace", ""), raw["metadata"]["name"]): resource.read(raw)
             for raw in items

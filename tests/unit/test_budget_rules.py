@@ -21,6 +21,7 @@ from tests.build import (
     workload,
 )
 from tests.command import cvk_guard
+from webhook.drain.coverage import BudgetCase
 from webhook.kube.selectors import selects
 from webhook.model.indexes import LabelIndex, SelectorIndex
 from webhook.model.objects import LabelSelector, Requirement
@@ -256,3 +257,27 @@ def test_the_indexes_find_what_a_full_search_finds_and_forget_what_is_removed(th
             if selects(selector, labels):
                 assert list(by_labels.candidates("ns", selector)).count(t) == min(t, 1)
                 assert list(by_selector.candidates("ns", labels)).count(s) == min(s, 1)
+
+
+def test_a_budget_with_two_lasting_causes_tells_both_and_can_be_mended_one_at_a_time():
+    stored, shut = (safe(3), workload("DaemonSet")), budget(maxUnavailable=0)
+    assert found(judged(shut, *stored)) == NEVER * 2
+    assert found(judged(budget(maxUnavailable=1), *stored, shut, old=shut)) == [
+        ("pdb-never-evicts", "warn")
+    ]
+
+
+def test_the_printed_budget_leaves_out_pods_that_would_stop_it():
+    [finding] = judged(safe(), workload("DaemonSet")).findings
+    assert f"--selector app=web,{LABEL}=true " in finding.fix
+
+
+def test_a_budget_over_many_workloads_sizes_each_once(monkeypatch):
+    sized_up = []
+    monkeypatch.setattr(BudgetCase, "smallest_size", lambda _, each: sized_up.append(each) or 1)
+    assert judged(budget(maxUnavailable=1), *(safe(name=f"a{n}") for n in range(50))).allowed
+    assert len(sized_up) == 50
+
+
+def test_an_autoscaler_that_may_reach_zero_is_judged_at_one():
+    assert found(judged(safe(), budget(maxUnavailable="050%"), autoscaler(minReplicas=0))) == []

@@ -1,5 +1,6 @@
 """The placement rules. The filters themselves are held to the real scheduler, end to end."""
 
+import json
 from unittest import mock
 
 import pytest
@@ -19,6 +20,7 @@ from tests.build import (
     device,
     node_affinity,
     owned_by,
+    policy,
     sized,
     validate,
     workload,
@@ -29,6 +31,8 @@ from webhook.engine.explain import explain
 from webhook.kube.demand import demand_of
 from webhook.kube.quantities import thousandths
 from webhook.kube.workload import read_workload
+from webhook.manifest.objects import read_manifests
+from webhook.manifest.state import snapshot_of
 from webhook.model.cluster import Node
 from webhook.model.node_table import Column
 from webhook.model.snapshot import Part
@@ -221,7 +225,7 @@ def test_skipping_drains_that_mirror_each_other_changes_no_verdict(data):
     )
     manifest = sized(data.draw(st.integers(1, 8)), workload(topologySpreadConstraints=constraint))
     with_shortcut = findings(manifest, *fleet)
-    with mock.patch.object(replacement, "_likeness", lambda *_: str):
+    with mock.patch.object(replacement, "_likeness", return_value=str):
         assert findings(manifest, *fleet) == with_shortcut
 
 
@@ -276,6 +280,7 @@ SWITCH = {"kind": "CiscoDevice", "metadata": {"name": "sw-1", "labels": {SITE: "
             },
             "request 500m CPU",
         ),
+        ({"topologySpreadConstraints": spread(labelSelector={})}, "the scheduler counts no Pod"),
         ({"containers": needing(cpu="1")}, None),
         ({"topologySpreadConstraints": spread()}, None),
         ({"topologySpreadConstraints": spread(HOSTNAME, nodeTaintsPolicy="Honor")}, None),
@@ -390,3 +395,66 @@ def test_what_is_not_modelled_is_named_only_when_it_is_used():
         "resourceClaims (DRA)",
     ]
     assert explained(workload()).not_modelled == []
+
+
+def test_a_stateful_sets_claim_templates_are_named():
+    manifest = workload("StatefulSet")
+    manifest["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}}]
+    assert explained(manifest).not_modelled == ["volumeClaimTemplates"]
+
+
+def test_a_replacement_may_preempt():
+    big = {"containers": needing(memory="1500Mi")}
+    state = (device(), device("sw-2"), workload("Pod", "low", nodeName="sw-2", **big))
+    assert findings(workload(priority=10, **big), *state) == []
+    assert [each.rule for each in findings(workload(**big), *state)] == ["no-replacement"]
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        workload(
+            "Job",
+            topologySpreadConstraints=spread(labelSelector={"matchLabels": {"job-name": "web"}}),
+        ),
+        workload(
+            affinity=node_affinity([(ZONE, "Exists")], [("legacy.example.com/zone", "Exists")])
+        ),
+        workload("DaemonSet", affinity=node_affinity([(HOSTNAME, "DoesNotExist")])),
+    ],
+)
+def test_valid_manifests_draw_no_warning(manifest):
+    assert findings(manifest) == []
+
+
+def test_mending_one_of_two_shortages_is_no_new_finding():
+    old, new = (workload(containers=needing(memory="99Gi", cpu=cpu)) for cpu in ("99", "0"))
+    strict = policy(rules={"unschedulable": {"action": "deny"}})
+    assert validate(new, old, snapshot=cluster(*FLEET), policy=strict).allowed
+
+
+def from_files(tmp_path, *manifests):
+    (tmp_path / "state.json").write_text("\n".join(map(json.dumps, manifests)))
+    return snapshot_of(read_manifests([str(tmp_path)]).manifests, "edge", DEFAULT, NOW)
+
+
+def test_pods_in_files_get_their_priority_and_are_known_without_their_replica_set(tmp_path):
+    big = {"containers": needing(memory="2G")}
+    owner = owned_by("ReplicaSet")
+    owner["ownerReferences"][0]["name"] = "web-5d4f"
+    labels = {"app": "web", "pod-template-hash": "5d4f"}
+    running = workload(
+        "Pod", "a", labels=labels, meta=owner, nodeName="sw-1", priorityClassName="high", **big
+    )
+    high = {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": "high"},
+        "value": 99,
+    }
+    snapshot = from_files(
+        tmp_path, running, high, device(), workload("Pod", containers=needing(memory=10**20))
+    )
+    for name, fits in (("web", True), ("other", False)):
+        manifest = as_workload(workload(name=name, priority=10, **big))
+        assert explain(manifest, "edge", DEFAULT, snapshot, NOW).schedulable is fits

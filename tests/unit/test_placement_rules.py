@@ -72,7 +72,11 @@ def test_one_refusal_carries_every_finding():
         {"affinity": {"podAffinity": {REQUIRED: []}, "podAntiAffinity": {REQUIRED: None}}},
         {"affinity": {"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": TERM}]}}},
         {"affinity": node_affinity([("topology.kubernetes.io/zone", "In", "west-a")])},
-        {"topologySpreadConstraints": [{"topologyKey": HOSTNAME, "labelSelector": {}}]},
+        {
+            "topologySpreadConstraints": [
+                {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}}
+            ]
+        },
         {"hostname": ["we do not judge this"], "dnsConfig": "nor this"},
     ],
 )

@@ -107,3 +107,13 @@ def test_expired_and_unused_exceptions():
         "Exception/by-caller": [],
     }
     assert results["Exception/by-caller"].decision.unchecked
+
+
+def test_an_exception_that_a_scan_cannot_see_in_use_is_not_called_unused():
+    for_budgets = {**exception("a", kinds=["PodDisruptionBudget"]), "rules": ["pdb-never-evicts"]}
+    decision = scanned(policy=policy(exceptions=[for_budgets]))["Exception/a"].decision
+    assert (found(decision), len(decision.unchecked)) == ([], 1)
+
+
+def test_a_finished_job_needs_no_node():
+    assert found(scanned(workload("Job", nodeSelector={"gone": "x"}))["Job/web"].decision) == []

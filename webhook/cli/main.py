@@ -1,6 +1,8 @@
 """The `cvk-guard` command."""
 
+import io
 import logging
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -40,4 +42,7 @@ def main() -> None:
 
     Exit status: 0 fine, 1 something is refused, 2 bad input or usage.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end in a traceback.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(levelname)s %(message)s", level=logging.INFO)

@@ -15,7 +15,7 @@ from webhook.model.snapshot import WORKLOAD_PARTS, Part
 @click.command(short_help="Judge what already runs in a cluster.")
 @policy_option
 @kubeconfig_option
-@click.option("-n", "--namespace", help="Scan this namespace, and not all of them.")
+@click.option("-n", "--namespace", help="Report on this namespace only.")
 @fail_on_option
 @output_option
 def scan(
@@ -35,7 +35,7 @@ def scan(
     if namespace is not None and not re.fullmatch(r"[a-z0-9-]+", namespace):
         raise click.BadParameter("is not the name of a namespace.", param_hint="--namespace")
     policy = load_policy(policy_file)
-    snapshot = read_cluster(kubeconfig, namespace)
+    snapshot = read_cluster(kubeconfig)
     if (
         namespace
         and Part.NAMESPACES not in snapshot.missing

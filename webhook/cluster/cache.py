@@ -20,13 +20,13 @@ _TIMING = Timing(longest_retry=15)
 
 
 class Cache:
-    def __init__(self, api: Api, namespace: str | None = None, timing: Timing = _TIMING) -> None:
+    def __init__(self, api: Api, timing: Timing = _TIMING) -> None:
         self.snapshot = Snapshot(LOADING)
         self.parts = {each.part: _PartSink(self.snapshot, each) for each in RESOURCES}
         self.watchers = [
             Watcher(
                 api,
-                each.path(namespace),
+                each.path,
                 self.parts[each.part],
                 timing=timing,
                 may_be_absent=each.is_custom,
@@ -65,9 +65,11 @@ class _PartSink:
     def put(self, key: Key, raw: Json) -> None:
         try:
             record = self._resource.read(raw)
-        except FieldError as error:
+        except Exception as error:
+            # Every replica sees the same object, so a crash here would end them all at once.
             if key not in self._unreadable:
-                log.warning("Cannot read %s %s: %s", self._part, shown("/".join(key)), error)
+                cause = error if isinstance(error, FieldError) else type(error).__name__
+                log.warning("Cannot read %s %s: %s", self._part, shown("/".join(key)), cause)
             self._unreadable[key] = f"{shown(key[1])} cannot be read"
             self.set_problem(self._problem)
         else:

@@ -22,9 +22,7 @@ log = logging.getLogger(__name__)
 PAGE_SIZE = 500
 # The longest that a list or a burst of events keeps a review waiting.
 SLICE_SECONDS = 0.002
-# Lets the API server page through its own cache, which is several times faster than etcd. The
-# watch then brings whatever that cache lacked. A lone object is cheap, and is read afresh.
-_FROM_ITS_CACHE = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
+_ANY_VERSION = "1"
 
 
 class Sink(Protocol):
@@ -90,6 +88,7 @@ class Watcher:
         self._may_be_absent = may_be_absent
         self._timing = timing
         self._version = ""
+        self._floor = _ANY_VERSION
         self._problem: str | None = None
         self._slice_ends = 0.0
 
@@ -100,7 +99,7 @@ class Watcher:
             started = time.monotonic()
             try:
                 if not self._version:
-                    await self._list({} if self._query else _FROM_ITS_CACHE)
+                    await self._list(self._freshness())
                 await self._watch()
                 wait = 0.0
             except (ApiError, msgspec.MsgspecError) as error:
@@ -112,6 +111,16 @@ class Watcher:
                     continue
             await asyncio.sleep(max(wait, retry * random.uniform(0.5, 1)))
             retry = min(retry * 2, self._timing.longest_retry)
+
+    def _freshness(self) -> Query:
+        """Lets the API server page through its cache, which is several times faster than etcd.
+
+        The watch then brings whatever that cache lacked. A lone object is cheap to read afresh.
+        """
+        # Never go back in time; but ask so only once, in case etcd itself has been restored.
+        floor, self._floor = self._floor, _ANY_VERSION
+        cached = {"resourceVersion": floor, "resourceVersionMatch": "NotOlderThan"}
+        return {} if self._query else cached
 
     async def list_once(self) -> None:
         """For a command, which reports the sink's problem by itself."""
@@ -127,7 +136,7 @@ class Watcher:
         failure = error if isinstance(error, ApiError) else ApiError(0, "the reply is malformed")
         # Throttling loses no event. After anything else, only a new list is sure to be right.
         if failure.status != 429:
-            self._version = ""
+            self._floor, self._version = self._version or self._floor, ""
         if failure.status == 404 and self._may_be_absent:
             await self._keep_only(set())
             self._sink.set_problem(None)

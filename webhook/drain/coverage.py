@@ -6,12 +6,15 @@ The same questions are asked whichever side arrives: a workload, a budget or an 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from webhook.kube.selectors import selects
 from webhook.model.cluster import Autoscaler, Budget
 from webhook.model.findings import Violation
 from webhook.model.snapshot import WORKLOAD_PARTS, Part, Snapshot
 from webhook.model.workload import Workload
+
+BARE_POD = "bare Pod"
 
 
 @dataclass(kw_only=True)
@@ -28,7 +31,8 @@ class BudgetCase:
     # On an update of a budget, its stored version: the workloads that it leaves matter too.
     former_budget: Budget | None = None
     dry_run: bool = False
-    _members: dict[str, list[Workload]] = field(default_factory=dict)
+    _members: dict[str, dict[str, list[Workload]]] = field(default_factory=dict)
+    _totals: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def coverage(self) -> list[tuple[Workload, list[Budget]]]:
@@ -38,13 +42,13 @@ class BudgetCase:
         else:
             self.snapshot.require(Part.DEPLOYMENTS, Part.REPLICA_SETS)
             selected = (
-                each for b in (self.budget, self.former_budget) for each in self._selected(b)
+                each for b in (self.budget, self.former_budget) for each in self.selected(b)
             )
             concerned = sorted({each.title: each for each in selected}.values(), key=_title)
         return [
             (workload, self._budgets_of(workload))
             for workload in concerned
-            if workload.replicas and self.is_drain_safe(workload)
+            if workload.replicas > 0 and self.is_drain_safe(workload)
         ]
 
     def pairs(self) -> Iterator[tuple[Workload, Budget]]:
@@ -54,12 +58,22 @@ class BudgetCase:
                 if self.budget is None or budget is self.budget:
                     yield workload, budget
 
-    def members(self, budget: Budget) -> list[Workload]:
-        """Everything whose Pods the budget counts, drain-safe or not."""
+    def members(self, budget: Budget) -> dict[str, list[Workload]]:
+        """By kind, everything whose Pods the budget counts, drain-safe or not."""
         if budget.name not in self._members:
             self.snapshot.require(*WORKLOAD_PARTS)
-            self._members[budget.name] = sorted(self._selected(budget), key=_title)
+            by_kind = self._members[budget.name] = {}
+            for each in sorted(self.selected(budget), key=_title):
+                is_bare = each.is_pod and not each.meta.controller
+                if each.replicas or each.kind.name != "DaemonSet":
+                    by_kind.setdefault(BARE_POD if is_bare else each.kind.name, []).append(each)
         return self._members[budget.name]
+
+    def smallest_total(self, budget: Budget) -> int:
+        if budget.name not in self._totals:
+            members = chain.from_iterable(self.members(budget).values())
+            self._totals[budget.name] = sum(map(self.smallest_size, members))
+        return self._totals[budget.name]
 
     def autoscaler_of(self, workload: Workload) -> Autoscaler | None:
         if self.autoscaler is not None and workload is self.workload:
@@ -71,7 +85,7 @@ class BudgetCase:
     def smallest_size(self, workload: Workload) -> int:
         # An autoscaler leaves a workload at zero replicas alone.
         autoscaler = self.autoscaler_of(workload) if workload.replicas else None
-        return autoscaler.min_replicas if autoscaler else workload.replicas
+        return max(1, autoscaler.min_replicas) if autoscaler else workload.replicas
 
     def violation(self, problem: str, fix: str, value: Hashable) -> Violation:
         return Violation(
@@ -91,7 +105,7 @@ class BudgetCase:
             budgets[self.budget.name] = self.budget
         return [each for _, each in sorted(budgets.items()) if covers(each, workload)]
 
-    def _selected(self, budget: Budget | None) -> list[Workload]:
+    def selected(self, budget: Budget | None) -> list[Workload]:
         if budget is None or budget.selector is None:
             return []
         found = list(self.snapshot.pod_makers.candidates(self.namespace, budget.selector))

@@ -1,8 +1,10 @@
 """Why a budget would let CVK evict nothing, even with every Pod healthy."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
-from webhook.drain.coverage import BudgetCase
+from webhook.drain.coverage import BARE_POD, BudgetCase
 from webhook.kube.budgets import disruptions_allowed, needs_scale, never_evicts, terms_of
 from webhook.model.cluster import Budget
 from webhook.model.text import counted
@@ -12,31 +14,30 @@ _LOOSEN = "make maxUnavailable: 1 the budget's only limit"
 
 
 class Obstacle(Struct, frozen=True):
+    # Stays the same while the cause does, whatever else changes in the budget.
+    cause: str
     # Continues a sentence that starts with the budget.
     reason: str
     fix: str
 
 
-def lasting_obstacle(case: BudgetCase, budget: Budget) -> Obstacle | None:
-    """One that no number of replicas, and no waiting, removes."""
-    if never_evicts(budget):
-        return Obstacle(f"sets {terms_of(budget)}, which allows no eviction at any size", _LOOSEN)
-    if needs_scale(budget):
-        for member in case.members(budget):
-            if member.kind.name == "DaemonSet" and member.replicas:
-                return _without_scale(budget, member)
-    return None
+def lasting_obstacles(case: BudgetCase, budget: Budget) -> Iterator[Obstacle]:
+    """Those that no number of replicas, and no waiting, removes."""
+    if is_shut := never_evicts(budget):
+        reason = f"sets {terms_of(budget)}, which allows no eviction at any size"
+        yield Obstacle("terms", reason, _LOOSEN)
+    # The fix above needs a scale, so what would then stand in its way is told with it.
+    if (is_shut or needs_scale(budget)) and (daemons := case.members(budget).get("DaemonSet")):
+        yield _without_scale(daemons[0])
 
 
 def present_obstacle(case: BudgetCase, budget: Budget, workload: Workload) -> Obstacle | None:
-    members = case.members(budget)
     if needs_scale(budget):
-        for member in members:
-            # A Job's Pods stop the controller's count. A bare Pod makes it one that CVK rejects.
-            is_bare = member.is_pod and not member.meta.controller
-            if is_bare or member.kind.name in ("Job", "CronJob"):
-                return _without_scale(budget, member)
-    pods = sum(map(case.smallest_size, members))
+        # A Job's Pods stop the controller's count. A bare Pod makes it one that CVK rejects.
+        for kind in ("Job", "CronJob", BARE_POD):
+            if members := case.members(budget).get(kind):
+                return _without_scale(members[0])
+    pods = case.smallest_total(budget)
     if disruptions_allowed(budget, pods) > 0:
         return None
     autoscaler = case.autoscaler_of(workload)
@@ -44,12 +45,13 @@ def present_obstacle(case: BudgetCase, budget: Budget, workload: Workload) -> Ob
     enough = case.smallest_size(workload) + _smallest_size_that_evicts(budget) - pods
     more = f"set {'minReplicas' if autoscaler else 'replicas'} to {enough} or more"
     reason = f"sets {terms_of(budget)}, which allows no eviction among {size}"
-    return Obstacle(reason, f"{more}, or {_LOOSEN}")
+    return Obstacle("size", reason, f"{more}, or {_LOOSEN}")
 
 
-def _without_scale(budget: Budget, member: Workload) -> Obstacle:
+def _without_scale(member: Workload) -> Obstacle:
     return Obstacle(
-        f"sets {terms_of(budget)} and also selects the Pods of {member.title}, which has no scale",
+        member.title,
+        f"also selects the Pods of {member.title}, which has no scale for it to count against",
         f"narrow the budget's selector so that it leaves out {member.title}",
     )
 

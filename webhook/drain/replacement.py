@@ -15,6 +15,7 @@ from webhook.placement import scheduler
 from webhook.placement.candidate import Candidate
 from webhook.placement.filters import cordon, node_affinity, resources, spread, taints
 from webhook.placement.filters.base import Exclusion
+from webhook.placement.preemption import freed_nodes
 from webhook.placement.question import Question
 from webhook.placement.view import View
 
@@ -46,7 +47,7 @@ def first_stranded(question: Question) -> Stranded | None:
             drained.guard(name, (MAINTENANCE_TAINT, cordon.UNSCHEDULABLE))
             verdicts = cvk_exclusions(pod, drained), scheduler.exclusions(pod, drained)
             left = [scheduler.remaining(drained, each) for each in verdicts]
-            if not all(left):
+            if not left[0] or not (left[1] or any(freed_nodes(pod, drained, verdicts[1]))):
                 return Stranded(name, *(_objection(drained, each) for each in verdicts))
             if all(nodes & untouched for nodes in left):
                 passed.add(likeness(name))

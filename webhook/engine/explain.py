@@ -9,7 +9,7 @@ from webhook.engine.hearing import Cases, Hearing
 from webhook.kube.volumes import volume_source
 from webhook.model.decision import Scope
 from webhook.model.findings import Finding, Unchecked
-from webhook.model.objects import ZONE_LABEL, PodSpec, Record
+from webhook.model.objects import ZONE_LABEL, Record
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.text import quoted, shown
@@ -98,7 +98,7 @@ def explain(
         favoured=preferences.favoured(pod, view, feasible),
         relaxations=[] if feasible else [Relaxation(*each) for each in relaxations(pod, view)],
         hints=list(unsteered_tolerations(question)),
-        not_modelled=list(_not_modelled(workload.pod)),
+        not_modelled=list(_not_modelled(workload)),
         findings=decision.findings,
         unchecked=decision.unchecked,
     )
@@ -114,7 +114,10 @@ def _replicas(question: Question) -> Replicas:
     return Replicas(wanted, tried, placed.total(), dict(sorted(zones.items())))
 
 
-def _not_modelled(pod: PodSpec) -> Iterator[str]:
+def _not_modelled(workload: Workload) -> Iterator[str]:
+    pod = workload.pod
+    if workload.claims_volumes:
+        yield "volumeClaimTemplates"
     if not pod.uses_default_scheduler:
         yield f"the scheduler {quoted(pod.scheduler_name)}"
     for source in dict.fromkeys(map(volume_source, pod.volumes)):

@@ -25,6 +25,7 @@ from webhook.placement.view import Allowance, View
 from webhook.policy.compiled import ConfiguredRule, Policy
 from webhook.policy.document import ExceptionSpec
 from webhook.rules import guard_toleration, required_pod_affinity, scheduler_name
+from webhook.rules.registry import RULES
 
 # A running Pod can differ from today's template in what these rules read.
 _POD_RULES = (scheduler_name.RULE, guard_toleration.RULE, required_pod_affinity.RULE)
@@ -51,6 +52,8 @@ def scan(
     used: set[str | None] = set()
     is_complete = namespace is None and not snapshot.missing
     for (in_namespace, kind, name), family in sorted(_families(snapshot).items()):
+        if namespace not in (None, in_namespace):
+            continue
         request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(family))
         result = _scan_family(Hearing(request, policy, snapshot, now), family)
         used.update(finding.exception for finding in result.decision.findings)
@@ -125,7 +128,11 @@ def _scan_family(hearing: Hearing, family: _Family) -> Scanned:
         scope = Scope.TARGETS_DEVICE
     decision = Decision(scope)
     if scope.is_in:
-        evidence = _WithPods(hearing, cases_of(hearing, workload), pods)
+        cases = cases_of(hearing, workload)
+        if workload.kind.name == "Job" and not pods:
+            # It has finished or is suspended, so it needs no Node.
+            cases = replace(cases, placement=None)
+        evidence = _WithPods(hearing, cases, pods)
         decision = hearing.judge(scope, evidence, label_is_ours=label_is_ours(workload, None))
     strays = tuple(map(_stray_finding, _strays(hearing.snapshot, pods)))
     decision = replace(decision, patch=patch, findings=decision.findings + strays)
@@ -204,10 +211,12 @@ def _exception_decision(
         return Decision(Scope.POLICY, (finding,))
     if is_used:
         return None
-    if (exception.match.users, exception.match.groups) != (UNSET, UNSET) or not is_complete:
-        reason = (
-            "a scan sees no callers" if is_complete else "this scan saw only part of the cluster"
-        )
+    reason = None if is_complete else "this scan saw only part of the cluster"
+    if (exception.match.users, exception.match.groups) != (UNSET, UNSET):
+        reason = "a scan sees no callers"
+    elif any(RULES[rule].on_budgets or RULES[rule].on_fence for rule in exception.rules):
+        reason = "a scan sees no writes of budgets, and no Bindings"
+    if reason:
         return Decision(Scope.POLICY, unchecked=(Unchecked("exception-unused", reason),))
     message = f"{named} covers nothing that runs now."
     return Decision(Scope.POLICY, (_warning("exception-unused", "match", message, "remove it."),))

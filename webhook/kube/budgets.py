@@ -12,7 +12,7 @@ from webhook.model.paths import value_at
 BUDGET = ("policy", "PodDisruptionBudget")
 AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
 
-_PERCENTAGE = re.compile(r"(100|[0-9]{1,2})%")
+_PERCENTAGE = re.compile(r"0{0,9}(100|[0-9]{1,2})%")
 
 
 class _BudgetSpec(Record, frozen=True):

@@ -40,10 +40,10 @@ class Resource:
         """Its CRD may be absent, or arrive later."""
         return self.group.endswith("cisco.vk")
 
-    def path(self, namespace: str | None = None) -> str:
+    @property
+    def path(self) -> str:
         root = f"/apis/{self.group}" if self.group else "/api"
-        scope = f"/namespaces/{namespace}" if namespace and self.is_namespaced else ""
-        return f"{root}/{self.version}{scope}/{self.part}"
+        return f"{root}/{self.version}/{self.part}"
 
 
 class _Meta(Record, frozen=True):
@@ -86,7 +86,7 @@ class _Pod(Record, frozen=True):
 
 S = TypeVar("S", PodSpec, PodShape)
 _shared: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
-_encode = msgspec.msgpack.Encoder().encode
+_encode = msgspec.json.Encoder().encode
 
 
 def _share(record: S, complete: Callable[[S], S] = lambda record: record) -> S:

@@ -38,6 +38,7 @@ def read_workload(kind: WorkloadKind, raw: Any, *, stored: bool = False) -> Work
         selector,
         replicas,
         raw,
+        kind.name == "StatefulSet" and bool(value_at(raw, ("spec", "volumeClaimTemplates"))),
     )
 
 

@@ -1,6 +1,7 @@
 """Manifests that stand in for the cluster."""
 
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -11,10 +12,11 @@ from webhook.kube.budgets import BUDGET
 from webhook.kube.resources import RESOURCES
 from webhook.manifest.objects import Manifest
 from webhook.model.cluster import Pod
-from webhook.model.errors import FieldError
+from webhook.model.errors import FieldError, MissingStateError
 from webhook.model.request import Request
 from webhook.model.snapshot import Part, Snapshot
 from webhook.model.workload import KINDS
+from webhook.placement.preemption import priority_of
 from webhook.policy.compiled import Policy
 
 JUDGED_KINDS = {*KINDS, BUDGET}
@@ -40,8 +42,8 @@ def snapshot_of(
 ) -> Snapshot:
     """The cluster as it would be with all of them applied, in whatever order."""
     snapshot = Snapshot(None, from_files=True)
-    # Whether a workload gets our label can depend on the Nodes and Namespaces, so those go first.
-    for manifest in sorted(manifests, key=lambda each: each.kind in LABELLED_KINDS):
+    # What a workload becomes can depend on Nodes, Namespaces and classes, so those go first.
+    for manifest in sorted(manifests, key=lambda each: (each.group, each.kind) in KINDS):
         resource = _RESOURCES.get((manifest.group, manifest.kind))
         if resource is None:
             continue
@@ -52,7 +54,7 @@ def snapshot_of(
         try:
             record = resource.read(request.object)
             if isinstance(record, Pod):
-                record = replace(record, namespace=request.namespace)
+                record = _as_admitted(record, request.namespace, snapshot)
             snapshot.put(resource.part, key, record)
         except FieldError as error:
             # A kind that is being judged gets a finding of its own for this.
@@ -61,3 +63,15 @@ def snapshot_of(
     if not snapshot.nodes:
         snapshot.missing[Part.NODES] = "none is among the manifests"
     return snapshot
+
+
+def _as_admitted(pod: Pod, namespace: str, snapshot: Snapshot) -> Pod:
+    """With the namespace and the priority that the API server would fill in."""
+    shape = pod.shape
+    if shape.spec.priority is None:
+        with suppress(MissingStateError):
+            priority = priority_of(shape.spec, snapshot)
+            policy = priority.preemption_policy
+            spec = replace(shape.spec, priority=priority.value, preemption_policy=policy)
+            shape = replace(shape, spec=spec)
+    return replace(pod, namespace=namespace, shape=shape)

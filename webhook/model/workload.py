@@ -75,6 +75,8 @@ class Workload(Struct, frozen=True, gc=False):
     replicas: int
     # Empty in the snapshot, which keeps no whole objects.
     raw: Json
+    # A StatefulSet with `volumeClaimTemplates`.
+    claims_volumes: bool = False
 
     @property
     def name(self) -> str:

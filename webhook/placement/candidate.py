@@ -27,6 +27,9 @@ class Candidate(Struct, frozen=True):
 
 
 def pod_labels(workload: Workload) -> Labels:
+    if workload.kind.name == "Job":
+        names = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), workload.name)
+        return {**workload.labels, **names}
     revision = _REVISION_LABELS.get(workload.kind.name)
     return {**workload.labels, revision: "(new)"} if revision else workload.labels
 

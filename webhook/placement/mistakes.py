@@ -26,7 +26,7 @@ def mistakes(question: Question) -> Iterator[Violation]:
     workload = question.workload
     yield from _spread_that_misses_itself(workload)
     yield from _contradiction(workload)
-    for path, requirement in _label_demands(workload):
+    for path, requirement in _label_demands(question):
         yield from _unknown_label(question, workload.spec_path(path), requirement)
     yield from _tainted_domains(question)
     yield from _cpu_on_devices(question)
@@ -51,14 +51,20 @@ def unsteered_tolerations(question: Question) -> Iterator[str]:
 def _spread_that_misses_itself(workload: Workload) -> Iterator[Violation]:
     for index, constraint in enumerate(workload.pod.topology_spread_constraints):
         selector = constraint.label_selector
-        if selector is None or not selects(selector, pod_labels(workload)):
-            text = quoted(as_text(selector)) if selector else "is not set, and so"
-            yield Violation(
-                path=workload.spec_path(f"topologySpreadConstraints[{index}].labelSelector"),
-                problem=f"{text} does not match this Pod's own labels, so its Pods are not spread.",
-                fix="select the labels of the Pod template.",
-                value=("selector", text),
-            )
+        if selector is None:
+            problem = "is not set, and so does not match this Pod's own labels"
+        elif not selects(selector, pod_labels(workload)):
+            problem = f"{quoted(as_text(selector))} does not match this Pod's own labels"
+        elif not (as_text(selector) or constraint.match_label_keys):
+            problem = "is empty, and for an empty selector the scheduler counts no Pod"
+        else:
+            continue
+        yield Violation(
+            path=workload.spec_path(f"topologySpreadConstraints[{index}].labelSelector"),
+            problem=f"{problem}, so its Pods are not spread.",
+            fix="select the labels of the Pod template.",
+            value=problem,
+        )
 
 
 def _contradiction(workload: Workload) -> Iterator[Violation]:
@@ -82,11 +88,15 @@ def _contradiction(workload: Workload) -> Iterator[Violation]:
         )
 
 
-def _label_demands(workload: Workload) -> Iterator[tuple[str, Requirement]]:
-    pod = workload.pod
+def _label_demands(question: Question) -> Iterator[tuple[str, Requirement]]:
+    pod, view = question.workload.pod, question.view
     for key, value in pod.node_selector.items():
         yield format_path(("nodeSelector", key)), Requirement(key, "In", (value,))
+    is_met = node_affinity.meeting_affinity(pod, view)
     for number, term in enumerate(pod.node_terms):
+        # Beside a term that is met, one that is not is a fallback for other clusters.
+        if is_met and not node_affinity.meeting_term(term, view):
+            continue
         for index, each in enumerate(term.match_expressions):
             if each.operator in NEEDS_LABEL:
                 yield f"{_AFFINITY}.nodeSelectorTerms[{number}].matchExpressions[{index}]", each

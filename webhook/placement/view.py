@@ -88,8 +88,15 @@ class View:
             if pod and (group := snapshot.pod_table.group_of(pod)) and pod.node in group.nodes:
                 self.change(group, pod.node, -1)
             return
-        for owner in (workload, *snapshot.owned[namespace, workload.kind.name, workload.name]):
-            for group in snapshot.pod_table.by_owner[namespace, owner.kind.name, owner.name]:
+        owners = (workload, *snapshot.owned[namespace, workload.kind.name, workload.name])
+        keys = {(namespace, owner.kind.name, owner.name) for owner in owners}
+        if snapshot.from_files and workload.kind.name == "Deployment":
+            # A dump of Pods often comes without their ReplicaSets, whose names follow a pattern.
+            for group in self.groups(namespace, workload.selector):
+                revision = group.shape.labels.get("pod-template-hash")
+                keys.add((namespace, "ReplicaSet", f"{workload.name}-{revision}"))
+        for key in keys:
+            for group in snapshot.pod_table.by_owner[key]:
                 for node_name, pods in group.nodes.items():
                     self.change(group, node_name, -pods)
 

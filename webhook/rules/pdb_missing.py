@@ -3,8 +3,12 @@
 import shlex
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from webhook.drain.coverage import BudgetCase, covers
+from webhook.drain.label import DRAIN_SAFE
 from webhook.kube.selectors import as_text
+from webhook.model.cluster import Budget
 from webhook.model.findings import Action, Violation
 from webhook.model.objects import LabelSelector
 from webhook.model.snapshot import Part
@@ -39,8 +43,20 @@ def _command(case: BudgetCase, workload: Workload) -> str:
     arriving = case.budget.name if case.budget else None
     while name == arriving or (case.namespace, name) in case.snapshot.records[Part.BUDGETS]:
         name += "-drain"
-    selector = as_text(workload.selector) or as_text(LabelSelector(workload.labels))
-    words = ("kubectl", "create", "pdb", name, "-n", case.namespace, "--selector", selector)
+    selector = workload.selector if as_text(workload.selector) else LabelSelector(workload.labels)
+    if not all(each.kind.has_scale for each in case.selected(Budget(name, selector))):
+        # Pods with no scale would stop the budget, and they cannot have this label.
+        selector = replace(selector, match_labels={**selector.match_labels, DRAIN_SAFE: "true"})
+    words = (
+        "kubectl",
+        "create",
+        "pdb",
+        name,
+        "-n",
+        case.namespace,
+        "--selector",
+        as_text(selector),
+    )
     return printable(shlex.join((*words, "--max-unavailable=1")))
 
 

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from webhook.drain.coverage import BudgetCase
-from webhook.drain.headroom import lasting_obstacle
+from webhook.drain.headroom import lasting_obstacles
 from webhook.model.findings import Action, Violation
 from webhook.rules.base import Rule, Settings
 
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
     for workload, budget in case.pairs():
-        if obstacle := lasting_obstacle(case, budget):
+        for obstacle in lasting_obstacles(case, budget):
             yield case.violation(
                 f"{budget.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
                 f"{obstacle.fix}.",
-                (workload.title, budget.name, obstacle.reason),
+                (workload.title, budget.name, obstacle.cause),
             )
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from webhook.drain.coverage import BudgetCase
-from webhook.drain.headroom import lasting_obstacle, present_obstacle
+from webhook.drain.headroom import lasting_obstacles, present_obstacle
 from webhook.model.findings import Action, Violation
 from webhook.rules.base import Rule, Settings
 
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
     for workload, budget in case.pairs():
-        if lasting_obstacle(case, budget):
+        if any(lasting_obstacles(case, budget)):
             continue
         if obstacle := present_obstacle(case, budget, workload):
             yield case.violation(

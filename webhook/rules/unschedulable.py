@@ -15,16 +15,23 @@ def check(question: Question, _: Settings) -> Iterator[Violation]:
         return
     if not workload.pod.uses_default_scheduler:
         raise MissingStateError("only the default scheduler is modelled")
+    view, excluded = question.view, question.exclusions
+    if workload.pod.priority_class_name:
+        # Kubernetes makes no Pod whose class it does not know.
+        preemption.priority_of(workload.pod, question.snapshot)
     if question.feasible:
         return
-    view, excluded = question.view, question.exclusions
+    # A DaemonSet makes Pods only for the Nodes that it selects and tolerates.
+    lasting = [each for each in excluded if not each.is_resolvable]
+    if workload.kind.name == "DaemonSet" and not scheduler.remaining(view, lasting):
+        return
     if next(preemption.freed_nodes(question.pod, view, excluded), None):
         return
     yield Violation(
         path=workload.spec_path(),
         problem=f"fits on no Node, so it would stay Pending: {scheduler.summary(view, excluded)}",
         fix="`cvk-guard explain FILE` lists each Node's reasons, and the changes that would help.",
-        value=frozenset(each.summary for each in excluded),
+        value="unschedulable",
     )
 
 
