@@ -6,7 +6,7 @@ import json
 import ssl
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection, HTTPSConnection
 from itertools import islice
@@ -21,10 +21,6 @@ from webhook.model.objects import Json
 from webhook.tls import folder
 
 ROUNDS, REVIEWS_PER_ROUND = 5, 200
-# Each gives the nth Deployment to review.
-CASES: dict[str, Callable[[int], Json]] = {
-    "typical": deployment,
-}
 
 
 def main() -> None:
@@ -34,15 +30,14 @@ def main() -> None:
     with ExitStack() as stack:
         fleets = [Fleet(nodes // 10), Fleet(nodes)]
         servers = {fleet: stack.enter_context(_serving(fleet)) for fleet in fleets}
-        for name, case in CASES.items():
-            times: dict[Fleet, list[float]] = {fleet: [] for fleet in fleets}
-            # Interleaved, so that both sizes meet the same noise.
-            for start in range(0, ROUNDS * REVIEWS_PER_ROUND, REVIEWS_PER_ROUND):
-                for fleet, (server, ca_file) in servers.items():
-                    numbers = (n % fleet.workloads for n in range(start, start + REVIEWS_PER_ROUND))
-                    times[fleet] += _review_times(server, ca_file, map(case, numbers))
-            small, large = (statistics.median(times[fleet]) for fleet in fleets)
-            print(f"{name} median {small:.2f} ms and {large:.2f} ms, ratio {large / small:.2f}")
+        times: dict[Fleet, list[float]] = {fleet: [] for fleet in fleets}
+        # Interleaved, so that both sizes meet the same noise.
+        for start in range(0, ROUNDS * REVIEWS_PER_ROUND, REVIEWS_PER_ROUND):
+            for fleet, (server, ca_file) in servers.items():
+                numbers = (n % fleet.workloads for n in range(start, start + REVIEWS_PER_ROUND))
+                times[fleet] += _review_times(server, ca_file, map(deployment, numbers))
+        small, large = (statistics.median(times[fleet]) for fleet in fleets)
+        print(f"Median review: {small:.2f} ms and {large:.2f} ms, ratio {large / small:.2f}")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.build import DEFAULT, SCRATCH, label_of, review_body, workload
+from tests.build import DEFAULT, SCRATCH, label_of, labelled_by_us, review_body, workload
 from tests.server.client import ask, connect, metric, post, records
 from webhook.lab.processes import LOOPBACK, free_ports
 from webhook.lab.server import Server
@@ -18,12 +18,22 @@ MIB = 1024 * 1024
 
 
 def test_a_clean_review_has_no_patch_and_no_record(server, ca):
-    for path in ("/validate", "/mutate"):
-        assert ask(server, ca, workload("Pod"), path, uid="clean") == {
-            "uid": "clean",
-            "allowed": True,
-        }
+    clean = {"uid": "clean", "allowed": True}
+    assert ask(server, ca, workload("Pod"), "/mutate", uid="clean") == clean
+    unchecked = {"auditAnnotations": {"unchecked": "unschedulable,placement-mistake"}}
+    assert ask(server, ca, workload("Pod"), uid="clean") == clean | unchecked
     assert "clean" not in [record["id"] for record in records(server)]
+
+
+def test_with_no_cluster_a_rule_that_could_have_refused_is_recorded_as_unchecked(server, ca):
+    assert "warnings" not in ask(server, ca, labelled_by_us(), uid="unchecked")
+    assert (records(server)[-1]["id"], records(server)[-1]["unchecked"][0]) == (
+        "unchecked",
+        {
+            "rule": "pdb-never-evicts",
+            "reason": "poddisruptionbudgets are not known: cvk-guard runs without a cluster",
+        },
+    )
 
 
 def test_a_patch_is_sent_and_recorded(server, ca):
@@ -49,9 +59,13 @@ def test_a_refusal_is_recorded_and_counted_with_no_secret(server, ca):
         "version": 1, "type": "decision", "id": "refused", "traceId": TRACE_ID,
         "user": {"username": "dev", "groups": ["edge-team"]}, "operation": "CREATE",
         "kind": "Deployment", "namespace": "edge", "name": "w\u2028\n", "dryRun": True,
-        "allowed": False, "policyDigest": DEFAULT.digest, "unchecked": [],
+        "allowed": False, "policyDigest": DEFAULT.digest,
     }  # fmt: skip
     assert {key: record[key] for key in expected} == expected
+    assert [entry["rule"] for entry in record["unchecked"]] == [
+        "unschedulable",
+        "placement-mistake",
+    ]
     assert metric(server, "findings_total", rule="node-name", action="deny") == before + 1
     assert "hunter2" not in server.child.output.read_text() + server.child.log.read_text()
 
