@@ -24,7 +24,7 @@ class Namespace:
         )
 
     def send(self, verb, *manifests, flags=(), **keys):
-        text = "\n---\n".join(map(json.dumps, manifests))
+        text = "".join(f"---\n{json.dumps(manifest)}\n" for manifest in manifests)
         return self.kubectl(verb, *flags, "-f", "-", stdin=text, **keys)
 
     def apply(self, *manifests, **keys):

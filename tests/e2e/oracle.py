@@ -105,7 +105,7 @@ class Oracle:
         )
 
     def _sentinel(self):
-        return self.verdict(self.create_pod(self._tiny("probe")))[0]
+        return self.verdict(self.create_pod(self._tiny("probe", priorityClassName="polite")))[0]
 
     def _sentinel_message(self, node_name):
         pinned = self._tiny(
