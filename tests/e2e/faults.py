@@ -19,7 +19,6 @@ class FaultyProxy:
         self._streams = {}
         # An HTTP status to answer with, or None.
         self.status = None
-        self.lists = 0
 
     def silence_watches(self):
         """Open watches stay open for ever, and deliver nothing more."""
@@ -38,7 +37,6 @@ class FaultyProxy:
         if self.status:
             body = {"message": f"fault {self.status}"}
             return web.json_response(body, status=self.status, headers={"Retry-After": "1"})
-        self.lists += "watch" not in request.query
         url = f"https://{LOOPBACK}:{self._client.port}{request.raw_path}"
         headers = {"Authorization": f"Bearer {self._client.token}"}
         async with self._session.get(url, headers=headers, ssl=self._client.tls) as upstream:

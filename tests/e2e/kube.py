@@ -8,7 +8,6 @@ from webhook.lab.control_plane import ADMIN, OWNER
 from webhook.lab.processes import wait_for
 
 _numbers = itertools.count()
-_PLURALS = {"NetworkPolicy": "networkpolicies"}
 
 
 class Namespace:
@@ -41,8 +40,7 @@ class Namespace:
 
     def path(self, api_version, kind):
         root = "/apis" if "/" in api_version else "/api"
-        plural = _PLURALS.get(kind, f"{kind.lower()}s")
-        return f"{root}/{api_version}/namespaces/{self.name}/{plural}"
+        return f"{root}/{api_version}/namespaces/{self.name}/{kind.lower()}s"
 
     def create(self, manifest, query=""):
         path = self.path(manifest["apiVersion"], manifest["kind"])

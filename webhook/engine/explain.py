@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from webhook.engine.hearing import Cases, Hearing
-from webhook.kube.volumes import volume_source
+from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.model.decision import Scope
 from webhook.model.findings import Finding, Unchecked
 from webhook.model.objects import ZONE_LABEL, Record
@@ -22,9 +22,7 @@ from webhook.policy.compiled import Policy
 
 # Placing replicas one by one takes time that grows with their square.
 MOST_REPLICAS = 1000
-_NODE_LOCAL_VOLUMES = frozenset(
-    {"secret", "configMap", "projected", "downwardAPI", "emptyDir", "hostPath", "image"}
-)
+_VOLUMES_THAT_FIT_ANY_NODE = PORTABLE_VOLUMES | {"emptyDir", "hostPath", "image"}
 
 
 class NodeVerdict(Record, frozen=True):
@@ -121,7 +119,7 @@ def _not_modelled(workload: Workload) -> Iterator[str]:
     if not pod.uses_default_scheduler:
         yield f"the scheduler {quoted(pod.scheduler_name)}"
     for source in dict.fromkeys(map(volume_source, pod.volumes)):
-        if source not in _NODE_LOCAL_VOLUMES:
+        if source not in _VOLUMES_THAT_FIT_ANY_NODE:
             yield f"volumes of type {shown(source)}"
     if pod.resource_claims:
         yield "resourceClaims (DRA)"

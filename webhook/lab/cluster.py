@@ -83,10 +83,5 @@ def running_lab(programs: Programs) -> Iterator[Lab]:
         stack.callback(kubelet.stop)
         # `edit` is empty until the controller manager has aggregated it.
         edit = f"{_RBAC}/clusterroles/edit"
-        wait_for("the controllers", lambda: '"pods"' in _dump(lab.admin, edit), *children)
+        wait_for("the controllers", lambda: "'pods'" in str(lab.admin.get(edit)), *children)
         yield lab
-
-
-def _dump(client: Client, path: str) -> str:
-    with client.open("GET", path) as response:
-        return response.read().decode()

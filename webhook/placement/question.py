@@ -45,7 +45,7 @@ class Question:
         view = self.view
         return scheduler.exclusions(self.pod, view)
 
-    @property
+    @cached_property
     def feasible(self) -> NodeSet:
         return scheduler.remaining(self.view, self.exclusions)
 
