@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-image bench-scale bench-placement lint format generate constraints
+.PHONY: demo test test-oldest test-image lint format generate constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
@@ -17,11 +17,9 @@ test-oldest: $(VENV)/.dev
 test-image: $(VENV)/.runtime
 	PYTHON=$(BIN)/python tools/image.sh
 
-bench-scale: $(VENV)/.runtime
-	$(BIN)/python -m benchmarks.scale $(ARGS)
-
-bench-placement: $(VENV)/.runtime
-	$(BIN)/python -m benchmarks.placement
+# bench-scale, bench-forecast and so on: one for each command in benchmarks/.
+bench-%: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

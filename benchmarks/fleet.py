@@ -15,6 +15,7 @@ NAMESPACES = 20
 @dataclass(frozen=True)
 class Fleet:
     nodes: int
+    replicas: int = REPLICAS
 
     @property
     def workloads(self) -> int:
@@ -32,6 +33,7 @@ class Fleet:
 
     def _workload(self, number: int) -> Iterator[Json]:
         top = deployment(number)
+        top["spec"]["replicas"] = self.replicas
         namespace, name = top["metadata"]["namespace"], top["metadata"]["name"]
         budget = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}
         replica_set = _object("apps/v1", "ReplicaSet", namespace, f"{name}-5d4f", top["spec"], top)
@@ -41,11 +43,11 @@ class Fleet:
             _object("policy/v1", "PodDisruptionBudget", namespace, name, budget),
         )
         template = top["spec"]["template"]
-        for replica in range(REPLICAS):
+        for replica in range(self.replicas):
             token = f"kube-api-access-{number}-{replica}"
             spec = {
                 **template["spec"],
-                "nodeName": f"sw-{(number * REPLICAS + replica) % self.nodes}",
+                "nodeName": f"sw-{(number * self.replicas + replica) % self.nodes}",
                 "tolerations": _DEFAULT_TOLERATIONS,
                 "volumes": [{"name": token, "projected": {"sources": _TOKEN_SOURCES}}],
             }

@@ -240,6 +240,12 @@ spec:
             - --own-namespace=cvk-guard
             - --policy-configmap=cvk-guard-policy
             - --shutdown-delay=5s
+          # Variables and not flags, so that `kubectl exec` of a command has them too.
+          env:
+            - {name: CVK_GUARD_DEVICE_NAMESPACE, value: ""}
+            - {name: CVK_GUARD_DEVICE_ALLOW_PLAIN_HTTP, value: "false"}
+            - {name: CVK_GUARD_DEVICE_ALLOW_UNVERIFIED_TLS, value: "false"}
+            - {name: CVK_GUARD_CVK_NAMESPACE, value: ""}
           ports:
             - {name: https, containerPort: 8443}
             - {name: health, containerPort: 8080}
@@ -400,6 +406,35 @@ webhooks:
               ["kubernetes.io/os","kubernetes.io/arch"].exists(key, key in pod.nodeSelector)
               || pod.nodeSelector[?"provider"].orValue("cisco-apphosting") != "cisco-apphosting"
               || pod.nodeSelector[?"type"].orValue("virtual-kubelet") != "virtual-kubelet"))
+  # In every namespace: devices often live beside CVK, which is excluded from the other rules.
+  -
+    name: devices.cvk-guard.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: cvk-guard
+        namespace: cvk-guard
+        port: 443
+        path: /validate
+    rules:
+      - apiGroups: [ops.cisco.vk]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [iosxesoftwareupgrades, iosxeoperationalactions]
+    matchConditions:
+      - name: not-a-trusted-user
+        expression: >-
+          !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
+      - name: changes-the-spec
+        expression: request.operation != "UPDATE" || object.?spec != oldObject.?spec
+      - name: may-reload-the-device
+        expression: |-
+          !(request.kind.kind == "IOSXESoftwareUpgrade"
+            ? object.?spec.?strategy.orValue("") in ["NoReboot","PrepareOnly"]
+            : object.?spec.?action.?kind.orValue("") in ["CancelReboot","KillProcess","FilePut","FileRemove","ProvisionCertificate"])
   # Open when down, or no Pod in the cluster could be scheduled.
   -
     name: fence.cvk-guard.io
@@ -449,11 +484,10 @@ webhooks:
         apiVersions: [v2]
         operations: [CREATE, UPDATE]
         resources: [horizontalpodautoscalers]
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","cvk-system","cvk-guard"]
+      - apiGroups: [ops.cisco.vk]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [iosxesoftwarerollouts]
     matchConditions:
       - name: not-a-kubernetes-controller
         expression: >-
@@ -461,10 +495,18 @@ webhooks:
       - name: not-a-trusted-user
         expression: >-
           !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
-      # A change of the template goes to `workloads`, which says all that this one would.
-      - name: changes-only-the-size
+      - name: a-rollout-or-a-judged-namespace
         expression: |-
-          request.operation == "CREATE" || (request.kind.kind == "HorizontalPodAutoscaler"
+          request.kind.group == "ops.cisco.vk" ||
+          (request.namespace in [] || request.namespace.matches("^(.*)$"))
+          && !(request.namespace in ["kube-system","cvk-system","cvk-guard"])
+      # A change of the template goes to `workloads`, which says all that this one would.
+      - name: changes-only-the-size-or-approves
+        expression: |-
+          request.operation == "CREATE" || (request.kind.group == "ops.cisco.vk"
+            ? ["approval", "activationApproval"].exists(key,
+                object.?spec[?key].hasValue() && !oldObject.?spec[?key].hasValue())
+            : request.kind.kind == "HorizontalPodAutoscaler"
             ? object.spec != oldObject.spec
             : object.spec.?replicas != oldObject.spec.?replicas
               && object.spec.?template == oldObject.spec.?template)

@@ -105,6 +105,21 @@ spec:
     # Finds a placement rule that cannot do what its author meant.
     placement-mistake:
       action: warn
+    # Finds a field that the device fails on or ignores.
+    device-unsupported:
+      action: warn
+    # Finds an upgrade, reboot or reset of a device that holds a workload, or whose reading fails.
+    live-workload:
+      action: deny
+      # For apps that CVK did not install.
+      foreignApps: warn
+      # For a device that cvk-guard is not set up to read.
+      unreadDevices: warn
+      # Groups whose members may go ahead with the annotation cvk-guard.io/override.
+      overrideGroups: []
+    # Finds a rollout whose targets would block.
+    campaign-blocked:
+      action: warn
 
   # Other actions or settings for some requests. The last match wins.
   overrides: []

@@ -13,5 +13,8 @@ spec:
       action: deny
     pdb-overlap:
       action: deny
+    # No reload of a device that cannot be asked what it runs.
+    live-workload:
+      unreadDevices: deny
     # pdb-missing and pdb-no-headroom stay warnings: a valid release passes through both while it
     # is applied. `cvk-guard check --fail-on warn` sees the whole release, and can fail it in CI.

@@ -4,6 +4,7 @@ import pytest
 
 from tests.build import ROOT
 from tests.command import cvk_guard
+from webhook.drain.blocker import Reason
 from webhook.manifest.policy_file import parse_policy
 from webhook.rules.registry import RULES
 
@@ -14,6 +15,12 @@ def test_the_rule_table_has_each_rule_with_its_default():
     page = (ROOT / "docs/rules.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \|.*\| (deny|warn) \|$", page, re.MULTILINE)
     assert rows == [(rule.id, rule.default) for rule in RULES.values()]
+
+
+def test_the_forecast_has_no_reason_that_is_not_documented():
+    page = (ROOT / "docs/devices.md").read_text()
+    rows = re.findall(r"^\| `([a-z-]+)` \|.*\| (?:`\w+`|Both) \|$", page, re.MULTILINE)
+    assert rows == list(Reason)
 
 
 def test_the_example_policy_loads():

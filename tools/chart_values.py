@@ -5,6 +5,7 @@ from webhook.policy.schema import closed, policy_schema
 
 _TEXT: Json = {"type": "string"}
 _NAME: Json = {"type": "string", "minLength": 1}
+_NAMESPACE: Json = {"type": "string", "pattern": "^[a-z0-9-]{0,63}$"}
 _SWITCH: Json = {"type": "boolean"}
 _MAPPING: Json = {"type": "object"}
 _LIST: Json = {"type": "array", "items": _MAPPING}
@@ -39,6 +40,15 @@ def schema() -> Json:
                 "clientCa": closed(
                     {"configMap": _TEXT, "names": {"type": "array", "items": _NAME}}
                 ),
+            }
+        ),
+        "devices": closed(
+            {
+                "namespaces": {"type": "array", "items": {**_NAMESPACE, "minLength": 1}},
+                "secretNames": {"type": "array", "items": _NAME},
+                "allowPlainHttp": _SWITCH,
+                "allowUnverifiedTls": _SWITCH,
+                "cvkNamespace": _NAMESPACE,
             }
         ),
         "webhook": closed({"timeoutSeconds": _whole(1, 14)}),

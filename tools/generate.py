@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tools import chart_values, default_policy
+from webhook.engine import devices
 from webhook.kube.callers import CONTROLLER_USERS
 from webhook.kube.resources import RESOURCES
 from webhook.lab.programs import find_programs
@@ -38,6 +39,8 @@ def chart_facts() -> str:
         "scope": defaults["scope"],
         "controllerUsers": sorted(CONTROLLER_USERS),
         "cached": cached,
+        "harmlessStrategies": devices.HARMLESS_STRATEGIES,
+        "harmlessActions": devices.HARMLESS_ACTIONS,
     }
     return _as_json(facts)
 

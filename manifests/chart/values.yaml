@@ -41,6 +41,18 @@ tls:
     # Common or DNS names to accept. When empty, every certificate from that CA is.
     names: []
 
+# Asking the devices before a reload. See docs/devices.md. Each namespace must exist.
+devices:
+  # The namespaces whose CiscoDevices are asked. cvk-guard may read Secrets there.
+  namespaces: []
+  # When not empty, only the Secrets of these names.
+  secretNames: []
+  # Both let a password travel to a peer that has not proved who it is.
+  allowPlainHttp: false
+  allowUnverifiedTls: false
+  # Where CVK is installed. cvk-guard may list ConfigMaps there, for the drain allowlist and caps.
+  cvkNamespace: ""
+
 webhook:
   timeoutSeconds: 5
 

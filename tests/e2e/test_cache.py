@@ -154,7 +154,7 @@ def test_a_crd_that_arrives_later_and_goes_again(ns):
             )
             ns.create({**switch, "spec": {"password": "hunter2", "nodeName": "node-1"}})
             await until(lambda: devices)
-            assert (devices[ns.name, "sw-1"].subject, "hunter2" in repr(devices)) == (
+            assert (devices[ns.name, "sw-1"].node, "hunter2" in repr(devices)) == (
                 "node-1",
                 False,
             )

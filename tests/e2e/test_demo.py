@@ -31,8 +31,8 @@ def target_of(link):
     ("stop", "status", "wait_for_line"),
     [
         (signal.SIGINT, 0, "the audit records"),
-        (signal.SIGINT, 130, "Applying manifests/install.yaml"),
-        (signal.SIGKILL, -9, "Applying manifests/install.yaml"),
+        (signal.SIGINT, 130, "Installing the chart"),
+        (signal.SIGKILL, -9, "Installing the chart"),
     ],
     ids=["ctrl-c-when-kept", "ctrl-c-while-starting", "killed"],
 )

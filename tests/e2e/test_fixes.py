@@ -11,7 +11,7 @@ from tests.build import EXAMPLES, REQUIRED, TERM, template_of, workload
 from webhook.model.paths import parse_path, value_at
 from webhook.rules.registry import RULES
 
-FINDING = re.compile(r"\[[a-z-]+\] (spec\.template\.spec\.\S+) .*?\s+Fix: (.*)")
+FINDING = re.compile(r"\[([a-z-]+)\] (spec\.template\.spec\.\S+) .*?\s+Fix: (.*)")
 CASES = {
     rule.id: list(yaml.safe_load_all((EXAMPLES / f"{rule.id}.yaml").read_text()))[-1]
     for rule in RULES.values()
@@ -43,7 +43,8 @@ def follow(way, manifest, path):
 @pytest.mark.parametrize("name", CASES)
 def test_every_printed_fix_is_admitted_and_schedules(ns, name):
     answer = ns.apply(CASES[name], flags=["--dry-run=server"], check=False).stderr
-    [(path, fix)] = FINDING.findall(answer)
+    rule = name if name in RULES else "required-pod-affinity"
+    [(path, fix)] = [rest for found, *rest in FINDING.findall(answer) if found == rule]
     ways = re.split(r", or |\. If this is not for devices, ", fix.removesuffix("."))
     for number, way in enumerate(ways):
         mended, app = copy.deepcopy(CASES[name]), f"way-{number}"

@@ -6,6 +6,7 @@ from cryptography import x509
 
 from tests.build import EXAMPLES, workload
 from tests.command import cvk_guard
+from tests.fleet import switch
 from webhook.cli.main import COMMANDS
 from webhook.lab.nodes import DEVICE_ZONES, device_node
 from webhook.rules.registry import RULES
@@ -13,6 +14,10 @@ from webhook.rules.registry import RULES
 
 def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
     nodes = "\n".join(json.dumps(device_node(*each)) for each in DEVICE_ZONES.items())
+    sw_4 = switch("sw-4")
+    sw_4["metadata"]["namespace"] = "switches"
+    tenant = workload("Pod", nodeName="sw-4", meta={"namespace": "kube-system"})
+    nodes += f"\n{json.dumps(sw_4)}\n{json.dumps(tenant)}"
     result = cvk_guard("check", EXAMPLES, "-", "-o", "json", stdin=nodes.encode())
     by_file = {}
     for each in json.loads(result.stdout)["results"]:
@@ -20,7 +25,13 @@ def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
         rules.update(finding["rule"] for finding in each["findings"])
     # The fence acts on live Bindings, which only the demo can show.
     static = {f"{rule.id}.yaml": {rule.id} for rule in RULES.values() if not rule.on_fence}
-    assert by_file == {"good.yaml": set(), "fenced-device.yaml": {"guard-toleration"}, **static}
+    static["drain-blocker.yaml"].add("device-unsupported")
+    assert by_file == {
+        "-": set(),
+        "good.yaml": set(),
+        "fenced-device.yaml": {"guard-toleration"},
+        **static,
+    }
     assert all((EXAMPLES / f"{rule}.yaml").exists() for rule in RULES)
     assert result.returncode == 1
 

@@ -79,7 +79,8 @@ def test_other_kinds_cannot_claim_and_are_warned_only_when_they_target_devices(k
     assert [each.path for each in claims(workload(kind, labels=CLAIM))] == ["kind"]
     assert found(validate(workload(kind, volumes=SCRATCH))) == []
     targeting = workload(kind, volumes=SCRATCH, nodeSelector=ON_DEVICES)
-    assert found(validate(targeting)) == [("drain-blocker", "warn")]
+    drain = [each for each in found(validate(targeting)) if each[0] != "device-unsupported"]
+    assert drain == [("drain-blocker", "warn")]
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_a_patch_applies_cleanly_touches_only_our_keys_and_is_idempotent(new, ol
 def test_a_label_that_we_add_passes_the_strictest_validation(new):
     _, stored = admit(new)
     if label_of(new) is None and label_of(stored) == "true":
-        assert found(validate(stored, policy=STRICT)) == []
+        assert set(found(validate(stored, policy=STRICT))) <= {("device-unsupported", "warn")}
     else:
         assert label_of(stored) in (label_of(new), None)
 

@@ -1,6 +1,7 @@
 """Options and output that mean the same in every command."""
 
 import json
+from collections.abc import Iterator, Sequence
 
 import click
 import msgspec
@@ -17,6 +18,13 @@ policy_option = click.option(
 kubeconfig_option = click.option(
     "--kubeconfig", metavar="FILE", help="The cluster to use, if not the one that kubectl would."
 )
+state_option = click.option(
+    "--state",
+    "state_paths",
+    metavar="PATH",
+    multiple=True,
+    help="Manifests, or `kubectl get -o yaml` output, to use in place of the cluster. Repeatable.",
+)
 fail_on_option = click.option(
     "--fail-on",
     type=click.Choice(["deny", "warn"]),
@@ -32,6 +40,12 @@ output_option = click.option(
     show_default=True,
     help="The format of the result.",
 )
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
 def echo_json(result: object) -> None:

@@ -51,14 +51,15 @@ def demo(context: click.Context, keep: bool) -> None:
 def _show_on_lab(programs: Programs, keep: bool) -> None:
     from webhook.lab.cluster import running_lab
     from webhook.lab.install import install
-    from webhook.lab.tour import Tour
+    from webhook.lab.switches import CHART_VALUES, running_switches
+    from webhook.lab.tour import NAMESPACE, Tour
 
     log.info("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler.")
-    with running_lab(programs) as lab:
-        tour = Tour(lab, _heading, click.echo)
+    with running_lab(programs) as lab, running_switches(lab, NAMESPACE) as switches:
+        tour = Tour(lab, switches, _heading, click.echo)
         tour.prepare()
-        log.info("Applying manifests/install.yaml and starting the webhook.")
-        server = install(lab)
+        log.info("Installing the chart and starting the webhook.")
+        server = install(lab, CHART_VALUES)
         tour.run()
         if keep:
             with suppress(KeyboardInterrupt):

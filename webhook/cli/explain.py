@@ -5,11 +5,18 @@ from pathlib import Path
 
 import click
 
-from webhook.cli.common import REFUSED, echo_json, kubeconfig_option, output_option, policy_option
+from webhook.cli.common import (
+    REFUSED,
+    echo_json,
+    kubeconfig_option,
+    output_option,
+    policy_option,
+    state_option,
+)
 from webhook.cli.explanation import as_text
 from webhook.engine import explain as engine
 from webhook.kube.workload import read_workload
-from webhook.manifest.objects import Manifest, read_manifests
+from webhook.manifest.objects import Manifest, read_strictly
 from webhook.manifest.policy_file import load_policy
 from webhook.manifest.state import snapshot_of
 from webhook.model.cluster import Pod
@@ -36,13 +43,7 @@ _KINDS_BY_NAME = {
 
 @click.command(short_help="Show where a workload can run, and why not.")
 @click.argument("target", metavar="FILE|TYPE/NAME")
-@click.option(
-    "--state",
-    "state_paths",
-    metavar="PATH",
-    multiple=True,
-    help="Manifests, or `kubectl get -o yaml` output, to use in place of the cluster. Repeatable.",
-)
+@state_option
 @click.option(
     "-n",
     "--namespace",
@@ -72,7 +73,7 @@ def explain(
     is_live = kind is not None and bool(name) and not Path(target).exists()
     manifests = [] if is_live else _workload_manifests(target)
     if state_paths:
-        snapshot = snapshot_of(_read(state_paths), namespace, policy, now)
+        snapshot = snapshot_of(read_strictly(state_paths), namespace, policy, now)
     else:
         from webhook.cli.live import read_cluster
 
@@ -101,17 +102,8 @@ def explain(
         raise SystemExit(REFUSED)
 
 
-def _read(paths: tuple[str, ...]) -> list[Manifest]:
-    reading = read_manifests(paths)
-    for warning in reading.warnings:
-        click.echo(warning, err=True)
-    if reading.errors:
-        raise InputError("\n".join(reading.errors))
-    return reading.manifests
-
-
 def _workload_manifests(path: str) -> list[Manifest]:
-    manifests = [each for each in _read((path,)) if (each.group, each.kind) in KINDS]
+    manifests = [each for each in read_strictly((path,)) if (each.group, each.kind) in KINDS]
     if not manifests:
         raise InputError(f"No Pod or workload was found in {path}.")
     return manifests

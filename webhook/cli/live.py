@@ -1,27 +1,41 @@
 """Reading a cluster once, for a command."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 
-from webhook.cluster.api import ApiError, connect
+from webhook.cluster.api import Api, ApiError, connect
 from webhook.cluster.cache import Cache
 from webhook.model.errors import InputError
 from webhook.model.snapshot import Snapshot
 
 
-def read_cluster(kubeconfig: str | None, hint: str = "") -> Snapshot:
+def read_cluster(kubeconfig: str | None, hint: str = "", *, keeps_whole: bool = False) -> Snapshot:
     """What the caller may not list is missing from the snapshot, with the reason."""
-    try:
-        return asyncio.run(_read(kubeconfig))
-    except InputError as error:
-        raise InputError(f"{error}\n{hint}".strip()) from None
+
+    async def read() -> Snapshot:
+        async with reached(kubeconfig, hint) as api:
+            return await snapshot_from(api, keeps_whole=keeps_whole)
+
+    return asyncio.run(read())
 
 
-async def _read(kubeconfig: str | None) -> Snapshot:
-    async with connect(kubeconfig) as api:
+async def snapshot_from(api: Api, *, keeps_whole: bool = False) -> Snapshot:
+    cache = Cache(api, keeps_whole=keeps_whole)
+    await cache.load_once()
+    return cache.snapshot
+
+
+@asynccontextmanager
+async def reached(kubeconfig: str | None, hint: str = "") -> AsyncIterator[Api]:
+    """A cluster that answers. `hint` follows the error when there is none."""
+    async with AsyncExitStack() as stack:
         try:
-            await api.call("GET", "/api")
-        except ApiError as error:
-            raise InputError(f"Cannot use the cluster at {api.host}: {error}") from None
-        cache = Cache(api)
-        await cache.load_once()
-        return cache.snapshot
+            api = await stack.enter_async_context(connect(kubeconfig))
+            try:
+                await api.call("GET", "/api")
+            except ApiError as error:
+                raise InputError(f"Cannot use the cluster at {api.host}: {error}") from None
+        except InputError as error:
+            raise InputError(f"{error}\n{hint}".strip()) from None
+        yield api

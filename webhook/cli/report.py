@@ -18,6 +18,7 @@ from webhook.model.text import counted, printable, shown
 
 _COLOURS = {Action.DENY: "red", Action.WARN: "yellow", Action.AUDIT: "blue"}
 _PODS_SHOWN = 5
+_JUDGED_SCOPES = (Scope.UNKNOWN, Scope.BUDGET, Scope.DEVICE_OPERATION, Scope.CAMPAIGN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +139,7 @@ def _verdict(result: Result) -> str:
         return ""
     if not decision.allowed:
         return click.style(f"{verb} refused", fg="red", bold=True)
-    if not decision.scope.is_in and decision.scope not in (Scope.UNKNOWN, Scope.BUDGET):
+    if not decision.scope.is_in and decision.scope not in _JUDGED_SCOPES:
         return f"is out of scope ({decision.scope.value})"
     labelled = any("drain-safe" in str(step) and step["op"] == "add" for step in decision.patch)
     return f"{verb} admitted" + f", and {gets} the drain-safe label" * labelled

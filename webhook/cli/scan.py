@@ -35,7 +35,7 @@ def scan(
     if namespace is not None and not re.fullmatch(r"[a-z0-9-]+", namespace):
         raise click.BadParameter("is not the name of a namespace.", param_hint="--namespace")
     policy = load_policy(policy_file)
-    snapshot = read_cluster(kubeconfig)
+    snapshot = read_cluster(kubeconfig, keeps_whole=True)
     if (
         namespace
         and Part.NAMESPACES not in snapshot.missing

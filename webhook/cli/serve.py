@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from webhook.cli.device_options import device_options, take_access
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE
 from webhook.server.options import Options
 
@@ -73,9 +74,11 @@ _PATH = click.Path(path_type=Path)
 @_time_flag("request-timeout", "15s", "Cut a handshake or a request that takes longer.")
 @_time_flag("idle-timeout", "120s", "Cut a silent connection. Keep it above the API server's 90s.")
 @_flag("max-connections", "Past this, the oldest is cut.", default=512, type=click.IntRange(1))
+@device_options
 def serve(**flags: Any) -> None:
     """Run the admission webhook. Audit records are JSON lines on standard output."""
-    options = Options(**flags)
+    access = take_access(flags)
+    options = Options(**flags, device_access=access)
     if conflict := _conflict(options):
         raise click.UsageError(conflict)
 

@@ -9,7 +9,7 @@ from webhook.cluster.watch import Timing, Watcher
 from webhook.kube.resources import RESOURCES, Resource
 from webhook.model.errors import FieldError
 from webhook.model.objects import Json
-from webhook.model.snapshot import Key, Part, Snapshot
+from webhook.model.snapshot import Key, Part, Snapshot, pod_maker
 from webhook.model.text import shown
 
 log = logging.getLogger(__name__)
@@ -20,9 +20,9 @@ _TIMING = Timing(longest_retry=15)
 
 
 class Cache:
-    def __init__(self, api: Api, timing: Timing = _TIMING) -> None:
+    def __init__(self, api: Api, timing: Timing = _TIMING, *, keeps_whole: bool = False) -> None:
         self.snapshot = Snapshot(LOADING)
-        self.parts = {each.part: _PartSink(self.snapshot, each) for each in RESOURCES}
+        self.parts = {each.part: _PartSink(self.snapshot, each, keeps_whole) for each in RESOURCES}
         self.watchers = [
             Watcher(
                 api,
@@ -44,6 +44,14 @@ class Cache:
     async def load_once(self) -> None:
         await asyncio.gather(*(watcher.list_once() for watcher in self.watchers))
 
+    async def look_for(self, part: Part, at_most: float) -> None:
+        """List a resource whose CRD was absent, rather than wait for the next look."""
+        watcher = self.watchers[list(self.parts).index(part)]
+        if watcher.was_absent:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(at_most):
+                    await watcher.list_once()
+
     async def changed(self, part: Part, at_most: float) -> bool:
         """Wait for the part's next change, and say whether one came."""
         with suppress(TimeoutError):
@@ -53,7 +61,8 @@ class Cache:
 
 
 class _PartSink:
-    def __init__(self, snapshot: Snapshot, resource: Resource) -> None:
+    def __init__(self, snapshot: Snapshot, resource: Resource, keeps_whole: bool) -> None:
+        self._keeps_whole = keeps_whole
         self._snapshot = snapshot
         self._resource = resource
         self._part = resource.part
@@ -74,6 +83,8 @@ class _PartSink:
             self.set_problem(self._problem)
         else:
             self._store(key, record)
+            if self._keeps_whole and pod_maker(record):
+                self._snapshot.whole_objects[self._part, key] = raw
 
     def remove(self, key: Key) -> None:
         self._store(key, None)

@@ -91,6 +91,8 @@ class Watcher:
         self._floor = _ANY_VERSION
         self._problem: str | None = None
         self._slice_ends = 0.0
+        # True from a 404 until a watch is open.
+        self.was_absent = False
 
     async def run(self) -> None:
         """Keep the sink equal to the cluster, until cancelled."""
@@ -138,6 +140,7 @@ class Watcher:
         if failure.status != 429:
             self._floor, self._version = self._version or self._floor, ""
         if failure.status == 404 and self._may_be_absent:
+            self.was_absent = True
             await self._keep_only(set())
             self._sink.set_problem(None)
             return self._timing.absent_seconds
@@ -193,7 +196,7 @@ class Watcher:
         async with self._api.open("GET", self._path, query, deadline=deadline) as response:
             if self._problem is not None:
                 log.info("Following %s again.", self._path)
-            self._problem = None
+            self._problem, self.was_absent = None, False
             self._sink.set_problem(None)
             async for line in _lines(response):
                 self._on_event(_decode_event(line))

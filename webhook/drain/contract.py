@@ -5,6 +5,7 @@ These follow CVK's code, which is not always the scheduler's: see `_blocks_drain
 
 from collections.abc import Iterator
 
+from webhook.drain.blocker import Reason
 from webhook.drain.label import is_labelled_kind
 from webhook.kube.tolerations import meaning_of
 from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
@@ -31,23 +32,31 @@ def blockers(workload: Workload) -> Iterator[Violation]:
         yield blocker
     pod, path = workload.pod, workload.spec_path
     if not pod.uses_default_scheduler:
-        yield _cause(path("schedulerName"), "names another scheduler", pod.scheduler_name)
+        problem = "names another scheduler"
+        yield _cause(path("schedulerName"), problem, pod.scheduler_name, Reason.SCHEDULER_NAME)
     if pod.node_name and not workload.is_pod:
-        yield _cause(path("nodeName"), "ties the Pod to one Node", pod.node_name)
+        yield _cause(path("nodeName"), "ties the Pod to one Node", pod.node_name, Reason.NODE_NAME)
     if pod.scheduling_group is not None:
-        yield _cause(path("schedulingGroup"), "puts the Pod in a scheduling group", "")
+        problem = "puts the Pod in a scheduling group"
+        yield _cause(path("schedulingGroup"), problem, "", Reason.SCHEDULING_GROUP)
     for term in workload.required_affinity_terms():
-        yield _cause(term.path, "is a required rule about other Pods", term.value)
+        problem = "is a required rule about other Pods"
+        yield _cause(term.path, problem, term.value, Reason.REQUIRED_POD_AFFINITY)
     for index, toleration in enumerate(pod.tolerations):
         if _blocks_drain(toleration):
-            problem = "tolerates the maintenance taint"
-            yield _cause(path(f"tolerations[{index}]"), problem, meaning_of(toleration))
+            yield _cause(
+                path(f"tolerations[{index}]"),
+                "tolerates the maintenance taint",
+                meaning_of(toleration),
+                Reason.GUARD_TOLERATION,
+            )
     for index, volume in enumerate(pod.volumes):
         if (source := volume_source(volume)) not in PORTABLE_VOLUMES:
             yield _cause(
                 path(f"volumes[{index}]"),
                 f"is a volume of type {shown(source)}",
                 str(volume.get("name")),
+                Reason.VOLUME,
                 fix="remove the volume and its mounts (only secret, configMap, projected and "
                 "downwardAPI volumes can be drained)",
             )
@@ -60,11 +69,13 @@ def kind_blocker(workload: Workload) -> Violation | None:
     fix = "run it as a Deployment"
     if owner is None or kind not in _DRAINABLE_OWNER:
         problem = f"is {kind}, not Deployment or ReplicaSet"
-        return _cause("kind", problem, kind, fix=fix)
+        return _cause("kind", problem, kind, Reason.OWNER_KIND, fix=fix)
     if (owner.api_version, owner.kind) == ("apps/v1", _DRAINABLE_OWNER[kind]):
         return None
     problem = f"names a {shown(owner.kind)} as controller, not an apps/v1 {_DRAINABLE_OWNER[kind]}"
-    return _cause("metadata.ownerReferences", problem, owner.api_version, fix=fix)
+    return _cause(
+        "metadata.ownerReferences", problem, owner.api_version, Reason.OWNER_KIND, fix=fix
+    )
 
 
 def doubts(workload: Workload) -> Iterator[Violation]:
@@ -89,8 +100,10 @@ def doubts(workload: Workload) -> Iterator[Violation]:
         yield _cause(path(field), problem, host, fix="select a label that several Nodes share")
 
 
-def _cause(path: str, problem: str, value: object, fix: str = "remove it") -> Violation:
-    return Violation(path=path, problem=problem, fix=fix, value=(problem, value))
+def _cause(
+    path: str, problem: str, value: object, reason: str = "", fix: str = "remove it"
+) -> Violation:
+    return Violation(path=path, problem=problem, fix=fix, value=(problem, value), reason=reason)
 
 
 def _blocks_drain(toleration: Toleration) -> bool:

@@ -42,9 +42,8 @@ def first_stranded(question: Question) -> Stranded | None:
     passed: set[Hashable] = set()
     for name in rollout.nodes:
         if view.table.bit(name) & question.device_nodes and likeness(name) not in passed:
-            drained = rollout.view.fork()
+            drained = draining(rollout.view, name)
             drained.change(rollout.group, name, -1)
-            drained.guard(name, (MAINTENANCE_TAINT, cordon.UNSCHEDULABLE))
             verdicts = cvk_exclusions(pod, drained), scheduler.exclusions(pod, drained)
             left = [scheduler.remaining(drained, each) for each in verdicts]
             if not left[0] or not (left[1] or any(freed_nodes(pod, drained, verdicts[1]))):
@@ -52,6 +51,13 @@ def first_stranded(question: Question) -> Stranded | None:
             if all(nodes & untouched for nodes in left):
                 passed.add(likeness(name))
     return None
+
+
+def draining(view: View, node_name: str) -> View:
+    """A view of its own, in which the device is guarded and cordoned."""
+    drained = view.fork()
+    drained.guard(node_name, (MAINTENANCE_TAINT, cordon.UNSCHEDULABLE))
+    return drained
 
 
 def _likeness(

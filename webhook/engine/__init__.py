@@ -1,18 +1,21 @@
 """Request in, `Decision` out. No I/O and no clock, so a verdict is the same everywhere."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
 import jsonpatch
 from msgspec.structs import replace
 
-from webhook.engine import budgets, fence, workloads
+from webhook.engine import budgets, devices, fence, workloads
 from webhook.engine.hearing import Hearing, crash_violation, is_binding
 from webhook.kube.budgets import AUTOSCALER, BUDGET
+from webhook.model.cvk import ROLLOUT
 from webhook.model.decision import Decision, Fault, Scope
 from webhook.model.errors import FieldError
 from webhook.model.findings import Action, Violation
+from webhook.model.readings import NOTHING_FETCHED, Fetched, Needs
 from webhook.model.request import Phase, Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import KINDS
@@ -38,10 +41,16 @@ _REVIEWERS: dict[tuple[Phase, str, str, str], Callable[[Hearing], Decision]] = {
 }
 
 
-def review(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
+def review(
+    request: Request,
+    policy: Policy,
+    snapshot: Snapshot,
+    now: datetime,
+    fetched: Fetched = NOTHING_FETCHED,
+) -> Decision:
     """Answer one phase of admission. This never raises: what cannot be judged is refused."""
     try:
-        return _review(request, policy, snapshot, now)
+        return _review(request, policy, snapshot, now, fetched)
     except FieldError as error:
         violation = Violation(
             path=error.path, problem=error.problem, fix="correct this field.", value=None
@@ -49,6 +58,14 @@ def review(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) 
         return _unjudged(request, policy, violation, Fault(UNREADABLE))
     except Exception as error:
         return _unjudged(request, policy, crash_violation(error), Fault(INTERNAL_ERROR, error))
+
+
+def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Needs | None:
+    """What to fetch for `review`. Whatever goes wrong here, `review` meets again and reports."""
+    if devices.concerns(request):
+        with suppress(Exception):
+            return devices.needs(Hearing(request, policy, snapshot, now))
+    return None
 
 
 def admit(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
@@ -75,7 +92,11 @@ def past_limit(request: Request, problem: str, policy: Policy) -> Decision:
     return _unjudged(request, policy, violation, Fault(UNREADABLE))
 
 
-def _review(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
+def _review(
+    request: Request, policy: Policy, snapshot: Snapshot, now: datetime, fetched: Fetched
+) -> Decision:
+    if devices.concerns(request):
+        return devices.review(Hearing(request, policy, snapshot, now, fetched))
     if fence.concerns(request):
         return fence.review(Hearing(request, policy, snapshot, now))
     reviewer = _REVIEWERS.get((request.phase, request.subresource, request.group, request.kind))
@@ -87,6 +108,10 @@ def _review(request: Request, policy: Policy, snapshot: Snapshot, now: datetime)
 
 
 def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:
-    is_advice = is_binding(request) or (request.group, request.kind) in (AUTOSCALER, _SCALE)
+    is_advice = is_binding(request) or (request.group, request.kind) in (
+        AUTOSCALER,
+        _SCALE,
+        ROLLOUT,
+    )
     finding = grade(fault.rule, Action.DENY, violation, policy, never_refuses=is_advice)
     return Decision(Scope.UNKNOWN, (finding,), faults=(fault,))

@@ -12,6 +12,7 @@ from webhook.drain.label import claims_drain_safe, is_labelled_kind
 from webhook.model.decision import Decision, Fault, Scope
 from webhook.model.errors import FieldError, MissingStateError
 from webhook.model.findings import Action, Finding, Unchecked, Violation
+from webhook.model.readings import NOTHING_FETCHED, Fetched
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import Workload
@@ -20,7 +21,7 @@ from webhook.policy.compiled import ConfiguredRule, Policy
 from webhook.policy.grading import grade
 from webhook.policy.scope import placement_scope
 from webhook.rules import guard_toleration
-from webhook.rules.base import FenceCase, WorkloadCase
+from webhook.rules.base import CampaignCase, FenceCase, OperationCase, WorkloadCase
 
 
 class Evidence(Protocol):
@@ -34,6 +35,8 @@ class Cases(Struct, frozen=True):
     budgets: BudgetCase | None = None
     fence: FenceCase | None = None
     placement: Question | None = None
+    operation: OperationCase | None = None
+    campaign: CampaignCase | None = None
 
     def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
         rule, settings = configured.rule, configured.settings
@@ -45,16 +48,28 @@ class Cases(Struct, frozen=True):
             yield from rule.on_fence(self.fence, settings)
         if self.placement and rule.on_placement:
             yield from rule.on_placement(self.placement, settings)
+        if self.operation and rule.on_operation:
+            yield from rule.on_operation(self.operation, settings)
+        if self.campaign and rule.on_campaign:
+            yield from rule.on_campaign(self.campaign, settings)
 
 
 class Hearing:
     """One request, with all that it is judged by."""
 
-    def __init__(self, request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> None:
+    def __init__(
+        self,
+        request: Request,
+        policy: Policy,
+        snapshot: Snapshot,
+        now: datetime,
+        fetched: Fetched = NOTHING_FETCHED,
+    ) -> None:
         self.request = request
         self.policy = policy
         self.snapshot = snapshot
         self.now = now
+        self.fetched = fetched
         self.rules, self._unchecked = policy.rules_for(request, snapshot)
 
     def workload_case(self, workload: Workload) -> WorkloadCase:

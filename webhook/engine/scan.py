@@ -18,7 +18,7 @@ from webhook.model.request import Request
 from webhook.model.snapshot import WORKLOAD_PARTS, Part, Snapshot, as_workload
 from webhook.model.text import quoted
 from webhook.model.workload import KINDS, Workload
-from webhook.placement.candidate import Candidate
+from webhook.placement.candidate import running_candidate
 from webhook.placement.devices import contradictions, is_device
 from webhook.placement.filters import node_affinity
 from webhook.placement.view import Allowance, View
@@ -119,6 +119,8 @@ def _scan_family(hearing: Hearing, family: _Family) -> Scanned:
     if not policy.covers_namespace(hearing.request.namespace):
         return Scanned(hearing.request, Decision(Scope.EXCLUDED_NAMESPACE), on_devices)
 
+    key = Part(workload.kind.resource), (hearing.request.namespace, workload.name)
+    workload = replace(workload, raw=hearing.snapshot.whole_objects.get(key, {}))
     scope = hearing.scope_of(workload)
     patch: tuple[Json, ...] = ()
     if planned := hearing.plan_label(workload, None, scope):
@@ -177,8 +179,7 @@ def _strays(snapshot: Snapshot, pods: list[Pod]) -> Iterator[Pod]:
         return
     view = View(snapshot, Allowance())
     for pod in pods:
-        candidate = Candidate(pod.namespace, pod.shape.labels, pod.shape.spec, pod.shape.demand)
-        if view.table.bit(pod.node) & ~node_affinity.matching(candidate, view):
+        if view.table.bit(pod.node) & ~node_affinity.matching(running_candidate(pod), view):
             yield pod
 
 
@@ -214,8 +215,8 @@ def _exception_decision(
     reason = None if is_complete else "this scan saw only part of the cluster"
     if (exception.match.users, exception.match.groups) != (UNSET, UNSET):
         reason = "a scan sees no callers"
-    elif any(RULES[rule].on_budgets or RULES[rule].on_fence for rule in exception.rules):
-        reason = "a scan sees no writes of budgets, and no Bindings"
+    elif any(not RULES[rule].sees_workloads_only for rule in exception.rules):
+        reason = "a scan sees no writes of budgets, no Bindings and no device operations"
     if reason:
         return Decision(Scope.POLICY, unchecked=(Unchecked("exception-unused", reason),))
     message = f"{named} covers nothing that runs now."

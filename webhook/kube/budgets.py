@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from webhook.kube.decode import read
-from webhook.model.cluster import Autoscaler, Budget
+from webhook.model.cluster import Autoscaler, Budget, BudgetStatus
 from webhook.model.errors import FieldError
 from webhook.model.objects import LabelSelector, ObjectMeta, Record
 from webhook.model.paths import value_at
@@ -42,9 +44,19 @@ def read_budget(raw: Any) -> Budget:
     selector = spec.selector
     if selector == LabelSelector() and value_at(raw, ("apiVersion",)) == "policy/v1beta1":
         selector = None
-    return Budget(
-        meta.name or meta.generate_name, selector, spec.min_available, spec.max_unavailable
-    )
+    name, status = meta.name or meta.generate_name, _status(raw, meta)
+    return Budget(name, selector, spec.min_available, spec.max_unavailable, status)
+
+
+def _status(raw: Any, meta: ObjectMeta) -> BudgetStatus | None:
+    observed = value_at(raw, ("status", "observedGeneration"))
+    generation = value_at(raw, ("metadata", "generation"))
+    status = read(raw, ("status",), BudgetStatus)
+    # `kubectl create --dry-run` writes a status of zeros, which says nothing.
+    if status == BudgetStatus() and not (observed or generation):
+        return None
+    is_current = generation is None or observed == generation
+    return replace(status, is_current=is_current, is_being_deleted=bool(meta.deletion_timestamp))
 
 
 def read_autoscaler(raw: Any) -> Autoscaler:

@@ -12,12 +12,14 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.kube.budgets import AUTOSCALER, BUDGET, read_autoscaler, read_budget
+from webhook.kube.cvk import read_action, read_device, read_rollout, read_upgrade
 from webhook.kube.decode import read
 from webhook.kube.demand import demand_of
 from webhook.kube.quantities import in_scheduler_units, thousandths
 from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.kube.workload import read_workload
-from webhook.model.cluster import CvkObject, Node, Pod, PodShape, PriorityClass, RuntimeClass
+from webhook.model.cluster import Node, Pod, PodShape, PriorityClass, RuntimeClass
+from webhook.model.cvk import ACTION, DEVICE, NODE_ANNOTATIONS, ROLLOUT, UPGRADE
 from webhook.model.objects import Json, Labels, OwnerReference, PodSpec, Quantities, Record, Taint
 from webhook.model.paths import value_at
 from webhook.model.snapshot import Part
@@ -50,6 +52,7 @@ class _Meta(Record, frozen=True):
     name: str = ""
     namespace: str = ""
     labels: Labels = {}
+    uid: str = ""
     deletion_timestamp: str = ""
     owner_references: tuple[OwnerReference, ...] = ()
 
@@ -121,7 +124,7 @@ def _read_pod(raw: Json) -> Pod:
         PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner), _with_demand
     )
     namespace, node, phase = map(sys.intern, (meta.namespace, pod.spec.node_name, pod.status.phase))
-    return Pod(namespace, meta.name, node, phase, bool(meta.deletion_timestamp), shape)
+    return Pod(namespace, meta.name, node, phase, bool(meta.deletion_timestamp), shape, meta.uid)
 
 
 def _read_workload(kind: WorkloadKind, raw: Json) -> Workload:
@@ -139,7 +142,11 @@ def _read_node(raw: Json) -> Node:
     room = in_scheduler_units(
         thousandths(status.allocatable or status.capacity, "status.allocatable")
     )
-    return Node(meta.name, meta.labels, spec.taints, spec.unschedulable, is_ready, room)
+    noted = {key: value_at(raw, ("metadata", "annotations", key)) for key in NODE_ANNOTATIONS}
+    annotations = {key: value for key, value in noted.items() if isinstance(value, str)}
+    return Node(
+        meta.name, meta.labels, spec.taints, spec.unschedulable, is_ready, room, annotations
+    )
 
 
 def _read_labels(raw: Json) -> Labels:
@@ -155,15 +162,8 @@ def _read_priority_class(raw: Json) -> PriorityClass:
     return read(raw, (), PriorityClass)
 
 
-def _read_cvk_object(raw: Json) -> CvkObject:
-    """Leniently, since CVK's types are alpha and still change."""
-    subjects = (("spec", "deviceRef", "name"), ("spec", "nodeName"), ("metadata", "name"))
-    subject = next(filter(None, (value_at(raw, steps) for steps in subjects)), "")
-    return CvkObject(_read_labels(raw), str(value_at(raw, ("status", "phase")) or ""), str(subject))
-
-
-def _cvk(part: Part, group: str, kind: str) -> Resource:
-    return Resource(part, group, kind, _read_cvk_object, "v1alpha1")
+def _cvk(part: Part, kind: tuple[str, str], reader: Callable[[Json], Any]) -> Resource:
+    return Resource(part, *kind, reader, "v1alpha1")
 
 
 RESOURCES = (
@@ -191,8 +191,8 @@ RESOURCES = (
     ),
     Resource(Part.BUDGETS, *BUDGET, read_budget),
     Resource(Part.AUTOSCALERS, *AUTOSCALER, read_autoscaler, "v2"),
-    _cvk(Part.DEVICES, "cisco.vk", "CiscoDevice"),
-    _cvk(Part.ROLLOUTS, "ops.cisco.vk", "IOSXESoftwareRollout"),
-    _cvk(Part.UPGRADES, "ops.cisco.vk", "IOSXESoftwareUpgrade"),
-    _cvk(Part.ACTIONS, "ops.cisco.vk", "IOSXEOperationalAction"),
+    _cvk(Part.DEVICES, DEVICE, read_device),
+    _cvk(Part.ROLLOUTS, ROLLOUT, read_rollout),
+    _cvk(Part.UPGRADES, UPGRADE, read_upgrade),
+    _cvk(Part.ACTIONS, ACTION, read_action),
 )

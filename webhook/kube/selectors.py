@@ -10,6 +10,10 @@ NEEDS_LABEL = frozenset({"In", "Exists", "Gt", "Lt"})
 OPERATORS = NEEDS_LABEL | {"NotIn", "DoesNotExist"}
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_REQUIREMENT = re.compile(
+    r"!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
+    r"(?:\s*(?P<sign>==?|!=)\s*(?P<value>[\w.-]*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?"
+)
 
 
 def satisfies(requirement: Requirement, value: str | None) -> bool:
@@ -45,6 +49,13 @@ def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
     )
 
 
+def is_valid(selector: LabelSelector) -> bool:
+    return all(
+        each.operator in (("In", "NotIn") if each.values else ("Exists", "DoesNotExist"))
+        for each in selector.match_expressions
+    )
+
+
 def narrowed(
     selector: LabelSelector | None,
     labels: Mapping[str, str],
@@ -76,6 +87,24 @@ def as_text(selector: LabelSelector) -> str:
         else:
             parts.append(each.key if each.operator == "Exists" else f"!{each.key}")
     return ",".join(parts)
+
+
+def parse_selector(text: str) -> LabelSelector:
+    """The reverse of `as_text`. Raises ValueError."""
+    requirements = []
+    for part in re.split(r",(?![^(]*\))", text):
+        found = _REQUIREMENT.fullmatch(part.strip())
+        if found is None:
+            raise ValueError(f"{part!r} is not key, !key, key=value, key!=value or key in (a,b).")
+        if found["absent"]:
+            requirements.append(Requirement(found["absent"], "DoesNotExist"))
+        elif sign := found["sign"] or found["word"]:
+            values = (found["value"] or found["values"] or "").split(",")
+            operator = "NotIn" if sign in ("!=", "notin") else "In"
+            requirements.append(Requirement(found["key"], operator, tuple(map(str.strip, values))))
+        else:
+            requirements.append(Requirement(found["key"], "Exists"))
+    return LabelSelector(match_expressions=tuple(requirements))
 
 
 def keys_of(selector: LabelSelector) -> set[str]:

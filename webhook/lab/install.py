@@ -1,13 +1,18 @@
 """Installing cvk-guard in the lab from the shipped manifests."""
 
+import base64
+import json
 import socket
+import subprocess
+import sys
 
 from webhook.cluster.registration import COLLECTIONS, NAME
 from webhook.lab import shipped
 from webhook.lab.client import RefusedError
 from webhook.lab.cluster import Lab
-from webhook.lab.processes import LOOPBACK, free_ports, wait_for
+from webhook.lab.processes import LOOPBACK, clean_environment, free_ports, wait_for
 from webhook.lab.server import Server, start_server
+from webhook.model.objects import Json
 
 ACCOUNT = "system:serviceaccount:cvk-guard:cvk-guard"
 SERVICE = "/api/v1/namespaces/cvk-guard/services/cvk-guard"
@@ -17,8 +22,13 @@ CONFIGURATIONS = tuple(f"{collection}/{NAME}" for collection in COLLECTIONS)
 _TOKEN_SECONDS = 30 * 24 * 3600
 
 
-def install(lab: Lab) -> Server:
-    lab.run("kubectl", "apply", "-f", str(shipped.INSTALL))
+def install(lab: Lab, values: Json | None = None) -> Server:
+    """From `install.yaml`, or with `values` from the chart."""
+    if values is None:
+        lab.run("kubectl", "apply", "-f", str(shipped.INSTALL))
+    else:
+        where = ("--namespace", NAME, "--create-namespace", "--values", "-")
+        lab.run("helm", "install", NAME, str(shipped.CHART), *where, stdin=json.dumps(values))
     server = start_replica(lab, address=service_address(lab)).wait_until_ready()
     wait_until_enforcing(lab)
     return server
@@ -29,11 +39,45 @@ def start_replica(lab: Lab, *arguments: str, address: tuple[str, int] | None = N
     lab.control_plane.add_user(ACCOUNT, account_token(lab))
     kubeconfig = f"--kubeconfig={lab.control_plane.kubeconfig(ACCOUNT)}"
     _serve, *flags = shipped_arguments(lab)
-    return start_server(lab.workspace, *flags, kubeconfig, *arguments, address=address)
+    return start_server(
+        lab.workspace,
+        *flags,
+        kubeconfig,
+        *arguments,
+        address=address,
+        environment=shipped_environment(lab),
+    )
+
+
+def run_in_pod(lab: Lab, *arguments: str) -> subprocess.CompletedProcess[str]:
+    """What `kubectl exec deploy/cvk-guard -- cvk-guard ...` would run. The lab has no kubelet."""
+    kubeconfig = {"KUBECONFIG": str(lab.control_plane.kubeconfig(ACCOUNT))}
+    return subprocess.run(
+        [sys.executable, "-m", "webhook", *arguments],
+        env={**clean_environment(), **shipped_environment(lab), **kubeconfig},
+        capture_output=True,
+        text=True,
+    )
+
+
+def shipped_environment(lab: Lab) -> dict[str, str]:
+    environment = {}
+    for variable in _container(lab).get("env", ()):
+        value = variable.get("value", "")
+        if reference := variable.get("valueFrom", {}).get("secretKeyRef"):
+            secret = lab.admin.get(f"/api/v1/namespaces/cvk-guard/secrets/{reference['name']}")
+            value = base64.b64decode(secret["data"][reference["key"]]).decode()
+        environment[variable["name"]] = value
+    return environment
+
+
+def _container(lab: Lab) -> Json:
+    container: Json = lab.admin.get(DEPLOYMENT)["spec"]["template"]["spec"]["containers"][0]
+    return container
 
 
 def shipped_arguments(lab: Lab) -> list[str]:
-    return list(lab.admin.get(DEPLOYMENT)["spec"]["template"]["spec"]["containers"][0]["args"])
+    return list(_container(lab)["args"])
 
 
 def account_token(lab: Lab) -> str:

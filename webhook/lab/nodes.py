@@ -1,6 +1,7 @@
 """The lab's Nodes. They are plain objects: no device and no machine stands behind them."""
 
 from webhook.lab.client import Client
+from webhook.model.cvk import APP_WORKER
 from webhook.model.objects import HOSTNAME_LABEL, Json, Labels
 from webhook.placement.devices import OS_LABEL, DeviceNodes
 
@@ -16,7 +17,9 @@ def device_node(name: str, zone: str) -> Json:
         "topology.kubernetes.io/zone": zone,
     }
     # As on a managed IOS-XE Node, there is no CPU to request.
-    return _node(name, labels, {"pods": "110", "memory": "2Gi", "storage": "10Gi"})
+    node = _node(name, labels, {"pods": "110", "memory": "2Gi", "storage": "10Gi"})
+    node["metadata"]["annotations"] = {APP_WORKER: "simulated"}
+    return node
 
 
 def ordinary_node(name: str) -> Json:

@@ -17,7 +17,14 @@ VERSION_VARIABLE = "CVK_GUARD_KUBE_VERSION"
 KUBERNETES_VERSION = "1.34.3"
 
 _OTHER_PACKAGES = ("etcd=3.4.16", "kubernetes-helm=4.2.0")
-_CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
+_CONTROL_PLANE = (
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubectl",
+    "helm",
+)
 _INSTALLERS = ("micromamba", "mamba", "conda")
 
 

@@ -1,4 +1,4 @@
-"""What `cvk-guard demo` shows. Every line of output comes from a real kubectl."""
+"""What `cvk-guard demo` shows. Every line of output comes from a real command."""
 
 import shlex
 from collections.abc import Callable
@@ -6,11 +6,15 @@ from dataclasses import dataclass
 
 from webhook.drain.contract import MAINTENANCE_TAINT
 from webhook.drain.label import DRAIN_SAFE
-from webhook.lab import shipped
+from webhook.lab import cvk, shipped
 from webhook.lab.cluster import Lab
 from webhook.lab.control_plane import ADMIN, OWNER
 from webhook.lab.errors import LabError
+from webhook.lab.install import run_in_pod
 from webhook.lab.processes import wait_for
+from webhook.lab.restconf import SimulatedDevice, app_of
+from webhook.lab.switches import NAMESPACE as DEVICES
+from webhook.lab.switches import Switches
 from webhook.model.findings import Action
 from webhook.rules import direct_binding, fenced_device, pdb_overlap
 from webhook.rules.registry import RULES
@@ -22,6 +26,7 @@ _COLUMNS = "custom-columns=NAME:.metadata.name,NODE:.spec.nodeName"
 @dataclass(frozen=True)
 class Tour:
     lab: Lab
+    switches: Switches
     heading: Callable[[str], None]
     echo: Callable[[str], None]
 
@@ -29,20 +34,48 @@ class Tour:
         """What is in the cluster before cvk-guard is."""
         self.lab.add_namespace(NAMESPACE)
         self.lab.run("kubectl", "apply", "-n", NAMESPACE, "-f", _example("fenced-device"))
+        # It has no Node, so no Pod: Kubernetes knows of nothing that runs there.
+        orphan = app_of("7d1f0c52-5b0e-4c1a-9a3e-2f6b8c4d0e11", f"{NAMESPACE}/forgotten")
+        switch = self.switches.simulator.add(SimulatedDevice([orphan]))
+        cvk.add_device(self.lab.admin, DEVICES, cvk.cisco_device("sw-4", switch.port, "west-b"))
 
     def run(self) -> None:
         self._good_deployment()
         for rule in RULES.values():
             self.heading(f"{rule.id} ({rule.default}): {rule.finds}")
+            admitted = rule.default is not Action.DENY
             if rule is fenced_device.RULE:
                 self._fence()
             elif rule is direct_binding.RULE:
                 self._kubectl("create", "-f", _example(rule.id), user=ADMIN, admitted=False)
+            elif rule.on_operation or rule.on_campaign:
+                self._kubectl(
+                    "create",
+                    "-f",
+                    _example(rule.id),
+                    user=ADMIN,
+                    where=DEVICES,
+                    admitted=admitted,
+                    shows=f"[{rule.id}]",
+                )
             else:
                 # Two budgets in one apply can outrun the cache.
                 shows = "" if rule is pdb_overlap.RULE else f"[{rule.id}]"
-                admitted = rule.default is not Action.DENY
                 self._kubectl("apply", "-f", _example(rule.id), admitted=admitted, shows=shows)
+        self.heading("The forecast has every blocker, and `devices` what a switch reports")
+        self._in_pod("forecast", "--rollout", "west", "sw-3", "sw-4", shows="[orphan-app]")
+        self._in_pod("devices", "sw-4", shows="orphan")
+
+    def _in_pod(self, *arguments: str, shows: str) -> None:
+        result = run_in_pod(self.lab, *arguments)
+        command = "kubectl -n cvk-guard exec deploy/cvk-guard -- cvk-guard"
+        self._show(f"{command} {shlex.join(arguments)}", result.stderr + result.stdout, shows)
+
+    def _show(self, command: str, output: str, shows: str, as_expected: bool = True) -> None:
+        transcript = f"$ {command}\n{output.rstrip()}"
+        self.echo(transcript.replace(str(shipped.EXAMPLES), "manifests/examples"))
+        if not as_expected or shows not in output:
+            raise LabError("That is not the answer that the demo expected, so it stops here.")
 
     def _fence(self) -> None:
         self.echo("# old-agent is older than cvk-guard and tolerates every taint.")
@@ -66,14 +99,16 @@ class Tour:
         self._kubectl("get", "pods", "-o", columns, shows="true")
 
     def _kubectl(
-        self, *arguments: str, user: str = OWNER, admitted: bool = True, shows: str = ""
+        self,
+        *arguments: str,
+        user: str = OWNER,
+        where: str = NAMESPACE,
+        admitted: bool = True,
+        shows: str = "",
     ) -> None:
-        result = self.lab.run("kubectl", *arguments, "-n", NAMESPACE, user=user, check=False)
-        output = result.stderr + result.stdout
-        transcript = f"$ kubectl {shlex.join(arguments)}\n{output.rstrip()}"
-        self.echo(transcript.replace(str(shipped.EXAMPLES), "manifests/examples"))
-        if (result.returncode == 0) != admitted or shows not in output:
-            raise LabError("That is not the answer that the demo expected, so it stops here.")
+        result = self.lab.run("kubectl", *arguments, "-n", where, user=user, check=False)
+        command, output = f"kubectl {shlex.join(arguments)}", result.stderr + result.stdout
+        self._show(command, output, shows, (result.returncode == 0) == admitted)
 
 
 def _example(name: str) -> str:

@@ -1,5 +1,6 @@
 """Kubernetes objects from files, folders and standard input."""
 
+import logging
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from webhook.model.objects import Json
 from webhook.model.paths import Steps, parse_path, value_at
 from webhook.model.text import MAX_SHOWN, quoted
 from webhook.model.workload import KINDS
+
+log = logging.getLogger(__name__)
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _JUDGED_GROUPS = {kind.lower(): (group, kind) for group, kind in (*KINDS, BUDGET)}
@@ -65,6 +68,16 @@ def read_manifests(paths: Iterable[str]) -> Reading:
         except InputError as error:
             reading.errors.append(str(error))
     return reading
+
+
+def read_strictly(paths: Iterable[str]) -> list[Manifest]:
+    """For state, of which a part would give a wrong answer."""
+    reading = read_manifests(paths)
+    for warning in reading.warnings:
+        log.warning(warning)
+    if reading.errors:
+        raise InputError("\n".join(reading.errors))
+    return reading.manifests
 
 
 def _files(path: str) -> Iterator[str]:

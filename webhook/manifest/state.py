@@ -12,6 +12,7 @@ from webhook.kube.budgets import BUDGET
 from webhook.kube.resources import RESOURCES
 from webhook.manifest.objects import Manifest
 from webhook.model.cluster import Pod
+from webhook.model.cvk import ACTION, ROLLOUT, UPGRADE, Device
 from webhook.model.errors import FieldError, MissingStateError
 from webhook.model.request import Request
 from webhook.model.snapshot import Part, Snapshot
@@ -19,7 +20,7 @@ from webhook.model.workload import KINDS
 from webhook.placement.preemption import priority_of
 from webhook.policy.compiled import Policy
 
-JUDGED_KINDS = {*KINDS, BUDGET}
+JUDGED_KINDS = {*KINDS, BUDGET, UPGRADE, ACTION, ROLLOUT}
 _RESOURCES = {(resource.group, resource.kind): resource for resource in RESOURCES}
 
 
@@ -39,8 +40,13 @@ def snapshot_of(
     policy: Policy,
     now: datetime,
     judged: Container[tuple[str, str]] = (),
+    *,
+    as_stored: bool = False,
 ) -> Snapshot:
-    """The cluster as it would be with all of them applied, in whatever order."""
+    """The cluster as it would be with all of them applied, in whatever order.
+
+    `as_stored` says that they are a dump, so that nothing is injected.
+    """
     snapshot = Snapshot(None, from_files=True)
     # What a workload becomes can depend on Nodes, Namespaces and classes, so those go first.
     for manifest in sorted(manifests, key=lambda each: (each.group, each.kind) in KINDS):
@@ -48,13 +54,15 @@ def snapshot_of(
         if resource is None:
             continue
         request = creation_of(manifest, default_namespace)
-        if manifest.kind in LABELLED_KINDS:
+        if manifest.kind in LABELLED_KINDS and not as_stored:
             _, request = engine.mutate(request, policy, snapshot, now)
         key = (request.namespace if resource.is_namespaced else "", request.object_name)
         try:
             record = resource.read(request.object)
             if isinstance(record, Pod):
                 record = _as_admitted(record, request.namespace, snapshot)
+            elif isinstance(record, Device):
+                record = replace(record, namespace=request.namespace)
             snapshot.put(resource.part, key, record)
         except FieldError as error:
             # A kind that is being judged gets a finding of its own for this.

@@ -7,6 +7,7 @@ from webhook.model.objects import (
     PodSpec,
     Quantities,
     Record,
+    Sparse,
     Taint,
     Toleration,
 )
@@ -16,13 +17,15 @@ from webhook.model.text import quoted
 Amounts = dict[str, int]
 
 
-class Node(Record, frozen=True):
+class Node(Sparse, frozen=True):
     name: str
     labels: Labels = {}
     taints: tuple[Taint, ...] = ()
     is_cordoned: bool = False
     is_ready: bool = False
     allocatable: Amounts = {}
+    # Only the few of CVK's that we read.
+    annotations: Labels = {}
 
 
 class HostPort(Record, frozen=True):
@@ -56,6 +59,7 @@ class Pod(Record, frozen=True):
     phase: str
     is_terminating: bool
     shape: PodShape
+    uid: str = ""
 
     @property
     def has_finished(self) -> bool:
@@ -67,12 +71,23 @@ class Pod(Record, frozen=True):
         return self.is_terminating or not self.has_finished
 
 
-class Budget(Record, frozen=True):
+class BudgetStatus(Record, frozen=True):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+    # Whether the disruption controller has seen the latest spec.
+    is_current: bool = True
+    is_being_deleted: bool = False
+
+
+class Budget(Sparse, frozen=True):
     name: str
     # None selects nothing, and an empty one selects the whole namespace.
     selector: LabelSelector | None = None
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
+    status: BudgetStatus | None = None
 
     @property
     def title(self) -> str:
@@ -96,12 +111,3 @@ class PriorityClass(Record, frozen=True):
     value: int = 0
     global_default: bool = False
     preemption_policy: str = ""
-
-
-class CvkObject(Record, frozen=True):
-    """A CiscoDevice, or an operation on devices."""
-
-    labels: Labels
-    phase: str
-    # For a CiscoDevice, its Node. For an upgrade or an action, its CiscoDevice.
-    subject: str

@@ -26,6 +26,9 @@ class Scope(Enum):
     BUDGET = "budget"
     ADVICE = "advice"
     FENCE = "fence"
+    DEVICE_OPERATION = "device-operation"
+    NO_RELOAD = "no-reload"
+    CAMPAIGN = "campaign"
     POLICY = "policy"
     UNKNOWN = "unknown"
 

@@ -34,6 +34,12 @@ class Violation(Struct, frozen=True, kw_only=True):
     from_label: bool = False
     # True when `problem` is a whole sentence, because it is about more than one object.
     stands_alone: bool = False
+    # True when it warns at most, whatever the rule's action.
+    is_mild: bool = False
+    # True when someone who may has given a reason to go ahead.
+    is_overridden: bool = False
+    # For a cause that stops a drain, its name in a forecast.
+    reason: str = ""
 
 
 class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):

@@ -26,6 +26,10 @@ class Record(Struct, frozen=True, rename="camel", gc=False):
     """Immutable, with Kubernetes' camelCase names on the wire."""
 
 
+class Sparse(Record, frozen=True, omit_defaults=True):
+    """Written with only the fields that differ from their defaults."""
+
+
 class Named(Record, frozen=True):
     name: str = ""
 
@@ -40,7 +44,7 @@ class Taint(Record, frozen=True, kw_only=True):
         return f"{self.key}{value}:{self.effect}"
 
 
-class Toleration(Record, frozen=True):
+class Toleration(Sparse, frozen=True):
     key: str = ""
     operator: str = ""
     value: str = ""
@@ -58,12 +62,12 @@ class LabelSelector(Record, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
 
 
-class NodeSelectorTerm(Record, frozen=True):
+class NodeSelectorTerm(Sparse, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
 
-class NodeSelector(Record, frozen=True):
+class NodeSelector(Sparse, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 
@@ -72,12 +76,12 @@ class NodePreference(Record, frozen=True):
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 
-class NodeAffinity(Record, frozen=True):
+class NodeAffinity(Sparse, frozen=True):
     required: NodeSelector | None = field(default=None, name=REQUIRED)
     preferred: tuple[NodePreference, ...] = field(default=(), name=PREFERRED)
 
 
-class PodAffinityTerm(Record, frozen=True):
+class PodAffinityTerm(Sparse, frozen=True):
     topology_key: str = ""
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
@@ -91,18 +95,18 @@ class PodPreference(Record, frozen=True):
     pod_affinity_term: PodAffinityTerm = PodAffinityTerm()
 
 
-class PodAffinity(Record, frozen=True):
+class PodAffinity(Sparse, frozen=True):
     required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED)
     preferred: tuple[PodPreference, ...] = field(default=(), name=PREFERRED)
 
 
-class Affinity(Record, frozen=True):
+class Affinity(Sparse, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
 
 
-class SpreadConstraint(Record, frozen=True):
+class SpreadConstraint(Sparse, frozen=True):
     topology_key: str = ""
     max_skew: int = 1
     when_unsatisfiable: str = "DoNotSchedule"
@@ -117,26 +121,26 @@ class SpreadConstraint(Record, frozen=True):
         return self.when_unsatisfiable == "DoNotSchedule"
 
 
-class Resources(Record, frozen=True):
+class Resources(Sparse, frozen=True):
     requests: Quantities = {}
     limits: Quantities = {}
 
 
-class Port(Record, frozen=True):
+class Port(Sparse, frozen=True):
     container_port: int = 0
     host_port: int = 0
     protocol: str = ""
     host_ip: str = field(default="", name="hostIP")
 
 
-class Container(Record, frozen=True):
+class Container(Sparse, frozen=True):
     resources: Resources = Resources()
     ports: tuple[Port, ...] = ()
     # `Always` makes an init container a sidecar.
     restart_policy: str = ""
 
 
-class PodSpec(Record, frozen=True, gc=True, weakref=True):
+class PodSpec(Sparse, frozen=True, gc=True, weakref=True):
     scheduler_name: str = ""
     node_name: str = ""
     node_selector: Labels = {}
@@ -168,22 +172,25 @@ class PodSpec(Record, frozen=True, gc=True, weakref=True):
         return required.node_selector_terms if required else ()
 
 
-class OwnerReference(Record, frozen=True):
+class OwnerReference(Sparse, frozen=True):
     api_version: str = ""
     kind: str = ""
     name: str = ""
     controller: bool = False
+    uid: str = ""
 
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
 
-class ObjectMeta(Record, frozen=True):
+class ObjectMeta(Sparse, frozen=True):
     name: str = ""
     generate_name: str = ""
     annotations: Json = {}
     owner_references: tuple[OwnerReference, ...] = ()
+    uid: str = ""
+    deletion_timestamp: str = ""
 
     @property
     def controller(self) -> OwnerReference | None:

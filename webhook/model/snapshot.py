@@ -1,6 +1,6 @@
 """What is known of the cluster. The engine reads it and never asks for more."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any
 
@@ -10,7 +10,7 @@ from webhook.model.cluster import Autoscaler, Budget, Node, Pod, RuntimeClass
 from webhook.model.errors import MissingStateError
 from webhook.model.indexes import Buckets, LabelIndex, SelectorIndex
 from webhook.model.node_table import NodeTable
-from webhook.model.objects import Labels, LabelSelector, ObjectMeta, OwnerReference
+from webhook.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
 from webhook.model.pod_table import PodTable
 from webhook.model.text import quoted
 from webhook.model.workload import KINDS, POD, Workload
@@ -64,6 +64,8 @@ class Snapshot:
         self.autoscalers: Buckets[Autoscaler] = Buckets()
         # Each stands for Pods that no other entry stands for.
         self.pod_makers: LabelIndex[Workload] = LabelIndex()
+        # Only `scan` fills this, for the rules that read more than the records keep.
+        self.whole_objects: dict[tuple[Part, Key], Json] = {}
 
     def require(self, *parts: Part) -> None:
         if self.missing:
@@ -88,6 +90,16 @@ class Snapshot:
         if Part.NAMESPACES in self.missing:
             return None
         return self.records[Part.NAMESPACES].get(("", namespace))
+
+    def pods_on(self, node_names: Iterable[str]) -> dict[str, list[Pod]]:
+        """Finished ones too. This is asked too seldom to be worth an index of every Pod."""
+        found: dict[str, list[Pod]] = {name: [] for name in node_names}
+        for pod in self.records[Part.PODS].values():
+            if pod.node in found:
+                found[pod.node].append(pod)
+        for pods in found.values():
+            pods.sort(key=lambda pod: (pod.namespace, pod.name))
+        return found
 
     def lookup(self, part: Part, key: Key, kind: str) -> Any:
         """An object that is not here may be a moment old, so that is missing state too."""

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from webhook.kube.demand import demand_of
 from webhook.kube.runtime_class import with_runtime_class
 from webhook.kube.tolerations import ADDED_BY_KUBERNETES
-from webhook.model.cluster import Demand
+from webhook.model.cluster import Demand, Pod
 from webhook.model.objects import Labels, PodSpec
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import Workload
@@ -32,6 +32,11 @@ def pod_labels(workload: Workload) -> Labels:
         return {**workload.labels, **names}
     revision = _REVISION_LABELS.get(workload.kind.name)
     return {**workload.labels, revision: "(new)"} if revision else workload.labels
+
+
+def running_candidate(pod: Pod) -> Candidate:
+    """A Pod like one that runs, as its replacement would be."""
+    return Candidate(pod.namespace, pod.shape.labels, pod.shape.spec, pod.shape.demand)
 
 
 def candidate_of(workload: Workload, namespace: str, snapshot: Snapshot) -> Candidate:

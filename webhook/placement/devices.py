@@ -9,7 +9,15 @@ from webhook.kube.runtime_class import with_runtime_class
 from webhook.kube.selectors import NEEDS_LABEL, OPERATORS, satisfies
 from webhook.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
 from webhook.model.cluster import Node
-from webhook.model.objects import HOSTNAME_LABEL, Labels, PodSpec, Record, Requirement, Taint
+from webhook.model.objects import (
+    HOSTNAME_LABEL,
+    Labels,
+    NodeSelectorTerm,
+    PodSpec,
+    Record,
+    Requirement,
+    Taint,
+)
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import Workload
 
@@ -108,15 +116,60 @@ def targets_devices(pod: PodSpec, devices: DeviceNodes, nodes: Mapping[str, Node
     )
 
 
+def platforms_if_devices_only(
+    pod: PodSpec, devices: DeviceNodes, nodes: Mapping[str, Node]
+) -> frozenset[str] | None:
+    """None if an ordinary Node may do. Else its `platform` labels, or none if any may do."""
+    if not (pod.node_name or pod.node_selector or pod.node_terms):
+        return None
+    always = list(_selected(pod))
+    platforms: list[set[str]] = []
+    for term in pod.node_terms or (NodeSelectorTerm(),):
+        demands = [*always, *term.match_expressions, *term.match_fields]
+        if not any(_needs_device(each, devices, nodes) for each in demands):
+            return None
+        named = [found for each in demands if (found := _platforms(each, nodes))]
+        platforms.append(set.intersection(*named) if named else set())
+    return frozenset().union(*platforms) if all(platforms) else frozenset()
+
+
+def _needs_device(
+    requirement: Requirement, devices: DeviceNodes, nodes: Mapping[str, Node]
+) -> bool:
+    if requirement.operator != "In":
+        return _asks_for_device(requirement, devices, nodes)
+    return bool(requirement.values) and all(
+        _asks_for_device(Requirement(requirement.key, "In", (value,)), devices, nodes)
+        for value in requirement.values
+    )
+
+
+def _platforms(requirement: Requirement, nodes: Mapping[str, Node]) -> set[str]:
+    if requirement.operator == "In" and requirement.key == "platform":
+        return set(requirement.values)
+    if requirement.operator == "In" and requirement.key in _HOST_KEYS:
+        named = (nodes[name] for name in requirement.values if name in nodes)
+        return {node.labels["platform"] for node in named if "platform" in node.labels}
+    return set()
+
+
+def named_hosts(pod: PodSpec) -> set[str]:
+    return {name for each in _demands(pod) if each.key in _HOST_KEYS for name in each.values}
+
+
 def names_a_host(pod: PodSpec) -> bool:
     return any(each.key in _HOST_KEYS for each in _demands(pod))
 
 
-def _demands(pod: PodSpec) -> Iterator[Requirement]:
+def _selected(pod: PodSpec) -> Iterator[Requirement]:
     if pod.node_name:
         yield Requirement(HOSTNAME_LABEL, "In", (pod.node_name,))
     for key, value in pod.node_selector.items():
         yield Requirement(key, "In", (value,))
+
+
+def _demands(pod: PodSpec) -> Iterator[Requirement]:
+    yield from _selected(pod)
     for term in pod.node_terms:
         yield from term.match_expressions
         yield from term.match_fields

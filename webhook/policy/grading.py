@@ -25,6 +25,10 @@ def grade(
     lead = "" if violation.stands_alone else violation.path
     sentences = [f"{lead} {violation.problem}".lstrip()]
     caps: dict[str, Action] = {}
+    if violation.is_mild and action is Action.DENY:
+        action = Action.WARN
+    if violation.is_overridden:
+        caps["override"] = Action.WARN
     if existing:
         caps["existing"] = Action.WARN
     if never_refuses:

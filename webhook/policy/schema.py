@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from webhook.model.cvk import ACTION, ROLLOUT, UPGRADE
 from webhook.model.findings import Action
 from webhook.model.objects import Json
 from webhook.model.workload import KINDS
@@ -13,7 +14,9 @@ from webhook.rules.base import Rule
 from webhook.rules.registry import RULES
 
 _OTHER_KINDS = ("PodDisruptionBudget", "HorizontalPodAutoscaler", "Scale", "Binding")
-MATCHABLE_KINDS = sorted([*(kind for _, kind in KINDS), *_OTHER_KINDS])
+MATCHABLE_KINDS = sorted(
+    [*(kind for _, kind in KINDS), *_OTHER_KINDS, UPGRADE[1], ACTION[1], ROLLOUT[1]]
+)
 
 
 @cache

@@ -13,12 +13,17 @@ from msgspec import Struct
 from webhook.drain.coverage import BudgetCase
 from webhook.kube.runtime_class import with_runtime_class
 from webhook.model.cluster import Node
+from webhook.model.cvk import Rollout
 from webhook.model.findings import Action, Violation
 from webhook.model.objects import Record, Taint
+from webhook.model.readings import Fetched
+from webhook.model.request import User
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import Workload
 from webhook.placement.devices import OS_LABEL, DeviceNodes, is_device, targets_devices
 from webhook.placement.question import Question
+
+OVERRIDE = "cvk-guard.io/override"
 
 
 class Settings(Record, frozen=True):
@@ -65,6 +70,27 @@ class FenceCase(Struct, frozen=True):
         return node if is_device(node, self.devices) else None
 
 
+class OperationCase(Struct, frozen=True, kw_only=True):
+    """A hand-made operation that would reload a device."""
+
+    # The CiscoDevice's namespace and name.
+    key: tuple[str, str]
+    # Such as "this reboot".
+    what: str
+    user: User
+    override: str | None
+    snapshot: Snapshot
+    fetched: Fetched
+
+
+class CampaignCase(Struct, frozen=True):
+    namespace: str
+    name: str
+    rollout: Rollout
+    snapshot: Snapshot
+    fetched: Fetched
+
+
 S = TypeVar("S", bound=Settings)
 
 
@@ -82,5 +108,13 @@ class Rule(Generic[S]):
     on_budgets: Callable[[BudgetCase, S], Iterable[Violation]] | None = None
     on_placement: Callable[[Question, S], Iterable[Violation]] | None = None
     on_fence: Callable[[FenceCase, S], Iterable[Violation]] | None = None
+    on_operation: Callable[[OperationCase, S], Iterable[Violation]] | None = None
+    on_campaign: Callable[[CampaignCase, S], Iterable[Violation]] | None = None
+    # It reads fields that the cache does not keep, and that audit records may leave out.
+    reads_whole_object: bool = False
     # Stay quiet about a field that another rule refuses: one cause needs one finding.
     defers_to_refusals: bool = False
+
+    @property
+    def sees_workloads_only(self) -> bool:
+        return not (self.on_budgets or self.on_fence or self.on_operation or self.on_campaign)

@@ -3,11 +3,14 @@
 from typing import Any
 
 from webhook.rules import (
+    campaign_blocked,
+    device_unsupported,
     direct_binding,
     drain_blocker,
     drain_claim,
     fenced_device,
     guard_toleration,
+    live_workload,
     no_replacement,
     node_name,
     pdb_missing,
@@ -37,6 +40,9 @@ _ALL: tuple[Rule[Any], ...] = (
     unschedulable.RULE,
     no_replacement.RULE,
     placement_mistake.RULE,
+    device_unsupported.RULE,
+    live_workload.RULE,
+    campaign_blocked.RULE,
 )
 
 RULES = {rule.id: rule for rule in _ALL}

@@ -13,11 +13,14 @@ from webhook import engine
 from webhook.audit.record import decision_record
 from webhook.audit.recorder import Recorder
 from webhook.cluster.cache import Cache
+from webhook.devices.fetch import Fetcher
+from webhook.model.cvk import OPS_GROUP
 from webhook.model.decision import Decision
 from webhook.model.findings import Action
 from webhook.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
+from webhook.model.readings import NOTHING_FETCHED, Fetched
 from webhook.model.request import Phase, Request
-from webhook.model.snapshot import Snapshot
+from webhook.model.snapshot import Part, Snapshot
 from webhook.model.text import shown
 from webhook.policy.compiled import Policy
 from webhook.server import wire
@@ -42,6 +45,7 @@ class Admission:
     policy: Callable[[], Policy]
     # None when there is no cluster.
     cache: Cache | None
+    fetcher: Fetcher | None
     policy_review: PolicyReview
     recorder: Recorder
     metrics: Metrics
@@ -75,7 +79,7 @@ class Admission:
             if self.policy_review.concerns(request):
                 decision = await self.policy_review.decide(request)
             else:
-                decision = await self._decide(request, policy, now)
+                decision = await self._decide(request, policy, now, http)
 
         decision_id = request.uid
         if self._is_recorded(decision, policy):
@@ -91,17 +95,31 @@ class Admission:
         self.metrics.observe(phase, decision, time.perf_counter() - started)
         return web.Response(body=answer, content_type="application/json")
 
-    async def _decide(self, request: Request, policy: Policy, now: datetime) -> Decision:
-        if self.cache is None:
+    async def _decide(
+        self, request: Request, policy: Policy, now: datetime, http: web.BaseRequest
+    ) -> Decision:
+        cache = self.cache
+        if cache is None:
             return engine.review(request, policy, _NO_CLUSTER, now)
+        decision = await self._judge(request, policy, now, http, cache)
         deadline = time.monotonic() + AWAIT_SECONDS
-        while True:
-            decision = engine.review(request, policy, self.cache.snapshot, now)
-            if decision.awaits is None or request.dry_run:
-                return decision
+        while decision.awaits is not None and not request.dry_run:
             left = deadline - time.monotonic()
-            if left <= 0 or not await self.cache.changed(decision.awaits, left):
-                return decision
+            if left <= 0 or not await cache.changed(decision.awaits, left):
+                break
+            decision = await self._judge(request, policy, now, http, cache)
+        return decision
+
+    async def _judge(
+        self, request: Request, policy: Policy, now: datetime, http: web.BaseRequest, cache: Cache
+    ) -> Decision:
+        fetched: Fetched = NOTHING_FETCHED
+        if request.group == OPS_GROUP and self.fetcher:
+            seconds = wire.seconds_to_fetch(http.query.get("timeout", ""))
+            await cache.look_for(Part.DEVICES, seconds / 10)
+            if needs := engine.needs(request, policy, cache.snapshot, now):
+                fetched = await self.fetcher.fetch(needs, seconds)
+        return engine.review(request, policy, cache.snapshot, now, fetched)
 
     def _is_recorded(self, decision: Decision, policy: Policy) -> bool:
         if decision.findings or decision.patch or (decision.unchecked and self.cache):

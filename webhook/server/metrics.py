@@ -29,13 +29,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         reviews = self.counter("reviews", "Reviews answered.", "phase", "allowed")
-        seconds = Histogram(
-            f"{_PREFIX}review_seconds",
-            "Time from a whole body to its answer.",
-            ["phase"],
-            buckets=_SECONDS,
-            registry=self.registry,
-        )
+        seconds = self.histogram("review_seconds", "Time from a whole body to its answer.", "phase")
         self._reviews = {
             (phase, allowed): reviews.labels(phase, str(allowed).lower())
             for phase in Phase
@@ -51,6 +45,11 @@ class Metrics:
 
     def counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(_PREFIX + name, description, labels, registry=self.registry)
+
+    def histogram(self, name: str, description: str, *labels: str) -> Histogram:
+        return Histogram(
+            _PREFIX + name, description, labels, buckets=_SECONDS, registry=self.registry
+        )
 
     def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
         """A gauge that is read when Prometheus asks."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from webhook.devices.access import Access
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -26,3 +28,4 @@ class Options:
     request_timeout: timedelta
     idle_timeout: timedelta
     max_connections: int
+    device_access: Access

@@ -9,6 +9,8 @@ from webhook.cluster.api import Api
 from webhook.cluster.cache import Cache
 from webhook.cluster.named import NamedObject
 from webhook.cluster.registration import NAME, Registration
+from webhook.devices.fetch import Fetcher
+from webhook.model.readings import Reading
 from webhook.policy.compiled import Policy
 from webhook.server.cache_report import report_on_cache
 from webhook.server.fit import report_fit
@@ -30,6 +32,8 @@ class Parts:
         self.live_policy = LivePolicy(options.own_namespace, metrics)
         self.registration = Registration(api, options.own_namespace) if api else None
         self.cache = Cache(api) if api else None
+        on_read = _device_metrics(metrics)
+        self.fetcher = Fetcher(api, options.device_access, on_read) if api else None
         # Each runs until it is cancelled. One that fails ends the server.
         self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self._waits: list[Callable[[], str | None]] = []
@@ -87,3 +91,14 @@ class Parts:
     def _expiry(self) -> dict[tuple[str, ...], float]:
         served = self.certificate.certificate
         return {(): served.not_valid_after_utc.timestamp()} if served else {}
+
+
+def _device_metrics(metrics: Metrics) -> Callable[[Reading], None]:
+    reads = metrics.counter("device_reads", "Devices asked.", "result")
+    seconds = metrics.histogram("device_read_seconds", "Time to read a device.")
+
+    def observe(reading: Reading) -> None:
+        reads.labels(reading.cause or "ok").inc()
+        seconds.observe(reading.seconds)
+
+    return observe

@@ -127,7 +127,9 @@ async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
 def _admission(options: Options, parts: Parts, recorder: Recorder, metrics: Metrics) -> Admission:
     config_map = options.policy_configmap or DEFAULT_CONFIG_MAP
     policy_review = PolicyReview(options.own_namespace, config_map, parts.registration)
-    return Admission(parts.live_policy.current, parts.cache, policy_review, recorder, metrics)
+    return Admission(
+        parts.live_policy.current, parts.cache, parts.fetcher, policy_review, recorder, metrics
+    )
 
 
 def _publish(metrics: Metrics, audit: AuditLog, admission: Listener) -> None:

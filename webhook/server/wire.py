@@ -105,6 +105,12 @@ def peek_uid(head: bytes) -> str | None:
     return found[1].decode() if found else None
 
 
+def seconds_to_fetch(timeout: str) -> float:
+    """The part of the API server's `?timeout=5s` that may go to devices. It rounds that up."""
+    found = re.fullmatch(r"([1-9][0-9]?)s", timeout)
+    return 0.7 * min(int(found[1]) if found else 10, 14) - 0.2
+
+
 def trace_id(traceparent: str) -> str | None:
     found = _TRACEPARENT.match(traceparent)
     return found[1] if found else None

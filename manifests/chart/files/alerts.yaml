@@ -53,6 +53,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Standard output takes no more, and audit records are being dropped.
+      - alert: CvkGuardDeviceLoginRejected
+        expr: increase(cvk_guard_device_reads_total{result="unauthorized"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A device rejects its password, so reloads of it are refused.
       - alert: CvkGuardSlow
         expr: histogram_quantile(0.99, sum by (le) (rate(cvk_guard_review_seconds_bucket[5m]))) > 1
         for: 10m

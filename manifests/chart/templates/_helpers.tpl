@@ -23,7 +23,7 @@ namespace: {{ .Release.Namespace | quote }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ .kind }}
-  name: cvk-guard
+  name: {{ .name | default "cvk-guard" }}
 subjects:
   - kind: ServiceAccount
     name: cvk-guard
@@ -66,4 +66,29 @@ clientConfig:
     namespace: {{ .root.Release.Namespace }}
     port: {{ .root.Values.service.port }}
     path: {{ .path }}
+{{- end -}}
+
+{{/* One verb on one core resource in another namespace. */}}
+{{- define "cvk-guard.grant" -}}
+{{- range $kind := list "Role" "RoleBinding" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $.name }}
+  namespace: {{ $.namespace | quote }}
+  labels:
+    {{- include "cvk-guard.labels" $.root | nindent 4 }}
+{{- if eq $kind "Role" }}
+rules:
+  - apiGroups: [""]
+    resources: [{{ $.resource }}]
+    verbs: [{{ $.verb }}]
+    {{- with $.names }}
+    resourceNames: {{ toJson . }}
+    {{- end }}
+{{- else }}
+{{ include "cvk-guard.binding" (dict "root" $.root "kind" "Role" "name" $.name) }}
+{{- end }}
+{{- end }}
 {{- end -}}

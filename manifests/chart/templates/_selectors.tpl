@@ -35,14 +35,22 @@ namespaceSelector:
     {{- end }}
 {{- end -}}
 
-{{/* A label selector cannot hold a glob, so globs become match conditions. */}}
-{{- define "cvk-guard.conditions.callerAndNamespace" -}}
-- name: not-a-kubernetes-controller
-  expression: >-
-    !({{ include "cvk-guard.cel.matches" (dict "subject" "request.userInfo.username" "patterns" .controllerUsers) }})
+{{- define "cvk-guard.conditions.notTrusted" -}}
 - name: not-a-trusted-user
   expression: >-
     !({{ include "cvk-guard.cel.matches" (dict "subject" "request.userInfo.username" "patterns" .trustedUsers) }})
+{{- end -}}
+
+{{- define "cvk-guard.conditions.caller" -}}
+- name: not-a-kubernetes-controller
+  expression: >-
+    !({{ include "cvk-guard.cel.matches" (dict "subject" "request.userInfo.username" "patterns" .controllerUsers) }})
+{{ include "cvk-guard.conditions.notTrusted" . }}
+{{- end -}}
+
+{{/* A label selector cannot hold a glob, so globs become match conditions. */}}
+{{- define "cvk-guard.conditions.callerAndNamespace" -}}
+{{ include "cvk-guard.conditions.caller" . }}
 {{- if regexMatch "[*?]" (join "" .excludeNamespaces) }}
 - name: not-an-excluded-namespace
   expression: >-

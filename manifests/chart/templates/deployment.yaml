@@ -85,10 +85,17 @@ spec:
             {{- range $clientCa.names }}
             - {{ printf "--client-name=%s" . | quote }}
             {{- end }}
-          {{- with .Values.env }}
+          # Variables and not flags, so that `kubectl exec` of a command has them too.
           env:
+            {{- with .Values.devices }}
+            - {name: CVK_GUARD_DEVICE_NAMESPACE, value: {{ join " " .namespaces | quote }}}
+            - {name: CVK_GUARD_DEVICE_ALLOW_PLAIN_HTTP, value: {{ .allowPlainHttp | quote }}}
+            - {name: CVK_GUARD_DEVICE_ALLOW_UNVERIFIED_TLS, value: {{ .allowUnverifiedTls | quote }}}
+            - {name: CVK_GUARD_CVK_NAMESPACE, value: {{ .cvkNamespace | quote }}}
+            {{- end }}
+            {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- end }}
           ports:
             - {name: https, containerPort: 8443}
             - {name: health, containerPort: 8080}

@@ -1,4 +1,5 @@
 {{- $scope := include "cvk-guard.scope" . | fromJson -}}
+{{- $facts := .Files.Get "files/facts.json" | fromJson -}}
 {{- $whenDown := eq $scope.mode "enforce" | ternary "Fail" "Ignore" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -75,6 +76,22 @@ webhooks:
             object.spec.template.spec
           ].exists(pod, (!has(pod.nodeName) || request.kind.kind == "Pod" && request.operation == "UPDATE") &&
             {{- include "cvk-guard.cel.selectorExcludesDevices" $scope | nindent 12 }})
+  # In every namespace: devices often live beside CVK, which is excluded from the other rules.
+  - {{- include "cvk-guard.webhook" (dict "root" . "name" "devices" "path" "/validate" "failurePolicy" $whenDown) | nindent 4 }}
+    rules:
+      - apiGroups: [ops.cisco.vk]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [iosxesoftwareupgrades, iosxeoperationalactions]
+    matchConditions:
+      {{- include "cvk-guard.conditions.notTrusted" $scope | nindent 6 }}
+      - name: changes-the-spec
+        expression: request.operation != "UPDATE" || object.?spec != oldObject.?spec
+      - name: may-reload-the-device
+        expression: |-
+          !(request.kind.kind == "IOSXESoftwareUpgrade"
+            ? object.?spec.?strategy.orValue("") in {{ toJson $facts.harmlessStrategies }}
+            : object.?spec.?action.?kind.orValue("") in {{ toJson $facts.harmlessActions }})
   # Open when down, or no Pod in the cluster could be scheduled.
   - {{- include "cvk-guard.webhook" (dict "root" . "name" "fence" "path" "/validate" "failurePolicy" "Ignore") | nindent 4 }}
     rules:
@@ -102,13 +119,24 @@ webhooks:
         apiVersions: [v2]
         operations: [CREATE, UPDATE]
         resources: [horizontalpodautoscalers]
-    {{- include "cvk-guard.namespaceSelector" $scope | nindent 4 }}
+      - apiGroups: [ops.cisco.vk]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [iosxesoftwarerollouts]
     matchConditions:
-      {{- include "cvk-guard.conditions.callerAndNamespace" $scope | nindent 6 }}
-      # A change of the template goes to `workloads`, which says all that this one would.
-      - name: changes-only-the-size
+      {{- include "cvk-guard.conditions.caller" $scope | nindent 6 }}
+      - name: a-rollout-or-a-judged-namespace
         expression: |-
-          request.operation == "CREATE" || (request.kind.kind == "HorizontalPodAutoscaler"
+          request.kind.group == "ops.cisco.vk" ||
+          ({{ include "cvk-guard.cel.matches" (dict "subject" "request.namespace" "patterns" $scope.includeNamespaces) }})
+          && !({{ include "cvk-guard.cel.matches" (dict "subject" "request.namespace" "patterns" $scope.excludeNamespaces) }})
+      # A change of the template goes to `workloads`, which says all that this one would.
+      - name: changes-only-the-size-or-approves
+        expression: |-
+          request.operation == "CREATE" || (request.kind.group == "ops.cisco.vk"
+            ? ["approval", "activationApproval"].exists(key,
+                object.?spec[?key].hasValue() && !oldObject.?spec[?key].hasValue())
+            : request.kind.kind == "HorizontalPodAutoscaler"
             ? object.spec != oldObject.spec
             : object.spec.?replicas != oldObject.spec.?replicas
               && object.spec.?template == oldObject.spec.?template)

@@ -1,0 +1,50 @@
+"""Which devices may be asked. The chart sets the variables, so `kubectl exec` has them too."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from webhook.devices.access import Access
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def namespace_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]{1,63}", text):
+        raise ValueError(f"{text!r} is not the name of a namespace.")
+    return text
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "device-namespace": {
+        "help": "Ask the devices of this namespace, with their own Secrets. Repeatable.",
+        "multiple": True,
+        "metavar": "NAME",
+        "type": namespace_name,
+    },
+    "device-allow-plain-http": {"help": "Also ask devices that have no TLS.", "is_flag": True},
+    "device-allow-unverified-tls": {
+        "help": "Also ask devices that set insecureSkipVerify.",
+        "is_flag": True,
+    },
+    "cvk-namespace": {
+        "help": "Where CVK's topology-policy ConfigMap is.",
+        "metavar": "NAME",
+        "type": namespace_name,
+    },
+}
+
+
+def device_options(command: F) -> F:
+    for name, keys in reversed(_OPTIONS.items()):
+        variable = "CVK_GUARD_" + name.replace("-", "_").upper()
+        command = click.option(f"--{name}", envvar=variable, show_envvar=True, **keys)(command)
+    return command
+
+
+def take_access(flags: dict[str, Any]) -> Access:
+    """Removes the flags above from `flags`."""
+    namespaces, *rest = (flags.pop(name.replace("-", "_")) for name in _OPTIONS)
+    return Access(frozenset(namespaces), *rest)

@@ -1,0 +1,93 @@
+"""`cvk-guard forecast`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from webhook.cli.common import REFUSED, echo_json, table
+from webhook.cli.fleet import Survey, fleet_options
+from webhook.drain import campaign
+from webhook.drain.forecast import Forecast, Forecaster
+from webhook.model.cvk import BLOCK_IF_RUNNING, DRAIN, DrainTerms
+from webhook.model.text import counted, shown, some_of
+
+_VERDICTS = ("clear", "blocked", "unknown")
+
+
+@click.command(short_help="List everything that would block an upgrade.")
+@click.option("--rollout", metavar="NAME", help="Take the devices and terms of this campaign.")
+@click.option(
+    "--workloads",
+    type=click.Choice([BLOCK_IF_RUNNING, DRAIN]),
+    help=f"The workload policy.  [default: the rollout's, or {BLOCK_IF_RUNNING}]",
+)
+@click.option(
+    "--drain-namespaces",
+    metavar="A,B",
+    multiple=True,
+    help="Try Drain with these.  [default: all that CVK's administrator allows]",
+)
+@click.option("--max-pods", type=click.IntRange(1), help="Try Drain with this cap per device.")
+@fleet_options
+def forecast(
+    rollout: str | None,
+    workloads: str | None,
+    drain_namespaces: tuple[str, ...],
+    max_pods: int | None,
+    **flags: Any,
+) -> None:
+    """List every blocker of each DEVICE's upgrade, with its owner and its fix. This only reads.
+
+    With no DEVICE, selector or rollout, it covers the fleet. The exit status is 1 unless every
+    device is clear.
+    """
+    tried: dict[str, Any] = {} if max_pods is None else {"max_pods": max_pods}
+    if drain_namespaces:
+        tried["namespaces"] = tuple(",".join(drain_namespaces).replace(",", " ").split())
+    if tried and workloads == BLOCK_IF_RUNNING:
+        raise click.UsageError("--drain-namespaces and --max-pods need --workloads Drain.")
+    fleet = Survey(flags, rollout).run()
+    terms = fleet.rollout.drain if fleet.rollout and workloads != BLOCK_IF_RUNNING else None
+    if tried or workloads == DRAIN:
+        terms = replace(terms or DrainTerms(), **tried)
+    common = campaign.of_size(fleet.rollout, fleet.devices) if fleet.rollout else ()
+    forecasts = Forecaster(fleet.snapshot, fleet.fetched, terms).forecasts(fleet.devices, common)
+
+    policy = BLOCK_IF_RUNNING if terms is None else DRAIN
+    counts = Counter(each.verdict for each in forecasts)
+    summary = {verdict: counts[verdict] for verdict in _VERDICTS}  # type: ignore[index]
+    if flags["output"] == "json":
+        echo_json({"workloads": policy, "devices": forecasts, "summary": summary})
+    else:
+        totals = ", ".join(f"{count} {verdict}" for verdict, count in summary.items())
+        click.echo("\n".join(_lines(forecasts)))
+        click.echo(f"\n{counted(len(forecasts), 'device')} under {policy}: {totals}.")
+    if summary["clear"] < len(forecasts):
+        raise SystemExit(REFUSED)
+
+
+def _lines(forecasts: list[Forecast]) -> Iterator[str]:
+    yield from table([("DEVICE", "NODE", "VERDICT", "BLOCKERS"), *map(_row, forecasts)])
+    unchecked: dict[str, list[str]] = {}
+    for each in forecasts:
+        if each.blockers or each.notes:
+            yield "\n" + click.style(shown(each.title), bold=True)
+        for blocker in each.blockers:
+            yield f"  [{blocker.reason}] {blocker.message}"
+            yield f"      Fix{f' in {blocker.owner}' if blocker.owner else ''}: {blocker.fix}"
+        yield from (f"  note: {note.message}" for note in each.notes)
+        for entry in each.unchecked:
+            unchecked.setdefault(entry.reason, []).append(shown(each.name))
+    if unchecked:
+        yield ""
+    for reason, names in unchecked.items():
+        yield f"unchecked for {some_of(names, 3)}: {reason.removesuffix('.')}."
+
+
+def _row(each: Forecast) -> tuple[str, ...]:
+    reasons = ", ".join(dict.fromkeys(blocker.reason for blocker in each.blockers))
+    stalls = ", but would stall" if (each.verdict, each.drainable) == ("clear", False) else ""
+    return shown(each.title), shown(each.node), each.verdict + stalls, reasons or "-"

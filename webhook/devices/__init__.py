@@ -1,0 +1,1 @@
+"""Asking the devices themselves. Nothing here writes to one."""

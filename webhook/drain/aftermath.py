@@ -1,0 +1,84 @@
+"""What CVK does not ask before a drain: whether the replacements would really start."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from webhook.drain.contract import MAINTENANCE_TAINT
+from webhook.drain.eligibility import Tenant
+from webhook.drain.replacement import draining
+from webhook.kube.tolerations import tolerates
+from webhook.model.objects import Record
+from webhook.model.pod_table import PodGroup
+from webhook.placement import scheduler
+from webhook.placement.candidate import running_candidate
+from webhook.placement.preemption import freed_nodes
+from webhook.placement.view import View
+
+NO_ROOM, OWNER_SHORT, FENCED = "no-room", "owner-short", "fenced"
+
+
+class Note(Record, frozen=True):
+    kind: str
+    message: str
+
+
+def stalls(tenants: list[Tenant], node_name: str, view: View) -> Iterator[Note]:
+    """The Pods go one by one, in CVK's order, and each replacement keeps the room that it takes."""
+    drained, table = draining(view, node_name), view.snapshot.pod_table
+    for tenant in tenants:
+        pod = tenant.pod
+        if group := table.group_of(pod):
+            drained.change(group, node_name, -1)
+        candidate = running_candidate(pod)
+        excluded = scheduler.exclusions(candidate, drained)
+        if nodes := scheduler.remaining(drained, excluded) & ~view.table.bit(node_name):
+            target = view.table.first(nodes)
+        elif freed := next(freed_nodes(candidate, drained, excluded), None):
+            target = freed
+        else:
+            yield Note(
+                NO_ROOM,
+                f"The replacement of Pod {tenant.title} would stay Pending, and the drain would "
+                f"wait for it: {scheduler.summary(drained, excluded)}",
+            )
+            continue
+        drained.change(group or PodGroup(pod.namespace, pod.shape), target.name, 1)
+    yield from _short_owners(tenants, view)
+
+
+def _short_owners(tenants: list[Tenant], view: View) -> Iterator[Note]:
+    """After each eviction, CVK waits until the owner has every replica."""
+    for tenant in {each.owner: each for each in tenants if len(each.chain) > 1}.values():
+        namespace, top = tenant.pod.namespace, tenant.chain[-1]
+        owners = (top, *view.snapshot.owned[namespace, top.kind.name, top.name])
+        placed = sum(
+            sum(group.nodes.values())
+            for owner in owners
+            for group in view.snapshot.pod_table.by_owner[namespace, owner.kind.name, owner.name]
+            if not group.is_terminating
+        )
+        if top.kind.has_scale and placed < top.replicas:
+            yield Note(
+                OWNER_SHORT,
+                f"{tenant.owner} has {placed} of {top.replicas} Pods on Nodes, and after an "
+                "eviction the drain would wait for all of them.",
+            )
+
+
+def held_by_the_fence(tenant: Tenant) -> Iterator[Note]:
+    if len(tenant.chain) == 1 and not tenant.pod.shape.owner:
+        return
+    spec = tenant.chain[-1].pod
+    spec = spec if len(tenant.chain) > 1 else replace(spec, node_name="")
+    if spec.node_name == tenant.pod.node:
+        how = "names this Node"
+    elif any(tolerates(each, MAINTENANCE_TAINT) for each in spec.tolerations):
+        how = "tolerates the maintenance taint"
+    else:
+        return
+    yield Note(
+        FENCED,
+        f"{tenant.owner} {how}, so the fence would hold back a replacement of Pod "
+        f"{tenant.title} that is sent here during the maintenance.",
+    )

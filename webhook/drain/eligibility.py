@@ -1,0 +1,196 @@
+"""CVK's conditions for evicting one running Pod. It names the first that fails; we name all."""
+
+from collections.abc import Hashable, Iterator
+
+from webhook.drain.blocker import Blocker, Reason
+from webhook.drain.contract import blockers
+from webhook.drain.label import DRAIN_SAFE, claims_drain_safe
+from webhook.drain.replacement import cvk_exclusions, draining
+from webhook.kube.budgets import disruptions_allowed, terms_of
+from webhook.kube.selectors import is_valid, selects
+from webhook.model.cluster import Budget, Pod
+from webhook.model.objects import DEFAULT_SCHEDULER, PodSpec
+from webhook.model.snapshot import Part, Snapshot, as_workload
+from webhook.model.text import counted, listed, quoted, shown
+from webhook.model.workload import KINDS, Workload
+from webhook.placement import scheduler
+from webhook.placement.candidate import running_candidate
+from webhook.placement.view import View
+
+
+class Tenant:
+    """A Pod on a device, with the controllers above it."""
+
+    def __init__(self, pod: Pod, snapshot: Snapshot) -> None:
+        self.pod = pod
+        self.snapshot = snapshot
+        self.title = shown(f"{pod.namespace}/{pod.name}")
+        # The Pod, then as many of its owners as are known.
+        self.chain = [as_workload(pod)]
+        while len(self.chain) < 3 and (owner := self._stored_owner(self.chain[-1])):
+            self.chain.append(owner)
+
+    @property
+    def owner(self) -> str:
+        top = self.chain[-1]
+        above = top.meta.controller
+        kind, name = (above.kind, above.name) if above else (top.kind.name, top.name)
+        return shown(f"{kind} {self.pod.namespace}/{name}")
+
+    def blocker(self, reason: Reason, problem: str, fix: str) -> Blocker:
+        return Blocker(reason, f"Pod {self.title} {problem}", fix, self.title, self.owner)
+
+    def _stored_owner(self, child: Workload) -> Workload | None:
+        owner = child.meta.controller
+        kind = KINDS.get((owner.group, owner.kind)) if owner else None
+        if owner is None or kind is None or not kind.template:
+            return None
+        return self.snapshot.records[Part(kind.resource)].get((self.pod.namespace, owner.name))
+
+
+def of_specs(tenant: Tenant) -> Iterator[Blocker]:
+    """What the Pod and its templates say. One cause is told once, where it is to be mended."""
+    if tenant.pod.is_terminating:
+        yield tenant.blocker(
+            Reason.POD_TERMINATING, "is being deleted.", "wait, or see which finalizer holds it."
+        )
+    chain = _drained_chain(tenant)
+    told: set[Hashable] = set()
+    for workload in reversed(chain):
+        is_top = workload is chain[-1]
+        if not claims_drain_safe(workload) and Reason.NOT_DRAIN_SAFE not in told:
+            told.add(Reason.NOT_DRAIN_SAFE)
+            mend = f'set {DRAIN_SAFE}: "true" on the Pod template, once nothing else blocks'
+            yield tenant.blocker(
+                Reason.NOT_DRAIN_SAFE, "has no drain-safe label.", _fix(mend, is_top)
+            )
+        for cause in blockers(workload):
+            reason, value, path = cause.reason, cause.value, cause.path
+            is_pods_own = reason == Reason.SCHEDULING_GROUP and not workload.is_pod
+            if value not in told and not is_pods_own:
+                told.add(value)
+                where = f"{path} of {workload.title}" if not workload.is_pod else f"its {path}"
+                problem = f"cannot be drained: {where} {cause.problem}."
+                yield tenant.blocker(Reason(reason), problem, _fix(cause.fix, is_top))
+    for template in chain[1:]:
+        if _placement(template.pod) != _placement(chain[0].pod):
+            yield tenant.blocker(
+                Reason.PLACEMENT_DIFFERS,
+                f"has another scheduler, nodeSelector, required node affinity or spread than "
+                f"the template of {template.title}.",
+                "finish the rollout. If none is under way, remove what changes Pods as they are "
+                "made: matchLabelKeys, a RuntimeClass's selector, or a mutating webhook.",
+            )
+            break
+
+
+def of_owners(tenant: Tenant) -> Iterator[Blocker]:
+    chain = _drained_chain(tenant)
+    for depth, (child, kind) in enumerate(zip(chain, ("ReplicaSet", "Deployment"), strict=False)):
+        owner = child.meta.controller
+        if owner is None or (owner.api_version, owner.kind) != ("apps/v1", kind):
+            return
+        tenant.snapshot.require(Part(KINDS["apps", kind].resource))
+        stored = chain[depth + 1].meta if depth + 1 < len(chain) else None
+        if stored is None:
+            state = "no longer exists"
+        elif stored.uid and owner.uid and stored.uid != owner.uid:
+            state = "has been deleted and made again"
+        elif stored.deletion_timestamp:
+            state = "is being deleted"
+        else:
+            continue
+        problem = f"belongs to {kind} {quoted(owner.name)}, which {state}."
+        yield tenant.blocker(Reason.OWNER_GONE, problem, "wait for the Pod to go, or delete it.")
+        return
+
+
+def of_replacement(tenant: Tenant, view: View) -> Iterator[Blocker]:
+    """CVK asks for each Pod alone, so two can count on the same free slot."""
+    drained = draining(view, tenant.pod.node)
+    if group := tenant.snapshot.pod_table.group_of(tenant.pod):
+        drained.change(group, tenant.pod.node, -1)
+    excluded = cvk_exclusions(running_candidate(tenant.pod), drained)
+    if excluded and not scheduler.remaining(drained, excluded):
+        yield tenant.blocker(
+            Reason.NO_REPLACEMENT,
+            f"has no other Node by CVK's check: {scheduler.summary(drained, excluded)}",
+            "loosen its placement, or add a Node that meets it.",
+        )
+
+
+def of_budgets(tenant: Tenant, budgets: list[Budget]) -> Iterator[Blocker]:
+    """`budgets` are all those of the Pod's namespace."""
+    tenant.snapshot.require(Part.BUDGETS)
+    matching = []
+    for budget in budgets:
+        if budget.selector is not None and not is_valid(budget.selector):
+            problem = f"shares its namespace with {budget.title}, whose selector is not valid."
+            yield tenant.blocker(Reason.PDB_INVALID, problem, "mend or delete that budget.")
+        elif budget.selector is not None and selects(budget.selector, tenant.pod.shape.labels):
+            matching.append(budget)
+    if not matching:
+        fix = "create one that selects it, with maxUnavailable: 1."
+        yield tenant.blocker(Reason.PDB_MISSING, "has no PodDisruptionBudget.", fix)
+    elif len(matching) > 1:
+        names = listed(sorted(quoted(each.name) for each in matching))
+        yield tenant.blocker(Reason.PDB_OVERLAP, f"is under the budgets {names}.", "keep one.")
+    elif trouble := _budget_trouble(tenant, matching[0]):
+        problem = f"is under {matching[0].title}, which {trouble[0]}."
+        yield tenant.blocker(Reason.PDB_UNHEALTHY, problem, trouble[1])
+
+
+def _budget_trouble(tenant: Tenant, budget: Budget) -> tuple[str, str] | None:
+    status, snapshot = budget.status, tenant.snapshot
+    more_room = "make its Pods healthy, add a replica, or set maxUnavailable: 1."
+    if status is None and snapshot.from_files and budget.selector is not None:
+        # A manifest has no status, so every Pod is taken as healthy.
+        groups = snapshot.pod_table.by_labels.candidates(tenant.pod.namespace, budget.selector)
+        pods = sum(
+            sum(group.nodes.values())
+            for group in groups
+            if selects(budget.selector, group.shape.labels)
+        )
+        if disruptions_allowed(budget, pods) < 1:
+            return f"allows no eviction of {counted(pods, 'Pod')} ({terms_of(budget)})", more_room
+        return None
+    if status is not None and status.is_being_deleted:
+        return "is being deleted", "create it again."
+    if status is None or not status.is_current:
+        return "the disruption controller has not caught up with", "try again in a moment."
+    if (
+        status.disruptions_allowed < 1
+        or not status.desired_healthy <= status.current_healthy <= status.expected_pods
+        or status.expected_pods < 1
+    ):
+        return (
+            f"allows {counted(status.disruptions_allowed, 'disruption')} ({terms_of(budget)}; "
+            f"{status.current_healthy} healthy of {status.expected_pods} expected, "
+            f"{status.desired_healthy} needed)"
+        ), more_room
+    return None
+
+
+def _drained_chain(tenant: Tenant) -> list[Workload]:
+    """As far up as CVK goes: a ReplicaSet, and its Deployment."""
+    kinds = ("Pod", "ReplicaSet", "Deployment")
+    chain = []
+    for workload, kind in zip(tenant.chain, kinds, strict=False):
+        if workload.kind.name != kind:
+            break
+        chain.append(workload)
+    return chain
+
+
+def _fix(mend: str, is_top: bool) -> str:
+    return f"{mend}." if is_top else "finish the rollout, or delete the Pod: it is out of date."
+
+
+def _placement(pod: PodSpec) -> object:
+    """What CVK's placement digest covers. The order of lists matters."""
+    return (
+        pod.scheduler_name or DEFAULT_SCHEDULER,
+        pod.node_selector,
+        pod.affinity.node_affinity.required,
+        pod.topology_spread_constraints,
+    )

@@ -1,0 +1,98 @@
+"""Requests that would reload a device: one hand-made operation, or a campaign."""
+
+from msgspec.structs import replace
+
+from webhook.drain.campaign import targets_of
+from webhook.engine.hearing import Cases, Hearing
+from webhook.kube.cvk import read_action, read_rollout, read_upgrade
+from webhook.model.cvk import ACTION, OPS_GROUP, ROLLOUT, UPGRADE
+from webhook.model.decision import Decision, Scope
+from webhook.model.findings import Action
+from webhook.model.paths import value_at
+from webhook.model.readings import Needs
+from webhook.model.request import Phase, Request
+from webhook.model.snapshot import Part
+from webhook.model.text import quoted
+from webhook.rules import campaign_blocked, live_workload
+from webhook.rules.base import OVERRIDE, CampaignCase, OperationCase
+
+# These are listed, and not the others, so that a value from a newer CVK is judged.
+HARMLESS_STRATEGIES = ("NoReboot", "PrepareOnly")
+HARMLESS_ACTIONS = ("CancelReboot", "KillProcess", "FilePut", "FileRemove", "ProvisionCertificate")
+APPROVALS = ("approval", "activationApproval")
+STOPS = ("pause", "cancel")
+
+_KINDS = (UPGRADE[1], ACTION[1], ROLLOUT[1])
+_WORDS = {"Reload": "this upgrade", "Reboot": "this reboot", "FactoryReset": "this reset"}
+
+
+def concerns(request: Request) -> bool:
+    return (
+        request.group == OPS_GROUP
+        and request.kind in _KINDS
+        and request.phase is Phase.VALIDATE
+        and request.operation in ("CREATE", "UPDATE")
+        and not request.subresource
+    )
+
+
+def review(hearing: Hearing) -> Decision:
+    """Devices live in any namespace, so excluded ones are judged too."""
+    case = _case(hearing)
+    if isinstance(case, Scope):
+        return Decision(case)
+    if isinstance(case, CampaignCase):
+        return hearing.judge(Scope.CAMPAIGN, Cases(campaign=case))
+    # A changed spec can start another reload, so the old object excuses nothing.
+    decision = hearing.judge(Scope.DEVICE_OPERATION, Cases(operation=case))
+    is_known = case.key in hearing.snapshot.records[Part.DEVICES]
+    return decision if is_known else replace(decision, awaits=Part.DEVICES)
+
+
+def needs(hearing: Hearing) -> Needs | None:
+    case, snapshot = _case(hearing), hearing.snapshot
+    if isinstance(case, Scope):
+        return None
+    rule = campaign_blocked.RULE if isinstance(case, CampaignCase) else live_workload.RULE
+    if hearing.rules[rule.id].action is Action.IGNORE:
+        return None
+    if isinstance(case, OperationCase):
+        device = snapshot.records[Part.DEVICES].get(case.key)
+        return Needs((device,), afresh=True) if device else None
+    targets = targets_of(case.rollout, case.namespace, snapshot, None)
+    return Needs(tuple(targets), fleet_policy=True)
+
+
+def _case(hearing: Hearing) -> OperationCase | CampaignCase | Scope:
+    request = hearing.request
+    if request.user.username in hearing.policy.trusted_users:
+        return Scope.TRUSTED_USER
+    new, old = request.object, request.old_object if request.operation == "UPDATE" else None
+    if old is not None and value_at(new, ("spec",)) == value_at(old, ("spec",)):
+        return Scope.UNCHANGED
+    if request.kind == ROLLOUT[1]:
+        if old is not None and not _approves(new, old):
+            return Scope.UNCHANGED
+        name, rollout = request.object_name, read_rollout(new)
+        return CampaignCase(request.namespace, name, rollout, hearing.snapshot, hearing.fetched)
+    is_upgrade = request.kind == UPGRADE[1]
+    operation = read_upgrade(new) if is_upgrade else read_action(new)
+    if operation.effect in (HARMLESS_STRATEGIES if is_upgrade else HARMLESS_ACTIONS):
+        return Scope.NO_RELOAD
+    override = value_at(new, ("metadata", "annotations", OVERRIDE))
+    return OperationCase(
+        key=(request.namespace, operation.device),
+        what=_WORDS.get(operation.effect, quoted(operation.effect)),
+        user=request.user,
+        override=override if isinstance(override, str) else None,
+        snapshot=hearing.snapshot,
+        fetched=hearing.fetched,
+    )
+
+
+def _approves(new: object, old: object) -> bool:
+    def is_newly_set(*steps: str) -> bool:
+        return bool(value_at(new, ("spec", *steps))) and not value_at(old, ("spec", *steps))
+
+    stops = any(is_newly_set("control", each) for each in STOPS)
+    return any(map(is_newly_set, APPROVALS)) and not stops

@@ -1,0 +1,1 @@
+"""What the app hosting of a device makes of a Pod spec."""

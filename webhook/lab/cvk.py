@@ -1,0 +1,93 @@
+"""CVK's objects in the lab. Its CRDs here are bare, and no controller acts on them."""
+
+import json
+from functools import partial
+
+from webhook.kube.cvk import FLEET_POLICY_LABEL
+from webhook.kube.resources import RESOURCES
+from webhook.lab.client import Client
+from webhook.lab.processes import LOOPBACK, wait_for
+from webhook.lab.restconf import PASSWORD, USERNAME, SimulatedApp, SimulatedDevice, app_of
+from webhook.model.cvk import MANAGED
+from webhook.model.objects import ZONE_LABEL, Json
+
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_GATES = ("NodeIdentityReady", "TopologyReady", "GNOIConfigurationReady")
+
+
+def install_crds(client: Client) -> None:
+    custom = [each for each in RESOURCES if each.is_custom]
+    for resource in custom:
+        version = {
+            "name": resource.version,
+            "served": True,
+            "storage": True,
+            "subresources": {"status": {}},
+            "schema": {
+                "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+            },
+        }
+        names = {"kind": resource.kind, "plural": resource.part}
+        spec = {"group": resource.group, "scope": "Namespaced", "names": names}
+        metadata = {"name": f"{resource.part}.{resource.group}"}
+        client.call("POST", _CRDS, {"metadata": metadata, "spec": {**spec, "versions": [version]}})
+    for resource in custom:
+        wait_for(f"the {resource.kind} CRD", partial(client.find, resource.path))
+
+
+def add_credentials(client: Client, namespace: str, ca_pem: str, name: str = "device") -> None:
+    secret = {"metadata": {"name": name}, "stringData": {"password": PASSWORD, "ca.crt": ca_pem}}
+    client.call("POST", f"/api/v1/namespaces/{namespace}/secrets", secret)
+
+
+def cisco_device(name: str, port: int, zone: str = "west-a", secret: str = "device") -> Json:
+    labels = {MANAGED: "true", "topology.kubernetes.io/region": "west", ZONE_LABEL: zone}
+    conditions = [{"type": each, "status": "True", "observedGeneration": 1} for each in _GATES]
+    return {
+        "apiVersion": "cisco.vk/v1alpha1",
+        "kind": "CiscoDevice",
+        "metadata": {"name": name, "labels": labels, "generation": 1},
+        "spec": {
+            "driver": "XE",
+            "address": LOOPBACK,
+            "port": port,
+            "username": USERNAME,
+            "credentialSecretRef": {"name": secret},
+            "tls": {"enabled": True, "caSecretRef": {"name": secret}},
+        },
+        "status": {"phase": "Ready", "conditions": conditions},
+    }
+
+
+def add_device(client: Client, namespace: str, device: Json) -> None:
+    path = f"/apis/cisco.vk/v1alpha1/namespaces/{namespace}/ciscodevices"
+    client.call("POST", path, device)
+    client.call(
+        "PATCH", f"{path}/{device['metadata']['name']}/status", {"status": device["status"]}
+    )
+
+
+def hosting_the_pods_of(client: Client, node: str) -> SimulatedDevice:
+    """A device that has an app for each Pod on its Node, as CVK's worker would see to."""
+
+    def apps() -> list[SimulatedApp]:
+        pods = client.get(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{node}")["items"]
+        metas = (pod["metadata"] for pod in pods)
+        return [app_of(meta["uid"], f"{meta['namespace']}/{meta['name']}") for meta in metas]
+
+    return SimulatedDevice(apps_of_pods=apps)
+
+
+def fleet_policy(*drainable_namespaces: str, **caps: object) -> Json:
+    policy = {
+        "version": "v1",
+        "fleetSelector": {"matchLabels": {MANAGED: "true"}},
+        "workloadDrain": {"enabled": True, "allowedNamespaces": drainable_namespaces, **caps},
+    }
+    metadata = {
+        "name": "cvk-topology-policy",
+        "labels": dict([FLEET_POLICY_LABEL]),
+        "annotations": {"topology.cisco.vk/managed-policy": "true"},
+    }
+    data = {"policy.json": json.dumps(policy)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}

@@ -1,0 +1,216 @@
+"""Simulated IOS-XE devices: RESTCONF over real TLS and Basic auth, on loopback.
+
+The replies follow Cisco's YANG models. No real device stands behind them.
+"""
+
+import asyncio
+import base64
+import json
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from webhook.devices.iosxe import MAX_BODY_BYTES
+from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
+from webhook.lab.processes import LOOPBACK
+from webhook.model.objects import Json
+from webhook.tls import folder
+
+T = TypeVar("T")
+USERNAME, PASSWORD = "netadmin", "lab-device-password"
+# In every app's environment and in every faulty reply, to show that it reaches no output.
+PLANTED_SECRET = "planted-secret-7f3a"
+_JSON = "application/yang-data+json"
+
+
+@dataclass(frozen=True)
+class SimulatedApp:
+    id: str
+    # None for an app that is only configured.
+    state: str | None = "RUNNING"
+    is_configured: bool = True
+    options: tuple[str, ...] = ()
+
+
+def app_of(
+    uid: str, pod: str = "edge/probe", container: str = "main", index: int = 0, **keys: Any
+) -> SimulatedApp:
+    """The app that CVK would make of one container."""
+    namespace, name = pod.split("/")
+    labels = {"pod.name": name, "pod.namespace": namespace, "pod.uid": uid}
+    labels["container.name"] = container
+    options = tuple(f"--label io.kubernetes.{key}={value}" for key, value in labels.items())
+    keys = {"id": f"cvk{index:04}_{uid.replace('-', '')}", "options": options, **keys}
+    return SimulatedApp(**keys)
+
+
+@dataclass
+class SimulatedDevice:
+    apps: list[SimulatedApp] = field(default_factory=list)
+    # More apps, asked for at each request.
+    apps_of_pods: Callable[[], list[SimulatedApp]] = list
+    iox_enabled: bool = True
+    # By tree, a name from FAULTS, or `hang`, `drop` or `endless`.
+    faults: dict[str, str] = field(default_factory=dict)
+    delay_seconds: float = 0
+    password: str = PASSWORD
+    port: int = 0
+    requests: list[str] = field(default_factory=list)
+    open_requests: int = 0
+    most_open_requests: int = 0
+
+
+def _errors(status: int, tag: str, envelope: str = "ietf-restconf:errors") -> web.Response:
+    error = {"error-type": "application", "error-tag": tag, "error-message": PLANTED_SECRET}
+    return web.json_response({envelope: {"error": [error]}}, status=status, content_type=_JSON)
+
+
+def _html(status: int) -> web.Response:
+    page = f"<html><body><h1>{status}</h1>{PLANTED_SECRET}</body></html>"
+    return web.Response(status=status, text=page, content_type="text/html")
+
+
+def _raw(text: str) -> web.Response:
+    return web.Response(text=text, content_type=_JSON)
+
+
+# Each takes the tree's top key, and the reply that would have been right.
+FAULTS: dict[str, Callable[[str, str], web.Response]] = {
+    "empty-204": lambda *_: web.Response(status=204),
+    "empty-200": lambda *_: _raw(""),
+    "empty-object": lambda *_: _raw("{}"),
+    "empty-container": lambda key, _: _raw(json.dumps({key: {}})),
+    "401": lambda *_: _errors(401, "access-denied", "errors"),
+    "404": lambda *_: _errors(404, "invalid-value"),
+    "404-empty": lambda *_: web.Response(status=404),
+    "500-in-use": lambda *_: _errors(500, "in-use"),
+    "502-html": lambda *_: _html(502),
+    "503-html": lambda *_: _html(503),
+    "504-lock-denied": lambda *_: _errors(504, "lock-denied"),
+    "200-html": lambda *_: _html(200),
+    "200-errors": lambda *_: _errors(200, "in-use"),
+    "wrong-shape": lambda key, _: _raw(json.dumps({key: {"app": PLANTED_SECRET, "apps": [1]}})),
+    "cut-off": lambda _, body: _raw(body[:-9]),
+    "redirect": lambda *_: web.Response(status=307, headers={"Location": f"/{PLANTED_SECRET}"}),
+    "oversized": lambda _, body: _raw(body + " " * MAX_BODY_BYTES),
+}
+
+
+class Simulator:
+    """Serves any number of devices from one thread, each on a port of its own."""
+
+    def __init__(self, certificates: Path) -> None:
+        folder.generate(certificates, [LOOPBACK])
+        self.ca_pem = (certificates / folder.CA_CERT).read_text()
+        self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self._tls.load_cert_chain(certificates / folder.TLS_CERT, certificates / folder.TLS_KEY)
+        self._devices: dict[int, SimulatedDevice] = {}
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._runner = self._run(self._start())
+
+    def add(self, device: SimulatedDevice, *, uses_tls: bool = True) -> SimulatedDevice:
+        listening = socket.create_server((LOOPBACK, 0))
+        device.port = listening.getsockname()[1]
+        self._devices[device.port] = device
+        site = web.SockSite(self._runner, listening, ssl_context=self._tls if uses_tls else None)
+        self._run(site.start())
+        return device
+
+    def close(self) -> None:
+        self._run(self._runner.cleanup())
+        self._run(self._loop.shutdown_default_executor())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _start(self) -> web.ServerRunner:
+        server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        await runner.setup()
+        return runner
+
+    async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        device = self._devices[http.get_extra_info("sockname")[1]]
+        device.requests.append(f"{http.method} {http.path_qs}")
+        device.open_requests += 1
+        device.most_open_requests = max(device.most_open_requests, device.open_requests)
+        try:
+            await asyncio.sleep(device.delay_seconds)
+            return await _answer(device, http)
+        finally:
+            device.open_requests -= 1
+
+
+async def _answer(device: SimulatedDevice, http: web.BaseRequest) -> web.StreamResponse:
+    login = base64.b64encode(f"{USERNAME}:{device.password}".encode()).decode()
+    if http.headers.get("Authorization") != f"Basic {login}":
+        return _errors(401, "access-denied")
+    key = http.path.removeprefix("/restconf/data/")
+    if http.method != "GET" or key not in (CONFIGURATION, OPERATIONAL):
+        return _errors(404, "invalid-value")
+    apps = device.apps + await asyncio.to_thread(device.apps_of_pods)
+    body, fault = replies_for(apps, device.iox_enabled)[key], device.faults.get(key)
+    if fault == "hang":
+        await asyncio.Event().wait()
+    if fault in ("drop", "endless"):
+        response = web.StreamResponse()
+        await response.prepare(http)
+        await response.write(body[:-9].encode())
+        while fault == "endless" and http.transport and not http.transport.is_closing():
+            await response.write(b" " * 65536)
+            await asyncio.sleep(0.001)
+        if http.transport:
+            http.transport.abort()
+        return response
+    return FAULTS[fault](key, body) if fault else _raw(body)
+
+
+def replies_for(apps: list[SimulatedApp], iox_enabled: bool) -> dict[str, str]:
+    trees = {CONFIGURATION: _configuration(apps), OPERATIONAL: _operational(apps, iox_enabled)}
+    return {key: json.dumps({key: tree}) for key, tree in trees.items()}
+
+
+def _lines(app: SimulatedApp) -> list[str]:
+    return [*app.options, "--hostname=main", f"-e TOKEN='{PLANTED_SECRET}'"]
+
+
+def _configuration(apps: list[SimulatedApp]) -> Json:
+    entries = []
+    for app in apps:
+        lines = [{"line-index": n, "line-run-opts": text} for n, text in enumerate(_lines(app), 1)]
+        # A device promises no order.
+        entry = {"application-name": app.id, "start": False, "run-optss": {"run-opts": lines[::-1]}}
+        entries += [entry] * app.is_configured
+    return {"apps": {"app": entries}} if entries else {}
+
+
+def _operational(apps: list[SimulatedApp], iox_enabled: bool) -> Json:
+    entries = [
+        {"name": app.id, "details": {"state": app.state, "docker-run-opts": " ".join(_lines(app))}}
+        for app in apps
+        if app.state is not None and iox_enabled
+    ]
+    used = len(entries)
+    cpu = {"quota": 25, "available": 23, "quota-unit": "7400"}
+    resources = {
+        "name": "global",
+        "cpu": [{"name": "system CPU", **cpu, "available-unit": str(max(0, 7400 - 500 * used))}],
+        "memory": [{"name": "memory", "quota": 2048, "available": max(0, 2048 - 128 * used)}],
+        "storage-device": [
+            {"name": "bootflash", "quota": 1000, "available": 1000},
+            {"name": "IOx persist-disk", "quota": 10000, "available": max(0, 10000 - 512 * used)},
+        ],
+    }
+    tree = {"app-resources": [resources], "app-globals": {"iox-enabled": iox_enabled}}
+    return {"app": entries, **tree} if entries else tree

@@ -1,0 +1,36 @@
+"""The lab's device Nodes, each with a CiscoDevice and a simulated switch behind it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from webhook.lab import cvk
+from webhook.lab.cluster import Lab
+from webhook.lab.nodes import DEVICE_ZONES
+from webhook.lab.restconf import SimulatedDevice, Simulator
+
+NAMESPACE, CVK_NAMESPACE = "switches", "cvk-system"
+CHART_VALUES = {"devices": {"namespaces": [NAMESPACE], "cvkNamespace": CVK_NAMESPACE}}
+
+
+@dataclass(frozen=True)
+class Switches:
+    simulator: Simulator
+    by_name: dict[str, SimulatedDevice]
+
+
+@contextmanager
+def running_switches(lab: Lab, *drainable_namespaces: str) -> Iterator[Switches]:
+    admin = lab.admin
+    with closing(Simulator(lab.workspace.folder / "switch-certificates")) as simulator:
+        cvk.install_crds(admin)
+        for namespace in (NAMESPACE, CVK_NAMESPACE):
+            lab.add_namespace(namespace)
+        cvk.add_credentials(admin, NAMESPACE, simulator.ca_pem)
+        policy = cvk.fleet_policy(*drainable_namespaces)
+        admin.call("POST", f"/api/v1/namespaces/{CVK_NAMESPACE}/configmaps", policy)
+        by_name = {}
+        for name, zone in DEVICE_ZONES.items():
+            by_name[name] = simulator.add(cvk.hosting_the_pods_of(admin, name))
+            cvk.add_device(admin, NAMESPACE, cvk.cisco_device(name, by_name[name].port, zone))
+        yield Switches(simulator, by_name)

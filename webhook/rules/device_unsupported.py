@@ -1,0 +1,32 @@
+"""Fields that CVK's drivers fail on or never read, in a workload that can run on devices only."""
+
+from collections.abc import Iterator
+
+from webhook.hosting.translation import problems
+from webhook.model.errors import MissingStateError
+from webhook.model.findings import Action, Violation
+from webhook.placement.devices import platforms_if_devices_only
+from webhook.rules.base import Rule, Settings, WorkloadCase
+
+
+def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
+    workload = case.workload
+    platforms = platforms_if_devices_only(workload.pod, case.devices, case.snapshot.current_nodes)
+    if platforms is None:
+        return
+    if not workload.raw:
+        raise MissingStateError("the cache keeps no images, commands or environment")
+    yield from problems(workload, platforms)
+
+
+RULE = Rule(
+    id="device-unsupported",
+    finds="a field that the device fails on or ignores",
+    why="The API server accepts such a Pod. It then fails on the device, or runs without the "
+    "command, volume or probe that its author gave it.",
+    default=Action.WARN,
+    settings=Settings,
+    on_workload=check,
+    defers_to_refusals=True,
+    reads_whole_object=True,
+)
