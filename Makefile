@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# The end-to-end tests mostly wait, so three workers suit two cores.
+PARALLEL ?= -n 3 --dist loadfile
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-oldest test-image lint format generate constraints
@@ -8,11 +10,11 @@ demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # The end-to-end tests on the oldest Kubernetes that the chart accepts.
 test-oldest: $(VENV)/.dev
-	CI=true CVK_GUARD_KUBE_BIN= CVK_GUARD_KUBE_VERSION=1.30.3 $(BIN)/pytest tests/e2e $(ARGS)
+	CI=true CVK_GUARD_KUBE_BIN= CVK_GUARD_KUBE_VERSION=1.30.3 $(BIN)/pytest $(PARALLEL) tests/e2e $(ARGS)
 
 test-image: $(VENV)/.runtime
 	PYTHON=$(BIN)/python tools/image.sh

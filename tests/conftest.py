@@ -1,8 +1,7 @@
-import os
-
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.outside import unavailable
 from webhook.lab.errors import ProgramsUnavailableError
 from webhook.lab.processes import Workspace
 from webhook.lab.programs import find_programs
@@ -24,9 +23,7 @@ def programs():
         found = find_programs()
         found.path("helm")
     except ProgramsUnavailableError as error:
-        if os.environ.get("CI") == "true":
-            pytest.fail(f"CI must run the end-to-end tests. {error}", pytrace=False)
-        pytest.skip(f"This test needs a real control plane. {error}")
+        unavailable(f"This test needs a real control plane. {error}")
     return found
 
 

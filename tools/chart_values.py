@@ -51,6 +51,12 @@ def schema() -> Json:
                 "cvkNamespace": _NAMESPACE,
             }
         ),
+        "audit": closed(
+            {
+                "databaseSecret": _TEXT,
+                "retention": {"type": "string", "pattern": "^([1-9][0-9]{0,4}[hd])?$"},
+            }
+        ),
         "webhook": closed({"timeoutSeconds": _whole(1, 14)}),
         "service": closed({"port": _whole(1, 65535)}),
         "shutdownDelaySeconds": _whole(0, 300),

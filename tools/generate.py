@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tools import chart_values, default_policy
+from webhook.audit.record import record_schema
 from webhook.engine import devices
 from webhook.kube.callers import CONTROLLER_USERS
 from webhook.kube.resources import RESOURCES
@@ -63,6 +64,7 @@ GENERATED: dict[str, Callable[[], str]] = {
     "manifests/chart/files/facts.json": chart_facts,
     "manifests/chart/values.schema.json": lambda: _as_json(chart_values.schema()),
     "manifests/chart/files/policy.schema.json": lambda: _as_json(policy_schema()),
+    "docs/audit-record.schema.json": lambda: _as_json(record_schema()),
     "manifests/install.yaml": install_manifest,
 }
 

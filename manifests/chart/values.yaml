@@ -53,6 +53,13 @@ devices:
   # Where CVK is installed. cvk-guard may list ConfigMaps there, for the drain allowlist and caps.
   cvkNamespace: ""
 
+# Records are always JSON lines in the Pods' logs. See docs/audit.md.
+audit:
+  # A Secret whose key `url` is postgresql://USER:PASSWORD@HOST/DATABASE.
+  databaseSecret: ""
+  # How long the database keeps records, such as 400d. When empty, for ever.
+  retention: ""
+
 webhook:
   timeoutSeconds: 5
 

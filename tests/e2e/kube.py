@@ -5,6 +5,7 @@ import json
 
 from webhook.lab.client import RefusedError
 from webhook.lab.control_plane import ADMIN, OWNER
+from webhook.lab.errors import LabError
 from webhook.lab.processes import wait_for
 
 _numbers = itertools.count()
@@ -70,7 +71,13 @@ class Namespace:
             pods = [pod for pod in self.pods(app) if pod["status"]["phase"] == "Running"]
             return pods if len(pods) >= count else None
 
-        return wait_for(f"{count} running Pods of {app}", probe)
+        try:
+            return wait_for(f"{count} running Pods of {app}", probe)
+        except LabError as error:
+            error.add_note(
+                str([(pod["spec"].get("nodeName"), pod["status"]) for pod in self.pods(app)])
+            )
+            raise
 
     def rolled_out(self, name="web"):
         def probe():

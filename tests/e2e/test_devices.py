@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.build import HOSTNAME, MANAGER, ON_DEVICES, SCRATCH, budget, sized, workload
+from tests.collector import Collector
 from tests.e2e.kube import Namespace
 from tests.fleet import action, rollout, uid_of, upgrade
 from tests.server.client import metric, records
@@ -37,9 +38,10 @@ VALUES = {
 
 
 class Site:
-    def __init__(self, lab, switches):
-        self.lab, self.switches = lab, switches
-        self.server = install(lab, VALUES)
+    def __init__(self, lab, switches, collector):
+        self.lab, self.switches, self.collector = lab, switches, collector
+        env = [{"name": name, "value": value} for name, value in collector.environment.items()]
+        self.server = install(lab, {**VALUES, "env": env})
         self.net, self.edge = Namespace(lab, NAMESPACE), Namespace(lab, "edge")
         self.said = []
 
@@ -65,8 +67,12 @@ class Site:
 
 @pytest.fixture(scope="module")
 def running_site(programs):
-    with running_lab(programs) as lab, running_switches(lab, "edge") as switches:
-        yield Site(lab, switches)
+    with (
+        running_lab(programs) as lab,
+        running_switches(lab, "edge") as switches,
+        closing(Collector()) as collector,
+    ):
+        yield Site(lab, switches, collector)
 
 
 @pytest.fixture
@@ -74,7 +80,7 @@ def site(running_site):
     yield running_site
     server = running_site.server
     outputs = [server.child.log.read_text(), server.child.output.read_text(), server.get("/metrics")[1]]  # fmt: skip
-    everything = "".join(outputs + running_site.said)
+    everything = "".join(outputs + running_site.said) + str(running_site.collector.spans)
     assert [word for word in (PLANTED_SECRET, PASSWORD, "Traceback") if word in everything] == []
 
 
@@ -83,6 +89,10 @@ def test_a_reboot_is_refused_over_an_app_that_only_the_device_knows_of(site):
     for manifest in (action(device="lone"), upgrade("lone")):
         admitted, said = site.send(manifest)
         assert (admitted, "orphan cvk0000_" in said, "edge/old" in said) == (False, True, True)
+    span = site.collector.span_of(said.split()[-1])
+    assert [each.name for each in site.collector.spans if each.parent_span_id == span.span_id] == [
+        "read device"
+    ]
     assert site.send(action("CancelReboot", "lone")) == (True, "")
     assert site.send(upgrade("lone"), f"--as={MANAGER}", "--as-group=system:masters") == (True, "")
     assert site.send(action(device="lone", annotations={"cvk-guard.io/override": "wedged"}))[0]

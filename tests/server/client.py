@@ -41,7 +41,8 @@ def metric(server, name, **labels):
 
 
 def records(server):
-    return [json.loads(line) for line in server.child.output.read_text().splitlines()]
+    lines = map(json.loads, server.child.output.read_text().splitlines())
+    return [record for record in lines if record["type"] == "decision"]
 
 
 def served_certificate(server):

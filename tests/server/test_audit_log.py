@@ -2,14 +2,11 @@ import asyncio
 import json
 import os
 
-import msgspec
-
 from webhook.audit.log import AuditLog
 
 
-class Note(msgspec.Struct):
-    number: int
-    text: str = "x" * 5000
+def note(number):
+    return json.dumps({"number": number, "text": "x" * 5000}).encode() + b"\n"
 
 
 def test_a_blocked_output_never_blocks_us_and_loses_only_what_it_counts():
@@ -19,7 +16,7 @@ def test_a_blocked_output_never_blocks_us_and_loses_only_what_it_counts():
     async def scenario():
         log, received = AuditLog(writer, max_backlog_bytes=100_000), b""
         for number in range(100):
-            log.write(Note(number))
+            log.write(note(number))
         assert log.backlog_bytes <= 100_000
         while received.count(b"\n") + log.dropped < 100:
             await asyncio.sleep(0.01)
@@ -41,8 +38,8 @@ def test_a_closed_output_is_reported_once(caplog):
 
     async def scenario():
         log = AuditLog(writer)
-        log.write(Note(1))
-        log.write(Note(2))
+        log.write(note(1))
+        log.write(note(2))
         log.close()
 
     asyncio.run(scenario())

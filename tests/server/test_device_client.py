@@ -1,11 +1,13 @@
 """The client against the simulator, over real sockets."""
 
 import asyncio
+import json
 import ssl
 from contextlib import closing
 
 import pytest
 
+from webhook.devices import iosxe_replies as replies
 from webhook.devices import reader as reader_module
 from webhook.devices.access import Access, Login
 from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
@@ -99,7 +101,7 @@ def test_an_environment_value_that_imitates_a_label_or_a_state_stays_out(simulat
         ("401", "unauthorized"),
         *((fault, "not-found") for fault in ("404", "404-empty")),
         *((fault, "http-error") for fault in ("500-in-use", "502-html", "503-html", "504-lock-denied")),
-        *((fault, "odd-reply") for fault in ("200-html", "200-errors", "wrong-shape", "cut-off")),
+        *((fault, "odd-reply") for fault in ("200-html", "200-errors", "errors-beside", "wrong-shape", "cut-off")),
         ("drop", "connection"),
         ("redirect", "redirect"),
         *((fault, "too-large") for fault in ("oversized", "endless")),
@@ -113,10 +115,23 @@ def test_only_an_empty_reply_is_idle(simulator, tree, fault, cause):
     assert all(PLANTED_SECRET not in each for each in switch.requests)
 
 
-def test_the_configuration_still_counts_when_the_other_tree_fails(simulator):
-    switch = simulator.add(SimulatedDevice([app_of(UID)], faults={OPERATIONAL: "404"}))
-    reading = Bench(simulator).read(target(switch))
-    assert (len(reading.apps), reading.cause) == (1, "not-found")
+@pytest.mark.parametrize(("fault", "cause"), [("404", "not-found"), ("hang", "timeout")])
+def test_the_configuration_still_counts_when_the_other_tree_fails(simulator, fault, cause):
+    switch = simulator.add(SimulatedDevice([app_of(UID)], faults={OPERATIONAL: fault}))
+    reading = Bench(simulator).read(target(switch), seconds=2)
+    assert ([app.state for app in reading.apps], reading.cause) == (["state unknown"], cause)
+
+
+def test_a_stopped_framework_is_iox_off_and_an_unset_amount_is_no_failure():
+    globals_ = {"iox-enabled": True, "iox-caf-status": "iox-stat-no-run"}
+    tree = {"app-globals": globals_, "app-resources": [{"cpu": [{"quota-unit": ""}]}]}
+    operational = replies.decode(
+        json.dumps({OPERATIONAL: tree}).encode(), OPERATIONAL, replies.Operational
+    )
+    assert state(replies.reading_of(replies.Configuration(), operational)) == (
+        "idle",
+        "no apps, and IOx is off",
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from tests.build import (
     NODES,
     ON_DEVICES,
     node_affinity,
-    template_of,
     validate,
     workload,
 )
@@ -110,5 +109,4 @@ def test_only_where_no_ordinary_node_would_do(placement, is_told):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind(kind):
     manifest = workload(kind, nodeSelector=ON_DEVICES, hostNetwork=True)
-    template_of(manifest)["spec"].pop("restartPolicy", None)
     assert [path.rpartition(".")[2] for path in paths(manifest)] == ["hostNetwork"]

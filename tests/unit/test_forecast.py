@@ -160,6 +160,12 @@ def test_an_owner_that_lacks_replicas_would_stall_the_drain():
     result = forecast(changed(running(), {"Deployment.spec.replicas": 2}))
     assert (result.drainable, [note.kind for note in result.notes]) == (False, ["owner-short"])
     assert forecast(running().values()).drainable
+    two = changed(running(), {"Deployment.spec.replicas": 2})
+    for ready, is_drainable in (("True", True), ("False", False)):
+        conditions = [{"type": "Ready", "status": ready}]
+        changes = {"Pod.metadata.name": "web-2", "Pod.status.conditions": conditions}
+        sibling = changed(running(node="sw-2"), changes)[2]
+        assert forecast([*two, sibling]).drainable == is_drainable
 
 
 @pytest.mark.parametrize("changes", [everywhere("tolerations", [WILDCARD]), everywhere("nodeName", "sw-1")])  # fmt: skip
@@ -284,3 +290,12 @@ def test_picking_devices(tmp_path, arguments, status, says):
     objects = [*NODES, switch(), switch("sw-2"), frozen, workload("Pod", nodeName="sw-1")]
     result = command(tmp_path, *arguments, objects=objects)
     assert (result.returncode, says in result.stdout + result.stderr) == (status, True), result
+
+
+def test_a_frozen_target_that_is_gone_blocks_and_keeps_its_node(tmp_path):
+    status = {"frozenPlan": {"targets": [{"deviceName": "gone", "nodeName": "sw-1"}]}}
+    objects = [*NODES, {**rollout(), "status": status}, workload("Pod", nodeName="sw-1")]
+    assert (
+        "campaign-invalid, pod-running"
+        in command(tmp_path, "--rollout=wave", objects=objects).stdout
+    )

@@ -3,10 +3,12 @@ import dataclasses
 import pytest
 
 from tests.build import (
+    DEFAULT,
     GUARD,
     HOSTNAME,
     LABEL,
     MANAGER,
+    NODES,
     NOW,
     ON_LINUX,
     WILDCARD,
@@ -21,7 +23,7 @@ from tests.build import (
     validate,
     workload,
 )
-from webhook.audit.record import decision_record
+from webhook.audit.capture import decision_record
 from webhook.audit.recorder import QUIET_SECONDS, Recorder
 from webhook.engine import fence
 from webhook.model.decision import Scope
@@ -108,7 +110,7 @@ def test_retries_are_one_more_record_with_a_count_once_they_end():
     def refuse(uid, pod):
         asked = request(binding("sw-2", pod), uid=uid)
         decision = validate(asked.object, snapshot=fleet(), user=SCHEDULER)
-        return recorder.record(decision_record(asked, decision, "digest", NOW, None))
+        return recorder.record(decision_record(asked, decision, DEFAULT, NODES, NOW))
 
     assert [refuse(uid, pod) for uid, pod in zip("1234", "aaba", strict=True)] == [
         "1",

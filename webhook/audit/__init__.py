@@ -1,1 +1,1 @@
-"""Records of decisions."""
+"""Records of decisions: writing, storing, verifying, replaying and showing them."""

@@ -1,55 +1,104 @@
-"""The audit record of one decision."""
+"""The three kinds of audit record. Fields may be added with a default, and never changed."""
 
 from datetime import UTC, datetime
+from typing import Any, Literal
 
-from webhook.model.decision import Decision
-from webhook.model.findings import Finding, Unchecked
+import msgspec
+
+from webhook.model.facts import Facts
+from webhook.model.findings import Action, Finding, Unchecked
 from webhook.model.objects import Json, Record
-from webhook.model.request import Phase, Request, User
+from webhook.model.request import Phase, User
+
+VERSION = 1
+OUTCOMES = ("refused", "warned", "allowed")
 
 
-class DecisionRecord(Record, frozen=True, kw_only=True):
-    version: int = 1
-    type: str = "decision"
-    id: str
+class _Chained(Record, frozen=True, kw_only=True, tag_field="type"):
+    version: Literal[1] = 1
     time: str
+    # The chain fills these in. One process writes one stream.
+    stream: str | msgspec.UnsetType = msgspec.UNSET
+    seq: int | msgspec.UnsetType = msgspec.UNSET
+    prev: str | msgspec.UnsetType = msgspec.UNSET
+    hash: str | msgspec.UnsetType = msgspec.UNSET
+
+
+class DecisionRecord(_Chained, frozen=True, kw_only=True, tag="decision"):
+    """One answer to the API server."""
+
+    id: str
     trace_id: str | None
+    span_id: str | None = None
     user: User
-    phase: Phase
+    phase: Phase = Phase.VALIDATE
     operation: str
+    group: str = ""
     kind: str
+    resource: str = ""
+    subresource: str = ""
     namespace: str
     name: str
     dry_run: bool
     allowed: bool
-    scope: str
+    scope: str = ""
     policy_digest: str
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...]
-    patch: tuple[Json, ...]
+    patch: tuple[Json, ...] = ()
     # How many answers this record stands for, and the id of the first one that they repeat.
     count: int = 1
     repeats: str | None = None
+    rules: dict[str, str] = {}
+    facts: Facts | None = None
+    left_out: tuple[str, ...] = ()
+    object: Any = None
+    old_object: Any = None
+
+    @property
+    def outcome(self) -> str:
+        if not self.allowed:
+            return "refused"
+        return "warned" if any(each.action is Action.WARN for each in self.findings) else "allowed"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}".strip()
+
+    @property
+    def found_rules(self) -> list[str]:
+        return list(dict.fromkeys(finding.rule for finding in self.findings))
 
 
-def decision_record(
-    request: Request, decision: Decision, policy_digest: str, now: datetime, trace_id: str | None
-) -> DecisionRecord:
-    return DecisionRecord(
-        id=request.uid,
-        time=now.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-        trace_id=trace_id,
-        user=request.user,
-        phase=request.phase,
-        operation=request.operation,
-        kind=request.kind,
-        namespace=request.namespace,
-        name=request.object_name,
-        dry_run=request.dry_run,
-        allowed=decision.allowed,
-        scope=decision.scope.value,
-        policy_digest=policy_digest,
-        findings=decision.findings,
-        unchecked=decision.unchecked,
-        patch=decision.patch,
-    )
+class PolicyRecord(_Chained, frozen=True, kw_only=True, tag="policy"):
+    """The policy in force, with its defaults filled in."""
+
+    policy_digest: str
+    release: str
+    own_namespace: str
+    spec: Json
+
+
+class CheckpointRecord(_Chained, frozen=True, kw_only=True, tag="checkpoint"):
+    """A signature over the stream so far."""
+
+    key_id: str
+    signature: str
+    # True when the process ended in good order, so that nothing follows.
+    closing: bool
+
+
+AnyRecord = DecisionRecord | PolicyRecord | CheckpointRecord
+decode_record = msgspec.json.Decoder(AnyRecord).decode
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def record_schema() -> Json:
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "cvk-guard audit record",
+        **msgspec.json.schema(AnyRecord),
+    }

@@ -60,7 +60,7 @@ def _show_on_lab(programs: Programs, keep: bool) -> None:
         tour.prepare()
         log.info("Installing the chart and starting the webhook.")
         server = install(lab, CHART_VALUES)
-        tour.run()
+        tour.run(server.child.output)
         if keep:
             with suppress(KeyboardInterrupt):
                 _print_usage(lab, server.child.output)
@@ -83,5 +83,5 @@ def _print_usage(lab: "Lab", audit_log: Path) -> None:
         f"export KUBECONFIG={shlex.quote(str(owner))}  # may edit namespace {NAMESPACE}\n"
         "kubectl get pods -o wide\n"
         f"kubectl --kubeconfig {shlex.quote(str(admin))} get nodes\n"
-        f"cat {shlex.quote(str(audit_log))}  # the audit records"
+        f"cvk-guard audit ui --from {shlex.quote(str(audit_log))}  # the audit records"
     )

@@ -90,6 +90,8 @@ class Survey:
         for part in (Part.REPLICA_SETS, Part.DEPLOYMENTS):
             if not snapshot.records[part]:
                 snapshot.missing[part] = "none is among the manifests"
+        if not snapshot.records[Part.PODS]:
+            click.echo("The state has no Pod, so every device is taken to have none.", err=True)
         policy = fleet_policy_among(each.body for each in manifests if each.kind == "ConfigMap")
         fleet = self._pick(snapshot, policy)
         readings = {each.key: Reading(not_read="--state reads no device") for each in fleet.devices}

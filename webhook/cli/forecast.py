@@ -53,7 +53,7 @@ def forecast(
     terms = fleet.rollout.drain if fleet.rollout and workloads != BLOCK_IF_RUNNING else None
     if tried or workloads == DRAIN:
         terms = replace(terms or DrainTerms(), **tried)
-    common = campaign.of_size(fleet.rollout, fleet.devices) if fleet.rollout else ()
+    common = campaign.of_targets(fleet.rollout, fleet.devices) if fleet.rollout else ()
     forecasts = Forecaster(fleet.snapshot, fleet.fetched, terms).forecasts(fleet.devices, common)
 
     policy = BLOCK_IF_RUNNING if terms is None else DRAIN
@@ -89,5 +89,6 @@ def _lines(forecasts: list[Forecast]) -> Iterator[str]:
 
 def _row(each: Forecast) -> tuple[str, ...]:
     reasons = ", ".join(dict.fromkeys(blocker.reason for blocker in each.blockers))
-    stalls = ", but would stall" if (each.verdict, each.drainable) == ("clear", False) else ""
-    return shown(each.title), shown(each.node), each.verdict + stalls, reasons or "-"
+    but = ", but would stall" if each.drainable is False else ", but not ready" * each.is_gated
+    verdict = each.verdict + but * (each.verdict == "clear")
+    return shown(each.title), shown(each.node), verdict, reasons or "-"

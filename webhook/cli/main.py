@@ -12,7 +12,18 @@ from webhook import __version__
 from webhook.cli.common import BAD_INPUT
 from webhook.model.errors import InputError
 
-COMMANDS = ("check", "explain", "scan", "forecast", "devices", "rules", "serve", "certs", "demo")
+COMMANDS = (
+    "check",
+    "explain",
+    "scan",
+    "forecast",
+    "devices",
+    "audit",
+    "rules",
+    "serve",
+    "certs",
+    "demo",
+)
 
 
 class _Commands(click.Group):

@@ -1,6 +1,5 @@
 """`cvk-guard serve`. Every flag has an environment variable."""
 
-import re
 import sys
 from collections.abc import Callable
 from datetime import timedelta
@@ -9,11 +8,11 @@ from typing import Any
 
 import click
 
+from webhook.audit.filters import parse_duration
 from webhook.cli.device_options import device_options, take_access
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE
 from webhook.server.options import Options
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _SHORTEST_CERTIFICATE = timedelta(seconds=10)
 
 
@@ -22,15 +21,6 @@ class _Setting(click.Option):
         value = super().resolve_envvar_value(ctx)
         # For our own Service, the kubelet sets CVK_GUARD_PORT=tcp://... in a Pod.
         return None if value and value.startswith("tcp://") else value
-
-
-def _duration(text: str | timedelta) -> timedelta:
-    if isinstance(text, timedelta):
-        return text
-    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)([smhd]?)", text)
-    if found is None:
-        raise ValueError(f"{text!r} is not a duration such as 30s, 5m, 12h or 365d.")
-    return timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
 
 
 def _flag(name: str, description: str, **keys: Any) -> Callable[[Any], Any]:
@@ -42,7 +32,7 @@ def _flag(name: str, description: str, **keys: Any) -> Callable[[Any], Any]:
 
 
 def _time_flag(name: str, default: str, description: str) -> Callable[[Any], Any]:
-    return _flag(name, description, default=default, type=_duration, metavar="TIME")
+    return _flag(name, description, default=default, type=parse_duration, metavar="TIME")
 
 
 _PORT = click.IntRange(1, 65535)
@@ -74,6 +64,11 @@ _PATH = click.Path(path_type=Path)
 @_time_flag("request-timeout", "15s", "Cut a handshake or a request that takes longer.")
 @_time_flag("idle-timeout", "120s", "Cut a silent connection. Keep it above the API server's 90s.")
 @_flag("max-connections", "Past this, the oldest is cut.", default=512, type=click.IntRange(1))
+@_flag("audit-db", "Also store records in sqlite:///FILE or postgresql://...", metavar="URL")
+@_flag(
+    "audit-retention", "Remove stored records older than this.", type=parse_duration, metavar="TIME"
+)
+@_flag("audit-key", "Sign with this Ed25519 key, not one kept in the cluster.", type=_PATH)
 @device_options
 def serve(**flags: Any) -> None:
     """Run the admission webhook. Audit records are JSON lines on standard output."""
@@ -99,6 +94,10 @@ def _conflict(options: Options) -> str | None:
             options.no_cluster and not options.cert_dir
         ),
         "--policy-configmap needs a cluster.": options.no_cluster and options.policy_configmap,
+        "--audit-retention needs --audit-db, and must be at least 1h.": (
+            options.audit_retention is not None
+            and (not options.audit_db or options.audit_retention < timedelta(hours=1))
+        ),
         "--client-name needs --client-ca.": options.client_name and not options.client_ca,
         "--cert-lifetime must be at least 10s, and no longer than --ca-lifetime.": (
             not _SHORTEST_CERTIFICATE <= options.cert_lifetime <= options.ca_lifetime

@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import aiohttp
-from msgspec.structs import replace
 from yarl import URL
 
 from webhook import __version__
@@ -26,8 +25,8 @@ _MEANINGS = {
 }
 
 
-async def read(login: Login) -> Reading:
-    """The caller sets the deadline. Raises ReadError, unless only the second tree fails."""
+async def read(login: Login) -> AsyncIterator[Reading]:
+    """What is known after each tree. The caller sets the deadline. Raises ReadError."""
     connection = login.connection
     host = connection.address.strip("[]")
     try:
@@ -58,15 +57,12 @@ async def read(login: Login) -> Reading:
         configuration = await _tree(
             session, "configuration", replies.CONFIGURATION, replies.Configuration
         )
-        try:
-            # The whole tree, because only its root tells that IOx is off.
-            operational = await _tree(
-                session, "operational data", replies.OPERATIONAL, replies.Operational
-            )
-        except ReadError as error:
-            partial = replies.reading_of(configuration, replies.Operational())
-            return replace(partial, failure=str(error), cause=error.cause)
-    return replies.reading_of(configuration, operational)
+        yield replies.reading_of(configuration, None)
+        # The whole tree, because only its root tells that IOx is off.
+        operational = await _tree(
+            session, "operational data", replies.OPERATIONAL, replies.Operational
+        )
+    yield replies.reading_of(configuration, operational)
 
 
 @asynccontextmanager

@@ -64,8 +64,8 @@ class _Amount(_Node, frozen=True):
     quota: int = 0
     available: int = 0
     # For CPU, the two above are percentages, and these are what apps reserve.
-    quota_unit: int = 0
-    available_unit: int = 0
+    quota_unit: int | str = 0
+    available_unit: int | str = 0
 
 
 class _Resources(_Node, frozen=True):
@@ -76,6 +76,11 @@ class _Resources(_Node, frozen=True):
 
 class _Globals(_Node, frozen=True):
     iox_enabled: bool | None = None
+    iox_caf_status: str = ""
+
+    @property
+    def is_running(self) -> bool | None:
+        return False if self.iox_caf_status == "iox-stat-no-run" else self.iox_enabled
 
 
 class Operational(_Node, frozen=True):
@@ -91,7 +96,7 @@ def decode(body: bytes, top_key: str, tree: type[T]) -> T:
     """An empty body, `{}` and an empty container all mean no apps."""
     try:
         top = msgspec.json.decode(body.strip() or b"{}", type=dict[str, Raw])
-        if top and top_key not in top:
+        if top and (top_key not in top or any(key.endswith("errors") for key in top)):
             raise ReadError("odd-reply", "the reply is not the tree that was asked for")
         # Not strict, because 64-bit numbers come as strings.
         return msgspec.json.decode(top[top_key], type=tree, strict=False) if top else tree()
@@ -101,7 +106,10 @@ def decode(body: bytes, top_key: str, tree: type[T]) -> T:
         raise ReadError("odd-reply", "the reply is not JSON, or is cut off") from None
 
 
-def reading_of(configuration: Configuration, operational: Operational) -> Reading:
+def reading_of(configuration: Configuration, operational: Operational | None) -> Reading:
+    """With no operational data, the apps' states are not known."""
+    absent_state = None if operational else ""
+    operational = operational or Operational()
     options: dict[str, list[str]] = {}
     for configured in configuration.apps.app:
         # In order, since a later environment value can imitate a label.
@@ -116,11 +124,11 @@ def reading_of(configuration: Configuration, operational: Operational) -> Readin
     claimants = Counter(filter(None, claims.values()))
     return Reading(
         apps=tuple(
-            _app(name, states.get(name), texts, claimants[claims[name] or ()] > 1)
+            _app(name, states.get(name, absent_state), texts, claimants[claims[name] or ()] > 1)
             for name, texts in sorted(options.items())
         ),
         nameless_entries=nameless,
-        iox_enabled=operational.app_globals.iox_enabled,
+        iox_enabled=operational.app_globals.is_running,
         resources=_room(operational.app_resources[0]) if operational.app_resources else {},
     )
 
@@ -151,7 +159,7 @@ def _app(app_id: str, state: str | None, texts: list[str], shares_container: boo
     elif shares_container:
         contradiction = "claims the same container as another app"
     if state is not None and not (state and _STATE.fullmatch(state)):
-        state = "unrecognised state"
+        state = "state unknown"
     return App(shown(app_id), state or "", uid, _pod_name(uid, texts), contradiction)
 
 
@@ -169,7 +177,9 @@ def _pod_name(uid: str, texts: list[str]) -> str:
 def _room(resources: _Resources) -> dict[str, Room]:
     room = {}
     if resources.cpu:
-        room["cpuUnits"] = Room(resources.cpu[0].available_unit, resources.cpu[0].quota_unit)
+        units = str(resources.cpu[0].available_unit), str(resources.cpu[0].quota_unit)
+        if all(re.fullmatch(r"[0-9]{1,19}", each) for each in units):
+            room["cpuUnits"] = Room(*map(int, units))
     # Apps' disks are on the IOx entry, where there are several.
     storage = sorted(resources.storage_device, key=lambda each: "IOx" not in each.name)
     for key, entries in (("memoryMb", resources.memory), ("storageMb", storage)):

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from weakref import WeakValueDictionary
@@ -20,9 +20,9 @@ from webhook.model.text import shown
 log = logging.getLogger(__name__)
 
 # By `spec.driver`. Another platform needs one function, and a line here.
-DRIVERS: dict[str, Callable[[Login], Awaitable[Reading]]] = {"XE": iosxe.read}
+DRIVERS: dict[str, Callable[[Login], AsyncIterator[Reading]]] = {"XE": iosxe.read}
 
-AT_ONCE = 64
+AT_ONCE = 128
 CACHE_SECONDS = 10.0
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 30.0
 # Devices lock an account after a few failed logins, and CVK may use the same one.
@@ -98,7 +98,7 @@ class Reader:
 
     async def _in_turn(self, device: Device, seconds: float, not_before: float) -> Reading:
         started, now = self._clock(), datetime.now(UTC)
-        last, used = self._last.get(device.key), None
+        last, used, reading = self._last.get(device.key), None, Reading()
         try:
             async with asyncio.timeout(seconds):
                 login = await self._login(device)
@@ -107,13 +107,17 @@ class Reader:
                     last = None
                 if last and (known := _still_holds(last, started, not_before)):
                     return known
-                reading = await DRIVERS[device.driver](login)
+                async for so_far in DRIVERS[device.driver](login):
+                    reading = so_far
+        except asyncio.CancelledError:
+            self._on_read(replace(_LATE, seconds=self._clock() - started))
+            raise
         except TimeoutError:
             who = "it" if used else "the API server, asked for its Secret,"
             failure = f"{who} timed out, with no whole answer in {seconds:.1f} s"
-            reading = Reading(failure=failure, cause="timeout")
+            reading = replace(reading, failure=failure, cause="timeout")
         except ReadError as error:
-            reading = Reading(failure=str(error), cause=error.cause)
+            reading = replace(reading, failure=str(error), cause=error.cause)
         except Exception as error:
             # Its text may quote the reply.
             log.error("Reading %s crashed with %s.", shown(device.title), type(error).__name__)

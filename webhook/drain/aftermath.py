@@ -1,5 +1,6 @@
 """What CVK does not ask before a drain: whether the replacements would really start."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -44,25 +45,21 @@ def stalls(tenants: list[Tenant], node_name: str, view: View) -> Iterator[Note]:
             )
             continue
         drained.change(group or PodGroup(pod.namespace, pod.shape), target.name, 1)
-    yield from _short_owners(tenants, view)
 
 
-def _short_owners(tenants: list[Tenant], view: View) -> Iterator[Note]:
-    """After each eviction, CVK waits until the owner has every replica."""
+def short_owners(tenants: list[Tenant], ready: Counter[tuple[str, str, str]]) -> Iterator[Note]:
+    """After each eviction, CVK waits until all the owner's replicas are ready."""
     for tenant in {each.owner: each for each in tenants if len(each.chain) > 1}.values():
         namespace, top = tenant.pod.namespace, tenant.chain[-1]
-        owners = (top, *view.snapshot.owned[namespace, top.kind.name, top.name])
-        placed = sum(
-            sum(group.nodes.values())
-            for owner in owners
-            for group in view.snapshot.pod_table.by_owner[namespace, owner.kind.name, owner.name]
-            if not group.is_terminating
-        )
-        if top.kind.has_scale and placed < top.replicas:
+        owners = (top, *tenant.snapshot.owned[namespace, top.kind.name, top.name])
+        count = sum(ready[namespace, owner.kind.name, owner.name] for owner in owners)
+        # Its own Pods here count, ready or not, since they are replaced.
+        count += sum(not each.pod.is_ready for each in tenants if each.owner == tenant.owner)
+        if count < top.replicas:
             yield Note(
                 OWNER_SHORT,
-                f"{tenant.owner} has {placed} of {top.replicas} Pods on Nodes, and after an "
-                "eviction the drain would wait for all of them.",
+                f"{tenant.owner} has {count} of {top.replicas} Pods ready, and after an eviction "
+                "the drain would wait for all of them.",
             )
 
 

@@ -17,8 +17,10 @@ def targets_of(
     snapshot.require(Part.DEVICES)
     devices: dict[tuple[str, str], Device] = snapshot.records[Part.DEVICES]
     if rollout.frozen_targets is not None:
-        names = rollout.frozen_targets
-        return [devices.get((namespace, name)) or Device(namespace, name, name) for name in names]
+        return [
+            devices.get((namespace, name)) or Device(namespace, name, node or name)
+            for name, node in rollout.frozen_targets.items()
+        ]
     return [
         device
         for key, device in sorted(devices.items())
@@ -29,7 +31,10 @@ def targets_of(
     ]
 
 
-def of_size(rollout: Rollout, targets: list[Device]) -> Iterator[Blocker]:
+def of_targets(rollout: Rollout, targets: list[Device]) -> Iterator[Blocker]:
+    if gone := [quoted(each.name) for each in targets if not each.driver]:
+        message = f"The frozen plan names {listed(gone)}, with no such CiscoDevice."
+        yield Blocker(Reason.CAMPAIGN_INVALID, message, "cancel it, and create a new one.")
     if len(targets) > rollout.max_targets:
         yield Blocker(
             Reason.CAMPAIGN_INVALID,

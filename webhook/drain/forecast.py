@@ -1,7 +1,7 @@
 """Everything that would stop the upgrade of a device, by CVK's contract."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import Literal, TypeVar
@@ -38,6 +38,10 @@ class Forecast(Record, frozen=True):
     unchecked: list[Unchecked]
 
     @property
+    def is_gated(self) -> bool:
+        return any(note.kind == "gate" for note in self.notes)
+
+    @property
     def title(self) -> str:
         return f"{self.namespace}/{self.name}".lstrip("/")
 
@@ -55,7 +59,7 @@ class Forecaster:
         self.snapshot = snapshot
         self.fetched = fetched
         self.drain = drain
-        self._allowance = Allowance(steps)
+        self._allowance = Allowance(steps, "forecast")
 
     def forecasts(self, devices: list[Device], common: Iterable[Blocker] = ()) -> list[Forecast]:
         shared = [*common]
@@ -66,6 +70,15 @@ class Forecaster:
 
     def view(self) -> View:
         return View(self.snapshot, self._allowance)
+
+    @cached_property
+    def ready_pods(self) -> Counter[tuple[str, str, str]]:
+        """By the namespace, kind and name of their owner."""
+        return Counter(
+            (pod.namespace, owner.kind, owner.name)
+            for pod in self.snapshot.records[Part.PODS].values()
+            if pod.is_ready and not pod.is_terminating and (owner := pod.shape.owner)
+        )
 
     @cached_property
     def budgets(self) -> dict[str, list[Budget]]:
@@ -96,6 +109,10 @@ class _Device:
                 Note("gate", f"A campaign would not take up this device now: {why}.")
                 for why in closed_gates(device, node, policy)
             ]
+        fetched = self._fleet.fetched
+        if drain is None and fetched.fleet_policy_failed:
+            reason = f"the managed fleet is unknown: {fetched.no_fleet_policy}"
+            self._unchecked[Unchecked("fleet-policy", reason)] = False
         is_open = any(self._unchecked.values())
         would_stall = any(
             note.kind in (aftermath.NO_ROOM, aftermath.OWNER_SHORT) for note in self._notes
@@ -163,6 +180,7 @@ class _Device:
                 "raise drain.maxPods, or move some Pods first.",
             )
         if evictable:
+            self._notes += aftermath.short_owners(evictable, fleet.ready_pods)
             node = self._device.node
             self._notes += self._try(
                 "replacement", lambda: aftermath.stalls(evictable, node, fleet.view())

@@ -104,7 +104,7 @@ def _review(
         return Decision(Scope.NOT_JUDGED)
     if exempt := exemption(request, policy):
         return Decision(exempt)
-    return reviewer(Hearing(request, policy, snapshot, now))
+    return reviewer(Hearing(request, policy, snapshot, now, fetched))
 
 
 def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:

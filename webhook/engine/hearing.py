@@ -1,17 +1,18 @@
 """Running the rules over one request, and grading what they find."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from webhook.drain.coverage import BudgetCase
 from webhook.drain.injection import Injection, plan
 from webhook.drain.label import claims_drain_safe, is_labelled_kind
 from webhook.model.decision import Decision, Fault, Scope
 from webhook.model.errors import FieldError, MissingStateError
-from webhook.model.findings import Action, Finding, Unchecked, Violation
+from webhook.model.findings import Action, Answer, Finding, Unchecked, Violation
 from webhook.model.readings import NOTHING_FETCHED, Fetched
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
@@ -25,6 +26,8 @@ from webhook.rules.base import CampaignCase, FenceCase, OperationCase, WorkloadC
 
 
 class Evidence(Protocol):
+    def concerns(self, configured: ConfiguredRule) -> bool: ...
+
     def violations(self, configured: ConfiguredRule) -> Iterable[Violation]: ...
 
 
@@ -38,20 +41,31 @@ class Cases(Struct, frozen=True):
     operation: OperationCase | None = None
     campaign: CampaignCase | None = None
 
+    def concerns(self, configured: ConfiguredRule) -> bool:
+        return any(getattr(self, name) is not None for name, _ in configured.checks)
+
     def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
-        rule, settings = configured.rule, configured.settings
-        if self.workload and rule.on_workload:
-            yield from rule.on_workload(self.workload, settings)
-        if self.budgets and rule.on_budgets:
-            yield from rule.on_budgets(self.budgets, settings)
-        if self.fence and rule.on_fence:
-            yield from rule.on_fence(self.fence, settings)
-        if self.placement and rule.on_placement:
-            yield from rule.on_placement(self.placement, settings)
-        if self.operation and rule.on_operation:
-            yield from rule.on_operation(self.operation, settings)
-        if self.campaign and rule.on_campaign:
-            yield from rule.on_campaign(self.campaign, settings)
+        for name, check in configured.checks:
+            if (case := getattr(self, name)) is not None:
+                yield from check(case, configured.settings)
+
+
+class _Recorded(Struct, frozen=True):
+    """What the rules that ask about every Node said at the time."""
+
+    answers: dict[str, tuple[Answer, ...]]
+    of_old_object: bool = False
+
+    def concerns(self, _: ConfiguredRule) -> bool:
+        return True
+
+    def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
+        if configured.rule.id not in self.answers:
+            raise MissingStateError("the record has no answer of this rule for these device Nodes")
+        for each in self.answers[configured.rule.id]:
+            if each.existed or not self.of_old_object:
+                fields = {key: value for key, value in asdict(each).items() if key != "existed"}
+                yield Violation(**fields, value=each)
 
 
 class Hearing:
@@ -73,7 +87,7 @@ class Hearing:
         self.rules, self._unchecked = policy.rules_for(request, snapshot)
 
     def workload_case(self, workload: Workload) -> WorkloadCase:
-        return WorkloadCase(workload, self.policy.devices, self.snapshot)
+        return WorkloadCase(workload, self.policy.devices, self.snapshot, self.request)
 
     def fence_case(self, node_name: str, path: str, binder: str | None = None) -> FenceCase:
         guards = self.rules[guard_toleration.RULE.id].settings.taints
@@ -108,11 +122,18 @@ class Hearing:
         findings: list[Finding] = []
         faults: list[Fault] = []
         unchecked = list(self._unchecked)
+        heard: list[str] = []
+        answers: dict[str, tuple[Answer, ...]] = {}
+        recorded = self.fetched.answers
         for rule_id, configured in self.rules.items():
-            if configured.action is Action.IGNORE:
+            if configured.action is Action.IGNORE or not new.concerns(configured):
                 continue
-            violations, failure = _run(new, configured)
-            existing = _run(old, configured)[0] if violations and old else ()
+            heard.append(rule_id)
+            now, before = new, old
+            if recorded is not None and configured.rule.asks_about_every_node:
+                now, before = _Recorded(recorded), _Recorded(recorded, of_old_object=True)
+            violations, failure = _run(now, configured)
+            existing = _run(before, configured)[0] if violations and before else ()
             crashed = failure is not None and not isinstance(failure, MissingStateError)
             if failure is not None and crashed:
                 violations.append(crash_violation(failure))
@@ -124,6 +145,8 @@ class Hearing:
             exception, unknown = self.policy.exception_for(rule_id, self.request, self.snapshot)
             unchecked += unknown
             old_values = {violation.value for violation in existing}
+            if configured.rule.asks_about_every_node:
+                answers[rule_id] = tuple(_answer(each, old_values) for each in violations)
             findings += [
                 grade(
                     rule_id,
@@ -139,7 +162,9 @@ class Hearing:
                 for violation in violations
             ]
         kept = self._without_echoes(findings) if findings else ()
-        return Decision(scope, kept, (), tuple(unchecked), tuple(faults))
+        return Decision(
+            scope, kept, (), tuple(unchecked), tuple(faults), None, tuple(heard), answers
+        )
 
     def _without_echoes(self, findings: list[Finding]) -> tuple[Finding, ...]:
         defers = {rule_id for rule_id, each in self.rules.items() if each.rule.defers_to_refusals}
@@ -166,6 +191,11 @@ def crash_violation(error: Exception) -> Violation:
         fix="this is a fault in cvk-guard; give your platform team the decision id.",
         value=None,
     )
+
+
+def _answer(each: Violation, old_values: set[Hashable]) -> Answer:
+    existed = each.value in old_values
+    return Answer(each.path, each.problem, each.fix, each.from_label, each.is_mild, existed)
 
 
 def _run(evidence: Evidence, rule: ConfiguredRule) -> tuple[list[Violation], Exception | None]:

@@ -149,6 +149,9 @@ class _WithPods:
     cases: Cases
     pods: list[Pod]
 
+    def concerns(self, configured: ConfiguredRule) -> bool:
+        return self.cases.concerns(configured)
+
     def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
         seen = set()
         for violation in self.cases.violations(configured):

@@ -82,7 +82,9 @@ class _Translation:
             if spec.get(key):
                 yield self._ignored(("spec", key))
         for key, default in _POD_DEFAULTS.items():
-            if spec.get(key) not in (None, "", default):
+            # A Job must set a restartPolicy, so that is no choice of its author's.
+            is_required = key == "restartPolicy" and self._workload.kind.group == "batch"
+            if spec.get(key) not in (None, "", default) and not is_required:
                 yield self._ignored(("spec", key))
         for index, volume in enumerate(self._workload.pod.volumes):
             name = str(volume.get("name"))

@@ -74,6 +74,7 @@ class _Plan(Record, frozen=True):
 
 class _FrozenTarget(Record, frozen=True):
     device_name: str = ""
+    node_name: str = ""
 
 
 class _FrozenPlan(Record, frozen=True):
@@ -127,7 +128,9 @@ def read_rollout(raw: Any) -> Rollout:
         drain=plan.workloads.drain if plan.workloads.policy == DRAIN else None,
         selector=targets.selector if selects else None,
         max_targets=targets.max_targets,
-        frozen_targets=None if frozen is None else tuple(each.device_name for each in frozen),
+        frozen_targets=None
+        if frozen is None
+        else {each.device_name: each.node_name for each in frozen},
     )
 
 

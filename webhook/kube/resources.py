@@ -79,6 +79,7 @@ class _Overhead(Record, frozen=True):
 
 class _Status(Record, frozen=True):
     phase: str = ""
+    conditions: tuple[_Condition, ...] = ()
 
 
 class _Pod(Record, frozen=True):
@@ -87,6 +88,7 @@ class _Pod(Record, frozen=True):
     status: _Status = _Status()
 
 
+_NOT_READY = _Condition("Ready", "False")
 S = TypeVar("S", PodSpec, PodShape)
 _shared: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
 _encode = msgspec.json.Encoder().encode
@@ -124,7 +126,9 @@ def _read_pod(raw: Json) -> Pod:
         PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner), _with_demand
     )
     namespace, node, phase = map(sys.intern, (meta.namespace, pod.spec.node_name, pod.status.phase))
-    return Pod(namespace, meta.name, node, phase, bool(meta.deletion_timestamp), shape, meta.uid)
+    is_terminating = bool(meta.deletion_timestamp)
+    is_ready = phase == "Running" and _NOT_READY not in pod.status.conditions
+    return Pod(namespace, meta.name, node, phase, is_terminating, shape, meta.uid, is_ready)
 
 
 def _read_workload(kind: WorkloadKind, raw: Json) -> Workload:

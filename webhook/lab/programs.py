@@ -41,17 +41,22 @@ class Programs:
 
 def find_programs() -> Programs:
     given = os.environ.get(BIN_VARIABLE)
-    programs = Programs(Path(given).absolute() if given else _installed() / "bin")
+    programs = Programs(Path(given).absolute() if given else _kubernetes() / "bin")
     for name in _CONTROL_PLANE:
         programs.path(name)
     return programs
 
 
-def _installed() -> Path:
+def _kubernetes() -> Path:
     version = os.environ.get(VERSION_VARIABLE) or KUBERNETES_VERSION
     packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", *_OTHER_PACKAGES]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cvk-guard"
-    prefix = cache / f"kubernetes-{version}"
+    return installed(cache / f"kubernetes-{version}", packages)
+
+
+def installed(prefix: Path, packages: list[str]) -> Path:
+    """`prefix`, with these packages from conda-forge in it."""
+    cache = prefix.parent
     # Written last, so that an interrupted install is done again and never trusted.
     receipt = prefix / "installed"
     try:
@@ -70,7 +75,7 @@ def _install(prefix: Path, packages: list[str]) -> None:
     installer = next(filter(None, map(shutil.which, _INSTALLERS)), None)
     if installer is None:
         raise ProgramsUnavailableError(
-            f"Found none of {', '.join(_INSTALLERS)} to install Kubernetes with. Install one, or "
+            f"Found none of {', '.join(_INSTALLERS)} to install programs with. Install one, or "
             f"set {BIN_VARIABLE} to a folder with {', '.join(_CONTROL_PLANE)}."
         )
     log.info("Installing %s into %s. This happens once.", ", ".join(packages), prefix)

@@ -95,6 +95,7 @@ FAULTS: dict[str, Callable[[str, str], web.Response]] = {
     "504-lock-denied": lambda *_: _errors(504, "lock-denied"),
     "200-html": lambda *_: _html(200),
     "200-errors": lambda *_: _errors(200, "in-use"),
+    "errors-beside": lambda key, _: _raw(json.dumps({key: {}, "ietf-restconf:errors": {}})),
     "wrong-shape": lambda key, _: _raw(json.dumps({key: {"app": PLANTED_SECRET, "apps": [1]}})),
     "cut-off": lambda _, body: _raw(body[:-9]),
     "redirect": lambda *_: web.Response(status=307, headers={"Location": f"/{PLANTED_SECRET}"}),

@@ -1,8 +1,10 @@
 """What `cvk-guard demo` shows. Every line of output comes from a real command."""
 
+import json
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from webhook.drain.contract import MAINTENANCE_TAINT
 from webhook.drain.label import DRAIN_SAFE
@@ -39,7 +41,7 @@ class Tour:
         switch = self.switches.simulator.add(SimulatedDevice([orphan]))
         cvk.add_device(self.lab.admin, DEVICES, cvk.cisco_device("sw-4", switch.port, "west-b"))
 
-    def run(self) -> None:
+    def run(self, audit_log: Path) -> None:
         self._good_deployment()
         for rule in RULES.values():
             self.heading(f"{rule.id} ({rule.default}): {rule.finds}")
@@ -65,6 +67,18 @@ class Tour:
         self.heading("The forecast has every blocker, and `devices` what a switch reports")
         self._in_pod("forecast", "--rollout", "west", "sw-3", "sw-4", shows="[orphan-app]")
         self._in_pod("devices", "sw-4", shows="orphan")
+        self._trace(audit_log)
+
+    def _trace(self, audit_log: Path) -> None:
+        self.heading("Each refusal can be found and read afterwards")
+        source = ("--from", str(audit_log))
+        wanted = ("audit", "list", "--outcome", "refused", "--rule", "node-name")
+        [refusal] = json.loads(run_in_pod(self.lab, *wanted, *source, "-o", "json").stdout)[
+            "decisions"
+        ]
+        for arguments in (wanted, ("audit", "show", refusal["id"])):
+            output = run_in_pod(self.lab, *arguments, *source).stdout
+            self._show(f"cvk-guard {shlex.join(arguments)} --from audit.log", output, refusal["id"])
 
     def _in_pod(self, *arguments: str, shows: str) -> None:
         result = run_in_pod(self.lab, *arguments)

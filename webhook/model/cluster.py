@@ -60,6 +60,7 @@ class Pod(Record, frozen=True):
     is_terminating: bool
     shape: PodShape
     uid: str = ""
+    is_ready: bool = False
 
     @property
     def has_finished(self) -> bool:

@@ -78,8 +78,8 @@ class Rollout(Record, frozen=True):
     # None selects nothing.
     selector: LabelSelector | None
     max_targets: int
-    # Device names, once CVK has frozen the plan.
-    frozen_targets: tuple[str, ...] | None
+    # Each device's name and its Node's, once CVK has frozen the plan.
+    frozen_targets: dict[str, str] | None
 
 
 class Operation(Record, frozen=True):

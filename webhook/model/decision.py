@@ -4,7 +4,7 @@ from enum import Enum
 
 from msgspec import Struct
 
-from webhook.model.findings import Action, Finding, Unchecked
+from webhook.model.findings import Action, Answer, Finding, Unchecked
 from webhook.model.objects import Json
 from webhook.model.snapshot import Part
 
@@ -53,6 +53,9 @@ class Decision(Struct, frozen=True):
     faults: tuple[Fault, ...] = ()
     # Objects that were perhaps created a moment ago, and would change this answer.
     awaits: Part | None = None
+    # The rules that ran, and what those that ask about the whole cluster found.
+    heard: tuple[str, ...] = ()
+    answers: dict[str, tuple[Answer, ...]] = {}
 
     @property
     def allowed(self) -> bool:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from webhook.model.objects import Record
+from webhook.model.objects import Record, Sparse
 
 
 class Action(StrEnum):
@@ -52,6 +52,18 @@ class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):
     lowered_from: Action | None = None
     lowered_by: tuple[str, ...] = ()
     exception: str | None = None
+
+
+class Answer(Sparse, frozen=True):
+    """A violation as an audit record keeps it."""
+
+    path: str
+    problem: str
+    fix: str
+    from_label: bool = False
+    is_mild: bool = False
+    # True when the old object had it too.
+    existed: bool = False
 
 
 class Unchecked(Record, frozen=True):

@@ -8,6 +8,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from webhook.model.cvk import Device, FleetPolicy
+from webhook.model.findings import Answer
 from webhook.model.objects import Sparse
 
 
@@ -63,6 +64,8 @@ class Fetched(Struct, frozen=True):
     # Why there is none, and whether that is a failure and not merely its absence.
     no_fleet_policy: str = "it is not read here"
     fleet_policy_failed: bool = False
+    # In a replay, these stand in for the rules that ask about the whole cluster.
+    answers: dict[str, tuple[Answer, ...]] | None = None
 
     def reading_of(self, device: Device) -> Reading:
         return self.readings.get(device.key, NOT_ASKED)

@@ -34,6 +34,8 @@ class Request(Struct, frozen=True, kw_only=True):
     # Raw JSON, because patches must be built against exactly what the API server holds.
     object: Any = None
     old_object: Any = None
+    # In a replay, the names of the fields that its record does not have in full.
+    left_out: tuple[str, ...] = ()
 
     @property
     def generate_name(self) -> str:

@@ -20,14 +20,16 @@ _Tally = tuple[NodeSet, dict[str, int]]
 class Allowance:
     """Bounds the work of one question by counting steps, so that the answer needs no clock."""
 
-    def __init__(self, steps: float = math.inf) -> None:
+    def __init__(self, steps: float = math.inf, command: str = "explain") -> None:
+        self._command = command
         self._limit = self._left = steps
 
     def spend(self, steps: int) -> None:
         self._left -= steps
         if self._left < 0:
             raise MissingStateError(
-                f"it takes more than {self._limit} steps; `cvk-guard explain` has no such limit"
+                f"it takes more than {self._limit} steps; "
+                f"`cvk-guard {self._command}` has no such limit"
             )
 
 

@@ -1,20 +1,21 @@
 """A policy, prepared once at load so that a request pays only for look-ups."""
 
 import hashlib
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from webhook.model.findings import Action, Unchecked
+from webhook.model.findings import Action, Unchecked, Violation
 from webhook.model.objects import Json
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.text import quoted
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE, ExceptionSpec, PolicySpec, RuleTable
 from webhook.policy.matching import Globs, Matcher
-from webhook.rules.base import Rule
+from webhook.rules.base import CASES, Rule
 from webhook.rules.registry import RULES
 
 _MODE_CAPS = {"enforce": Action.DENY, "warn": Action.WARN, "observe": Action.AUDIT}
@@ -24,6 +25,8 @@ class ConfiguredRule(Struct, frozen=True):
     rule: Rule[Any]
     action: Action
     settings: Any
+    # The rule's checks, each with the name of the case that it takes.
+    checks: tuple[tuple[str, Callable[[Any, Any], Iterable[Violation]]], ...]
 
     def as_policy(self) -> Json:
         return {"action": self.action.value, **msgspec.to_builtins(self.settings)}
@@ -102,7 +105,9 @@ def _configure(tables: list[RuleTable]) -> RuleSet:
         for table in tables:
             keys |= table.get(rule.id, {})
         action = Action(keys.pop("action", rule.default))
-        configured[rule.id] = ConfiguredRule(rule, action, msgspec.convert(keys, rule.settings))
+        checks = tuple((case, check) for case in CASES if (check := getattr(rule, f"on_{case}")))
+        settings = msgspec.convert(keys, rule.settings)
+        configured[rule.id] = ConfiguredRule(rule, action, settings, checks)
     return configured
 
 

@@ -4,13 +4,29 @@ The chart renders selectors and match conditions from a policy's scope, and note
 annotation. A reload changes the policy and cannot change them.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 
 from webhook.model.objects import Json
 from webhook.model.paths import value_at
+from webhook.model.text import listed
 from webhook.policy.compiled import Policy
 
 SCOPE_ANNOTATION = "cvk-guard.io/scope"
+MISFIT_FIX = "give the chart the same policy and run helm upgrade."
+
+
+def misfit_message(keys: list[str]) -> str:
+    return (
+        f"The webhook registration was rendered for another {listed(keys)}, so some requests may "
+        "go unjudged, or be refused while cvk-guard is down."
+    )
+
+
+def misfits_with(policy: Policy, annotated: Iterable[Json]) -> list[str]:
+    scopes = filter(None, map(registered_scope, annotated))
+    return list(dict.fromkeys(key for scope in scopes for key in misfits(policy, scope)))
 
 
 def registered_scope(raw: Json) -> Json | None:

@@ -4,7 +4,7 @@ A rule is a pure function from a case and its own settings to violations. Scope,
 overrides, exceptions, the update rule and reporting are the engine's business.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -14,11 +14,13 @@ from webhook.drain.coverage import BudgetCase
 from webhook.kube.runtime_class import with_runtime_class
 from webhook.model.cluster import Node
 from webhook.model.cvk import Rollout
+from webhook.model.errors import MissingStateError
 from webhook.model.findings import Action, Violation
 from webhook.model.objects import Record, Taint
 from webhook.model.readings import Fetched
-from webhook.model.request import User
+from webhook.model.request import Request, User
 from webhook.model.snapshot import Snapshot
+from webhook.model.text import listed
 from webhook.model.workload import Workload
 from webhook.placement.devices import OS_LABEL, DeviceNodes, is_device, targets_devices
 from webhook.placement.question import Question
@@ -34,6 +36,14 @@ class WorkloadCase(Struct, frozen=True):
     workload: Workload
     devices: DeviceNodes
     snapshot: Snapshot
+    request: Request
+
+    def require_whole(self, fields: Collection[str]) -> None:
+        """For a rule that reads more of the object than our own records of it keep."""
+        if not self.workload.raw:
+            raise MissingStateError("the cache keeps no whole objects")
+        if lost := [each for each in self.request.left_out if each in fields]:
+            raise MissingStateError(f"the record leaves out {listed(lost)}")
 
     @property
     def targets_devices(self) -> bool:
@@ -91,6 +101,7 @@ class CampaignCase(Struct, frozen=True):
     fetched: Fetched
 
 
+CASES = ("workload", "budgets", "fence", "placement", "operation", "campaign")
 S = TypeVar("S", bound=Settings)
 
 
@@ -110,10 +121,12 @@ class Rule(Generic[S]):
     on_fence: Callable[[FenceCase, S], Iterable[Violation]] | None = None
     on_operation: Callable[[OperationCase, S], Iterable[Violation]] | None = None
     on_campaign: Callable[[CampaignCase, S], Iterable[Violation]] | None = None
-    # It reads fields that the cache does not keep, and that audit records may leave out.
-    reads_whole_object: bool = False
     # Stay quiet about a field that another rule refuses: one cause needs one finding.
     defers_to_refusals: bool = False
+
+    @property
+    def asks_about_every_node(self) -> bool:
+        return bool(self.on_placement or self.on_campaign)
 
     @property
     def sees_workloads_only(self) -> bool:

@@ -11,8 +11,8 @@ from webhook.model.readings import OUT_OF_TIME
 from webhook.model.text import counted, shown, some_of
 from webhook.rules.base import CampaignCase, Rule, Settings
 
-# About 50 ms of placement work, for all the targets together.
-_STEPS = 100_000
+# About 150 ms of placement work, for all the targets together.
+_STEPS = 300_000
 _SHOWN = 5
 
 
@@ -27,7 +27,7 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
         yield Violation(path="spec.plan.targets", problem=problem, fix=fix, value="", is_mild=True)
         return
     forecaster = Forecaster(case.snapshot, fetched, rollout.drain, _STEPS)
-    forecasts = forecaster.forecasts(targets, campaign.of_size(rollout, targets))
+    forecasts = forecaster.forecasts(targets, campaign.of_targets(rollout, targets))
     command = f"`cvk-guard forecast --rollout {shown(case.name)} -n {shown(case.namespace)}`"
     of_all = f"of {counted(len(targets), 'target')}"
 
@@ -42,6 +42,8 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
         shown(each.name) for each in forecasts if (each.verdict, each.drainable) == ("clear", False)
     ]:
         yield found(f"would wait for replacement Pods on {some_of(stalled, _SHOWN)}.")
+    if gated := [shown(each.name) for each in forecasts if each.is_gated]:
+        yield found(f"has targets that CVK would not take up now: {some_of(gated, _SHOWN)}.")
     readings = {shown(each.name): fetched.reading_of(each) for each in targets}
     if late := [name for name, each in readings.items() if each.cause == OUT_OF_TIME]:
         yield found(f"has targets that there was no time to read: {some_of(late)}.")
@@ -52,9 +54,11 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
     ]
     if failed:
         yield found(f"has targets that could not be read: {some_of(failed)}.")
-    for entry in (entry for each in forecasts for entry in each.unchecked):
-        if entry.rule != "device" or entry.reason not in {r.failure for r in readings.values()}:
-            raise MissingStateError(entry.reason)
+    failures = {each.failure for each in readings.values()}
+    gaps = [(each, entry.reason) for each in forecasts for entry in each.unchecked]
+    if reason := next((reason for _, reason in gaps if reason not in failures), None):
+        names = [shown(each.name) for each, its in gaps if its == reason]
+        raise MissingStateError(f"for {some_of(names, _SHOWN)}, {reason}")
 
 
 def _summary(forecast: Forecast) -> str:

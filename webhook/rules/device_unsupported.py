@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from webhook.hosting.translation import problems
-from webhook.model.errors import MissingStateError
 from webhook.model.findings import Action, Violation
 from webhook.placement.devices import platforms_if_devices_only
 from webhook.rules.base import Rule, Settings, WorkloadCase
@@ -14,8 +13,7 @@ def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
     platforms = platforms_if_devices_only(workload.pod, case.devices, case.snapshot.current_nodes)
     if platforms is None:
         return
-    if not workload.raw:
-        raise MissingStateError("the cache keeps no images, commands or environment")
+    case.require_whole(("env", "image", "cisco.io"))
     yield from problems(workload, platforms)
 
 
@@ -28,5 +26,4 @@ RULE = Rule(
     settings=Settings,
     on_workload=check,
     defers_to_refusals=True,
-    reads_whole_object=True,
 )

@@ -10,6 +10,7 @@ from webhook.drain.apps import Ownership, doubt_about, sort_apps
 from webhook.model.cvk import Device
 from webhook.model.errors import MissingStateError
 from webhook.model.findings import Action, Violation
+from webhook.model.readings import NOT_ASKED
 from webhook.model.snapshot import NO_CLUSTER, Part
 from webhook.model.text import counted, quoted, shown, some_of
 from webhook.rules.base import OVERRIDE, OperationCase, Rule, Settings
@@ -96,8 +97,8 @@ def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> I
     if doubt := doubt_about(reading):
         problem = f"could not be read, so it may hold apps: {doubt}."
         yield _found(case, problem, "mend that, and try again.", "failure")
-    if reading.not_read and case.snapshot.from_files:
-        raise MissingStateError("devices are not read from files")
+    if reading == NOT_ASKED:
+        raise MissingStateError("the device was not asked")
     if reading.not_read:
         problem = f"was not asked, so only Kubernetes speaks for it: {reading.not_read}."
         fix = "have your platform team set that up."

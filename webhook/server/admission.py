@@ -10,8 +10,6 @@ from datetime import UTC, datetime
 from aiohttp import web
 
 from webhook import engine
-from webhook.audit.record import decision_record
-from webhook.audit.recorder import Recorder
 from webhook.cluster.cache import Cache
 from webhook.devices.fetch import Fetcher
 from webhook.model.cvk import OPS_GROUP
@@ -26,6 +24,7 @@ from webhook.policy.compiled import Policy
 from webhook.server import wire
 from webhook.server.metrics import Metrics
 from webhook.server.policy_review import PolicyReview
+from webhook.server.trail import Trail
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class Admission:
     cache: Cache | None
     fetcher: Fetcher | None
     policy_review: PolicyReview
-    recorder: Recorder
+    trail: Trail
     metrics: Metrics
 
     async def handle(self, http: web.BaseRequest) -> web.Response:
@@ -61,6 +60,7 @@ class Admission:
         except (ConnectionError, web.RequestPayloadError):
             return self._bad_request("incomplete", 400, "The body ended early.")
         started, now, policy = time.perf_counter(), datetime.now(UTC), self.policy()
+        fetched = NOTHING_FETCHED
 
         if not is_whole or wire.is_too_deep(body):
             limit = "too-deep" if is_whole else "too-large"
@@ -79,47 +79,47 @@ class Admission:
             if self.policy_review.concerns(request):
                 decision = await self.policy_review.decide(request)
             else:
-                decision = await self._decide(request, policy, now, http)
+                decision, fetched = await self._decide(request, policy, now, http)
 
-        decision_id = request.uid
-        if self._is_recorded(decision, policy):
-            trace_id = wire.trace_id(http.headers.get("traceparent", ""))
-            record = decision_record(request, decision, policy.digest, now, trace_id)
-            decision_id = self.recorder.record(record, request.generate_name)
+        decision_id, is_logged = None, True
+        is_recorded, spans = self._is_recorded(decision, policy), self.trail.spans
+        if is_recorded or (spans and spans.samples_clean(http.headers.get("traceparent", ""))):
+            grounds = policy, self.cache.snapshot if self.cache else _NO_CLUSTER, now, fetched
+            decision_id = self.trail.leave(
+                request, decision, grounds, http.headers, started, is_recorded=is_recorded
+            )
             _log_crashes(request, decision)
+            if not decision.allowed and self.trail.log.backlog_bytes:
+                is_logged = await self.trail.log.catch_up()
+                self.trail.unwritten.inc(not is_logged)
         # Running with no cluster is the operator's choice, and no news to each author.
         warns = self.cache is not None and policy.spec.mode != "observe"
         answer = wire.write_response(
-            request, decision, decision_id=decision_id, warn_of_unchecked=warns
+            request, decision, decision_id=decision_id, is_logged=is_logged, warn_of_unchecked=warns
         )
         self.metrics.observe(phase, decision, time.perf_counter() - started)
         return web.Response(body=answer, content_type="application/json")
 
     async def _decide(
         self, request: Request, policy: Policy, now: datetime, http: web.BaseRequest
-    ) -> Decision:
-        cache = self.cache
+    ) -> tuple[Decision, Fetched]:
+        """The snapshot does not change between the last review and the return."""
+        cache, fetched = self.cache, NOTHING_FETCHED
         if cache is None:
-            return engine.review(request, policy, _NO_CLUSTER, now)
-        decision = await self._judge(request, policy, now, http, cache)
+            return engine.review(request, policy, _NO_CLUSTER, now), fetched
         deadline = time.monotonic() + AWAIT_SECONDS
-        while decision.awaits is not None and not request.dry_run:
-            left = deadline - time.monotonic()
-            if left <= 0 or not await cache.changed(decision.awaits, left):
-                break
-            decision = await self._judge(request, policy, now, http, cache)
-        return decision
-
-    async def _judge(
-        self, request: Request, policy: Policy, now: datetime, http: web.BaseRequest, cache: Cache
-    ) -> Decision:
-        fetched: Fetched = NOTHING_FETCHED
-        if request.group == OPS_GROUP and self.fetcher:
-            seconds = wire.seconds_to_fetch(http.query.get("timeout", ""))
-            await cache.look_for(Part.DEVICES, seconds / 10)
-            if needs := engine.needs(request, policy, cache.snapshot, now):
-                fetched = await self.fetcher.fetch(needs, seconds)
-        return engine.review(request, policy, cache.snapshot, now, fetched)
+        while True:
+            if request.group == OPS_GROUP and self.fetcher:
+                seconds = wire.seconds_to_fetch(http.query.get("timeout", ""))
+                await cache.look_for(Part.DEVICES, seconds / 10)
+                if needs := engine.needs(request, policy, cache.snapshot, now):
+                    fetched = await self.fetcher.fetch(needs, seconds)
+            decision = engine.review(request, policy, cache.snapshot, now, fetched)
+            if decision.awaits is None or request.dry_run:
+                return decision, fetched
+            if (left := deadline - time.monotonic()) <= 0:
+                return decision, fetched
+            await cache.changed(decision.awaits, left)
 
     def _is_recorded(self, decision: Decision, policy: Policy) -> bool:
         if decision.findings or decision.patch or (decision.unchecked and self.cache):

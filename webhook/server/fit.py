@@ -4,28 +4,11 @@ import logging
 
 from webhook.cluster.named import Bell
 from webhook.cluster.registration import Registration
-from webhook.model.text import listed
-from webhook.policy.compiled import Policy
-from webhook.policy.registered import misfits, registered_scope
+from webhook.policy.registered import MISFIT_FIX, misfit_message, misfits_with
 from webhook.server.metrics import Metrics
 from webhook.server.policy_source import POLL_SECONDS, LivePolicy
 
 log = logging.getLogger(__name__)
-
-MISFIT_FIX = "give the chart the same policy and run helm upgrade."
-
-
-def live_misfits(policy: Policy, registration: Registration | None) -> list[str]:
-    configurations = registration.configurations.values() if registration else ()
-    scopes = filter(None, map(registered_scope, configurations))
-    return list(dict.fromkeys(key for scope in scopes for key in misfits(policy, scope)))
-
-
-def misfit_message(keys: list[str]) -> str:
-    return (
-        f"The webhook registration was rendered for another {listed(keys)}, so some requests may "
-        "go unjudged, or be refused while cvk-guard is down."
-    )
 
 
 async def report_fit(live: LivePolicy, registration: Registration, metrics: Metrics) -> None:
@@ -40,7 +23,8 @@ async def report_fit(live: LivePolicy, registration: Registration, metrics: Metr
         lambda: len(registration.configurations),
     )
     while True:
-        earlier, keys = keys, live_misfits(live.policy, registration) if live.policy else []
+        configurations = registration.configurations.values()
+        earlier, keys = keys, misfits_with(live.policy, configurations) if live.policy else []
         if keys and keys != earlier:
             log.warning("%s Fix: %s", misfit_message(keys), MISFIT_FIX)
         elif earlier and not keys:

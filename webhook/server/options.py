@@ -1,6 +1,6 @@
 """The settings of `serve`. `cli.serve` holds their defaults and their help."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
@@ -28,4 +28,7 @@ class Options:
     request_timeout: timedelta
     idle_timeout: timedelta
     max_connections: int
+    audit_db: str | None = field(repr=False)
+    audit_retention: timedelta | None
+    audit_key: Path | None
     device_access: Access

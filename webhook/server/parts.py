@@ -17,6 +17,7 @@ from webhook.server.fit import report_fit
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
 from webhook.server.policy_source import ConfigMapPolicy, LivePolicy, follow_file
+from webhook.server.trail import Trail
 from webhook.tls.folder import TLS_CERT, TLS_KEY
 from webhook.tls.managed import ManagedCertificates
 from webhook.tls.material import Terms
@@ -29,13 +30,14 @@ log = logging.getLogger(__name__)
 class Parts:
     def __init__(self, options: Options, api: Api | None, metrics: Metrics) -> None:
         self.certificate = ServingCertificate()
-        self.live_policy = LivePolicy(options.own_namespace, metrics)
+        self.trail = Trail(options, api, metrics)
+        self.live_policy = LivePolicy(options.own_namespace, metrics, self.trail.journal.set_policy)
         self.registration = Registration(api, options.own_namespace) if api else None
         self.cache = Cache(api) if api else None
         on_read = _device_metrics(metrics)
         self.fetcher = Fetcher(api, options.device_access, on_read) if api else None
         # Each runs until it is cancelled. One that fails ends the server.
-        self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = [*self.trail.jobs]
         self._waits: list[Callable[[], str | None]] = []
         self._add_policy(options, api)
         self._add_certificates(options, api, metrics)
@@ -61,7 +63,7 @@ class Parts:
             self.jobs.append(partial(follow_file, live, options.policy))
         else:
             log.info("No policy is given, so the default policy is in force.")
-            live.policy = Policy(own_namespace=options.own_namespace)
+            live.use(Policy(own_namespace=options.own_namespace))
         self._waits.append(lambda: None if live.policy else "there is no policy yet")
 
     def _add_certificates(self, options: Options, api: Api | None, metrics: Metrics) -> None:

@@ -2,21 +2,21 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.named import Bell, NamedObject
 from webhook.cluster.registration import NAME
 from webhook.manifest.policy_file import parse_policy
+from webhook.manifest.policy_review import POLICY_KEY, policy_text
 from webhook.manifest.source import read_text
 from webhook.model.errors import InputError
-from webhook.model.objects import Json
 from webhook.model.paths import value_at
 from webhook.policy.compiled import Policy
 from webhook.server.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-POLICY_KEY = "policy.yaml"
 DEFAULT_CONFIG_MAP = "cvk-guard-policy"
 LAST_GOOD_CONFIG_MAP = "cvk-guard-last-good-policy"
 POLL_SECONDS = 1.0
@@ -35,7 +35,10 @@ async def parse_aside(text: str, name: str, own_namespace: str) -> tuple[Policy,
 
 
 class LivePolicy:
-    def __init__(self, own_namespace: str, metrics: Metrics) -> None:
+    def __init__(
+        self, own_namespace: str, metrics: Metrics, on_change: Callable[[Policy], None]
+    ) -> None:
+        self._on_change = on_change
         self.own_namespace = own_namespace
         self.policy: Policy | None = None
         # What is wrong with the source now, while an earlier policy stays in force.
@@ -48,10 +51,15 @@ class LivePolicy:
         assert self.policy is not None, "the admission port opens only once there is a policy"
         return self.policy
 
+    def use(self, policy: Policy) -> None:
+        earlier, self.policy, self.error = self.policy, policy, None
+        if earlier is None or earlier.digest != policy.digest:
+            self._on_change(policy)
+
     async def load(self, text: str, name: str) -> None:
         """Put `text` in force, or raise InputError."""
         policy, warnings = await parse_aside(text, name, self.own_namespace)
-        self.policy, self.error = policy, None
+        self.use(policy)
         self._loads.labels("ok").inc()
         log.info(
             "Policy %s from %s is in force, in mode %s.", policy.digest, name, policy.spec.mode
@@ -87,15 +95,6 @@ async def follow_file(live: LivePolicy, path: str) -> None:
         except InputError as error:
             live.reject(error)
             seen = text
-
-
-def policy_text(config_map: Json | None, name: str) -> str:
-    if config_map is None:
-        raise InputError(f"ConfigMap {name} does not exist.")
-    text = value_at(config_map, ("data", POLICY_KEY))
-    if not isinstance(text, str):
-        raise InputError(f"ConfigMap {name} has no key {POLICY_KEY}.")
-    return text
 
 
 class ConfigMapPolicy:

@@ -4,13 +4,10 @@ import asyncio
 import gc
 import logging
 import signal
-import sys
 import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from webhook.audit.log import AuditLog
-from webhook.audit.recorder import Recorder
 from webhook.cluster.api import Api, NoClusterError, connect
 from webhook.cluster.named import Bell
 from webhook.model.errors import InputError
@@ -31,10 +28,7 @@ async def serve(options: Options) -> None:
     async with AsyncExitStack() as stack:
         metrics = Metrics()
         parts = Parts(options, await _cluster(options, stack), metrics)
-        audit = AuditLog(sys.stdout.fileno())
-        stack.callback(audit.close)
-        recorder = Recorder(audit.write)
-        stack.callback(recorder.flush_all)
+        stack.push_async_callback(parts.trail.close)
         limits = Limits(
             options.request_timeout.total_seconds(),
             options.idle_timeout.total_seconds(),
@@ -42,16 +36,16 @@ async def serve(options: Options) -> None:
         )
         health = Listener(Health(lambda: life.why_unready, metrics).handle, limits)
         admission = Listener(
-            _admission(options, parts, recorder, metrics).handle,
+            _admission(options, parts, metrics).handle,
             replace(limits, client_names=frozenset(options.client_name)),
         )
-        _publish(metrics, audit, admission)
+        _publish(metrics, admission)
         for listener in (health, admission):
             stack.push_async_callback(listener.close)
         await health.open(options.host, options.health_port)
         try:
             async with asyncio.TaskGroup() as group:
-                jobs = [group.create_task(job()) for job in (*parts.jobs, recorder.run)]
+                jobs = [group.create_task(job()) for job in parts.jobs]
                 await life.run(parts, admission)
                 for job in jobs:
                     job.cancel()
@@ -124,19 +118,15 @@ async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
     return api
 
 
-def _admission(options: Options, parts: Parts, recorder: Recorder, metrics: Metrics) -> Admission:
+def _admission(options: Options, parts: Parts, metrics: Metrics) -> Admission:
     config_map = options.policy_configmap or DEFAULT_CONFIG_MAP
     policy_review = PolicyReview(options.own_namespace, config_map, parts.registration)
     return Admission(
-        parts.live_policy.current, parts.cache, parts.fetcher, policy_review, recorder, metrics
+        parts.live_policy.current, parts.cache, parts.fetcher, policy_review, parts.trail, metrics
     )
 
 
-def _publish(metrics: Metrics, audit: AuditLog, admission: Listener) -> None:
-    metrics.totals("audit_dropped", "Audit records lost.", (), lambda: {(): audit.dropped})
-    metrics.gauge(
-        "audit_backlog_bytes", "Audit records not written yet.", lambda: audit.backlog_bytes
-    )
+def _publish(metrics: Metrics, admission: Listener) -> None:
     metrics.gauge("connections", "Open admission connections.", lambda: len(admission.connections))
     metrics.totals(
         "connections_dropped",

@@ -58,6 +58,7 @@ class _Review(Record, frozen=True):
 _decode = msgspec.json.Decoder(_Review).decode
 _encode = msgspec.json.Encoder().encode
 
+_NOT_LOGGED = "The audit log is stalled, and may not get this decision."
 UID_WINDOW = 512
 _UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w.:-]{1,253})"')
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
@@ -117,22 +118,32 @@ def trace_id(traceparent: str) -> str | None:
 
 
 def write_response(
-    request: Request, decision: Decision, *, decision_id: str, warn_of_unchecked: bool
+    request: Request,
+    decision: Decision,
+    *,
+    decision_id: str | None,
+    is_logged: bool,
+    warn_of_unchecked: bool,
 ) -> bytes:
     allowed = decision.allowed
     response: Json = {"uid": request.uid, "allowed": allowed}
     if not allowed:
         message = messages.refusal(request, decision, decision_id)
+        if not is_logged:
+            message = message.replace("\nDecision ", f"\n{_NOT_LOGGED}\nDecision ")
         response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
     if decision.patch:
         response["patchType"] = "JSONPatch"
         response["patch"] = base64.b64encode(_encode(decision.patch)).decode()
     warnings = messages.warnings(decision) if decision.findings else []
+    annotations = {"decision": decision_id} if decision_id else {}
     if decision.unchecked:
         rules = dict.fromkeys(entry.rule for entry in decision.unchecked)
-        response["auditAnnotations"] = {"unchecked": ",".join(rules)}
+        annotations["unchecked"] = ",".join(rules)
         if warn_of_unchecked and allowed:
             warnings.append(messages.unchecked_warning(decision))
+    if annotations:
+        response["auditAnnotations"] = annotations
     if warnings:
         response["warnings"] = warnings
     return _encode(

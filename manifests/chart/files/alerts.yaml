@@ -53,6 +53,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Standard output takes no more, and audit records are being dropped.
+      - alert: CvkGuardAuditStoreDown
+        expr: cvk_guard_audit_store_up == 0 or increase(cvk_guard_audit_store_dropped_total[15m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The audit database is not getting every record. Run `cvk-guard audit import` before the Pods go.
+      - alert: CvkGuardAuditUnsigned
+        expr: cvk_guard_audit_signing == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: There is no audit key, so records are chained and not signed.
       - alert: CvkGuardDeviceLoginRejected
         expr: increase(cvk_guard_device_reads_total{result="unauthorized"}[15m]) > 0
         labels: {severity: warning}

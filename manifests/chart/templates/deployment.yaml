@@ -93,6 +93,17 @@ spec:
             - {name: CVK_GUARD_DEVICE_ALLOW_UNVERIFIED_TLS, value: {{ .allowUnverifiedTls | quote }}}
             - {name: CVK_GUARD_CVK_NAMESPACE, value: {{ .cvkNamespace | quote }}}
             {{- end }}
+            {{- with .Values.audit.databaseSecret }}
+            - name: CVK_GUARD_AUDIT_DB
+              valueFrom:
+                secretKeyRef: {name: {{ . | quote }}, key: url}
+            {{- end }}
+            {{- if and .Values.audit.retention (not .Values.audit.databaseSecret) }}
+            {{- fail "audit.retention needs audit.databaseSecret" }}
+            {{- end }}
+            {{- with .Values.audit.retention }}
+            - {name: CVK_GUARD_AUDIT_RETENTION, value: {{ . | quote }}}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

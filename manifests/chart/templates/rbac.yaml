@@ -16,7 +16,11 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [cvk-guard-last-good-policy]
+    resourceNames: [cvk-guard-last-good-policy, cvk-guard-audit-public-keys]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [cvk-guard-audit-key]
     verbs: [list, watch, create, patch]
   {{- if $selfManaged }}
   - apiGroups: [""]

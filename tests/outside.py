@@ -1,0 +1,85 @@
+"""Real programs that tests run beside ours: PostgreSQL and Chromium."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from webhook.lab.errors import ProgramsUnavailableError
+from webhook.lab.processes import free_ports, wait_for
+from webhook.lab.programs import installed
+
+DATABASE_PASSWORD = "db-password-91c2"
+
+
+def unavailable(why):
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"CI must run every test. {why}", pytrace=False)
+    pytest.skip(why)
+
+
+class Postgres:
+    def __init__(self):
+        # It will not run as root, and another user cannot reach root's cache folder.
+        prefix = Path(tempfile.gettempdir()) / f"cvk-guard-programs-{os.getuid()}" / "postgresql"
+        try:
+            self._bin = installed(prefix, ["postgresql=17"]) / "bin"
+        except ProgramsUnavailableError as error:
+            unavailable(f"This test needs PostgreSQL. {error}")
+        self._folder = Path(tempfile.mkdtemp(prefix="cvk-guard-postgresql-"))
+        self._as = {"user": "nobody", "cwd": self._folder} if os.getuid() == 0 else {}
+        (self._folder / "password").write_text(DATABASE_PASSWORD)
+        if self._as:
+            shutil.chown(self._folder, "nobody")
+        flags = ["--username=audit", "--auth=scram-sha-256", f"--pwfile={self._folder}/password"]
+        command = [self._bin / "initdb", *flags, "--no-sync", "--encoding=UTF8", "--locale=C"]
+        subprocess.run(
+            [*command, self._folder / "data"], check=True, capture_output=True, **self._as
+        )
+        [self._port] = free_ports(1)
+        self.url = f"postgresql://audit:{DATABASE_PASSWORD}@127.0.0.1:{self._port}/postgres"
+        self.start()
+
+    def start(self):
+        flags = ["-h", "127.0.0.1", "-p", str(self._port), "-k", "", "-D", self._folder / "data"]
+        self._process = subprocess.Popen(
+            [self._bin / "postgres", *flags, "-F"], stderr=subprocess.DEVNULL, **self._as
+        )
+        wait_for("PostgreSQL", self._answers)
+
+    def stop(self):
+        """At once, with transactions open."""
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
+
+    def query(self, statement):
+        with psycopg.connect(self.url) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def _answers(self):
+        with suppress(psycopg.OperationalError):
+            return self.query("select 1")
+
+
+def in_chromium(url, profile, *flags):
+    """The page's DOM, as a real browser has built it. It can reach loopback only."""
+    chromium = shutil.which("chromium") or unavailable("This test needs chromium.")
+    offline = [
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "--disable-background-networking",
+        "--no-proxy-server",
+    ]
+    command = [chromium, "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage"]
+    command += [*offline, f"--user-data-dir={profile}", *(flags or ["--dump-dom"]), url]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout

@@ -1,0 +1,71 @@
+"""The record of one decision."""
+
+from datetime import datetime
+
+from webhook.audit.record import DecisionRecord, timestamp
+from webhook.audit.redaction import redacted
+from webhook.engine.facts import facts_of
+from webhook.model.decision import Decision
+from webhook.model.findings import Action
+from webhook.model.readings import NOTHING_FETCHED, Fetched
+from webhook.model.request import Request
+from webhook.model.snapshot import Snapshot
+from webhook.policy.compiled import Policy
+
+
+def decision_record(
+    request: Request,
+    decision: Decision,
+    policy: Policy,
+    snapshot: Snapshot,
+    now: datetime,
+    fetched: Fetched = NOTHING_FETCHED,
+    trace_id: str | None = None,
+    span_id: str | None = None,
+) -> DecisionRecord:
+    """Call it before the snapshot changes, or the facts are not those of the decision."""
+    new, old, left_out = redacted(request)
+    return DecisionRecord(
+        id=request.uid,
+        time=timestamp(now),
+        trace_id=trace_id,
+        span_id=span_id,
+        user=request.user,
+        phase=request.phase,
+        operation=request.operation,
+        group=request.group,
+        kind=request.kind,
+        resource=request.resource,
+        subresource=request.subresource,
+        namespace=request.namespace,
+        name=request.object_name,
+        dry_run=request.dry_run,
+        allowed=decision.allowed,
+        scope=decision.scope.value,
+        policy_digest=policy.digest,
+        findings=decision.findings,
+        unchecked=decision.unchecked,
+        patch=decision.patch,
+        rules=_outcomes(request, decision, policy, snapshot),
+        facts=facts_of(request, decision, snapshot, fetched),
+        left_out=left_out,
+        object=new,
+        old_object=old,
+    )
+
+
+def _outcomes(
+    request: Request, decision: Decision, policy: Policy, snapshot: Snapshot
+) -> dict[str, str]:
+    outcomes = {
+        rule_id: "ignored" if each.action is Action.IGNORE else "not-applicable"
+        for rule_id, each in policy.rules_for(request, snapshot)[0].items()
+    }
+    outcomes |= dict.fromkeys(decision.heard, "passed")
+    for entry in decision.unchecked:
+        outcomes[entry.rule] = "unchecked"
+    strongest: dict[str, Action] = {}
+    for finding in decision.findings:
+        if finding.action.exceeds(strongest.get(finding.rule, Action.IGNORE)):
+            strongest[finding.rule] = outcomes[finding.rule] = finding.action
+    return outcomes

@@ -1,0 +1,45 @@
+"""Which decisions an auditor asks for."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    since: datetime | None = None
+    until: datetime | None = None
+    user: str | None = None
+    namespace: str | None = None
+    kind: str | None = None
+    rule: str | None = None
+    outcome: str | None = None
+    dry_runs: bool = False
+
+
+def parse_duration(text: str | timedelta) -> timedelta:
+    if isinstance(text, timedelta):
+        return text
+    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)([smhd]?)", text)
+    if found is None:
+        raise ValueError(f"{text!r} is not a duration such as 30s, 5m, 12h or 365d.")
+    return timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
+
+
+def parse_since(text: str) -> datetime:
+    """A date, a time, or how long ago. With no zone, it is UTC."""
+    try:
+        if text[-1:] in _UNITS:
+            return datetime.now(UTC) - parse_duration(text)
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not like 2027-01-31, 2027-01-31T09:00Z or 7d.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def parse_until(text: str) -> datetime:
+    """A date means the end of that day."""
+    is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
+    return parse_since(f"{text}T23:59:59.999" if is_date else text)

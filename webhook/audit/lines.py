@@ -1,0 +1,107 @@
+"""Records out of logs as people really have them: prefixed, mixed, cut off or compressed."""
+
+import codecs
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from webhook.audit.record import VERSION, AnyRecord, decode_record
+from webhook.model.errors import InputError
+from webhook.model.paths import value_at
+
+# A record's exact line, and what it says.
+Entry = tuple[bytes, AnyRecord]
+
+MAX_LINE_BYTES = 32 * 1024 * 1024
+_TYPES = ("decision", "policy", "checkpoint")
+_START = re.compile(rb'\{"type":"(?:decision|policy|checkpoint)","version"')
+# The container runtime splits a long line, and marks each part but the last with P.
+_RUNTIME_PART = re.compile(rb"\S+ stdout ([PF]) ")
+_OUR_OWN_MESSAGES = (b"INFO ", b"WARNING ", b"ERROR ")
+
+
+class LogReader:
+    def __init__(self) -> None:
+        self.skipped = 0
+
+    def of_file(self, path: str) -> Iterator[Entry]:
+        try:
+            with ExitStack() as stack:
+                stream: Any = (
+                    sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+                )
+                if stream.peek(2)[:2] == b"\x1f\x8b":
+                    stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+                if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                    stream = stack.enter_context(io.TextIOWrapper(stream, "utf-16", "replace"))
+                yield from self.of_lines(_lines(stream, path))
+        except (OSError, EOFError, zlib.error) as error:
+            why = getattr(error, "strerror", None) or "it is damaged"
+            raise InputError(f"{path}: cannot be read: {why}.") from None
+
+    def of_lines(self, lines: Iterable[bytes]) -> Iterator[Entry]:
+        for line in _joined(lines):
+            if entry := _entry(line):
+                yield entry
+            elif line.strip():
+                self.skipped += 1
+                # A process that was killed in mid-line leaves its successor's record behind it.
+                last = max((each.start() for each in _START.finditer(line)), default=0)
+                if last and line.startswith(b"{") and (entry := _entry(line[last:])):
+                    yield entry
+
+
+def _lines(stream: Any, name: str) -> Iterator[bytes]:
+    while line := stream.readline(MAX_LINE_BYTES + 1):
+        if len(line) > MAX_LINE_BYTES:
+            raise InputError(f"{name}: has a line longer than {MAX_LINE_BYTES >> 20} MiB.")
+        yield line.encode() if isinstance(line, str) else line
+
+
+def _joined(lines: Iterable[bytes]) -> Iterator[bytes]:
+    parts = bytearray()
+    for line in lines:
+        found = None if line[:1] == b"{" else _RUNTIME_PART.match(line)
+        if found is None:
+            yield line
+            continue
+        parts += line[found.end() :].rstrip(b"\r\n")
+        if found[1] == b"F" or len(parts) > MAX_LINE_BYTES:
+            yield bytes(parts)
+            parts.clear()
+    yield bytes(parts)
+
+
+def _entry(line: bytes) -> Entry | None:
+    start = line.find(b"{")
+    if start < 0 or any(word in line[:start] for word in _OUR_OWN_MESSAGES):
+        return None
+    line = line[start:].rstrip()
+    try:
+        record: AnyRecord = decode_record(line)
+        is_sound = datetime.fromisoformat(record.time).tzinfo and 0 <= (record.seq or 0) < 2**63
+        return (line, record) if is_sound else None
+    except msgspec.ValidationError:
+        return _other_json(line)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+
+
+def _other_json(line: bytes) -> Entry | None:
+    try:
+        other = msgspec.json.decode(line)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    version, wrapped = value_at(other, ("version",)), value_at(other, ("log",))
+    if value_at(other, ("type",)) in _TYPES and isinstance(version, int) and version > VERSION:
+        raise InputError(f"The log has records of version {version}, from a newer cvk-guard.")
+    # Docker and many log shippers wrap each line so.
+    return _entry(wrapped.encode()) if isinstance(wrapped, str) else None

@@ -1,0 +1,67 @@
+"""One signing key for all replicas, in a Secret, with every public half kept in a ConfigMap."""
+
+import base64
+import logging
+import uuid
+from collections.abc import Callable
+
+from webhook.audit.keys import SigningKey
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.named import Bell, NamedObject
+from webhook.cluster.registration import NAME
+from webhook.model.errors import InputError
+from webhook.model.objects import Json
+from webhook.model.paths import value_at
+
+log = logging.getLogger(__name__)
+
+SECRET_NAME, CONFIG_MAP_NAME = "cvk-guard-audit-key", "cvk-guard-audit-public-keys"
+_ENTRY = "key.pem"
+
+
+class ManagedKey:
+    def __init__(self, api: Api, namespace: str, use: Callable[[SigningKey], None]) -> None:
+        self._api = api
+        self._use = use
+        self._bell = Bell()
+        self._failure = ""
+        root = f"/api/v1/namespaces/{namespace}"
+        self.secret = NamedObject(api, f"{root}/secrets", SECRET_NAME)
+        self.published = NamedObject(api, f"{root}/configmaps", CONFIG_MAP_NAME)
+        for followed in (self.secret, self.published):
+            followed.bells.append(self._bell)
+
+    async def run(self) -> None:
+        while True:
+            await self._bell.wait(5)
+            if self.secret.problem or self.published.problem:
+                continue
+            try:
+                await self._reconcile()
+                self._failure = ""
+            except (ApiError, InputError) as error:
+                # On a 409 another replica was first, and the watch brings its key.
+                if getattr(error, "status", 0) != 409 and str(error) != self._failure:
+                    log.error("Cannot keep the audit key: %s", error)
+                self._failure = str(error)
+
+    async def _reconcile(self) -> None:
+        stored = value_at(self.secret.raw, ("data", _ENTRY))
+        if not stored:
+            data = {_ENTRY: base64.b64encode(SigningKey().private_pem).decode()}
+            # Unforced, and under a name of its own, so that a second creator gets a conflict.
+            manager = f"{NAME}-{uuid.uuid4().hex[:12]}"
+            await self._api.apply(self.secret.path, _holding("Secret", SECRET_NAME, data), manager)
+            return
+        key = SigningKey.from_pem(base64.b64decode(stored), f"Secret {SECRET_NAME}")
+        entry = f"{key.id}.pem"
+        if value_at(self.published.raw, ("data", entry)) != key.public_pem:
+            # A manager for each key, so that applying one leaves the earlier ones in place.
+            body = _holding("ConfigMap", CONFIG_MAP_NAME, {entry: key.public_pem})
+            await self._api.apply(self.published.path, body, f"{NAME}-{key.id}", force=True)
+        self._use(key)
+
+
+def _holding(kind: str, name: str, data: Json) -> Json:
+    metadata = {"name": name, "labels": {"app.kubernetes.io/name": NAME}}
+    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": data}

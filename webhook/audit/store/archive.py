@@ -1,0 +1,160 @@
+"""An auditor's questions, put to the store. A log is loaded into a scratch one first."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+import msgspec
+import sqlalchemy as sql
+
+from webhook.audit.filters import Filter
+from webhook.audit.lines import Entry, LogReader
+from webhook.audit.record import DecisionRecord, PolicyRecord, decode_record
+from webhook.audit.store import rows
+from webhook.audit.store.database import Database
+from webhook.audit.store.schema import ANCHORS, FOUND_RULES, POLICIES, RECORDS
+from webhook.model.errors import InputError
+from webhook.model.text import shown
+
+_SHORTEST_ID = 6
+_SAME_RECORD = (FOUND_RULES.c.stream == RECORDS.c.stream) & (FOUND_RULES.c.seq == RECORDS.c.seq)
+
+
+class Archive:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        # The first of each stream.
+        self.misfiled: dict[str, DecisionRecord] = {}
+
+    def add(self, entries: Iterable[Entry]) -> tuple[int, int]:
+        """How many were read, and how many of them were new."""
+        remaining, read, added = iter(entries), 0, 0
+        while batch := list(islice(remaining, rows.BATCH_RECORDS)):
+            with self._database.transaction() as connection:
+                read, added = read + len(batch), added + rows.insert(connection, batch)
+        return read, added
+
+    def span(self) -> tuple[datetime, datetime] | None:
+        """From the first record of any type to the last."""
+        ends = (
+            sql.select(end(RECORDS.c.time)).scalar_subquery()
+            for end in (sql.func.min, sql.func.max)
+        )
+        [(first, last)] = self._rows(sql.select(*ends))
+        return None if first is None else (_moment(first), _moment(last))
+
+    def decisions(
+        self,
+        wanted: Filter,
+        limit: int | None = None,
+        offset: int = 0,
+        *,
+        newest_first: bool = True,
+    ) -> Iterator[tuple[bytes, DecisionRecord]]:
+        time = FOUND_RULES.c.time if wanted.rule else RECORDS.c.time
+        order = [each.desc() if newest_first else each for each in (time, RECORDS.c.seq)]
+        query = _matching(wanted, RECORDS.c.line).order_by(*order).limit(limit).offset(offset)
+        for line, record in self._entries(query):
+            if isinstance(record, DecisionRecord):
+                yield line, record
+
+    def with_id(self, decision_id: str) -> list[tuple[bytes, DecisionRecord]]:
+        """Those with this id, or else with an id that starts so."""
+        column, wanted = RECORDS.c.id, shown(decision_id)
+        tests = [column == wanted]
+        if len(wanted) >= _SHORTEST_ID:
+            tests.append(
+                column.between(wanted, wanted + "z") & column.startswith(wanted, autoescape=True)
+            )
+        for test in tests:
+            entries = self._entries(sql.select(RECORDS.c.line).where(test).limit(20))
+            if found := [
+                (line, each) for line, each in entries if isinstance(each, DecisionRecord)
+            ]:
+                return found
+        return []
+
+    def policies(self, digest: str | None = None) -> list[tuple[bytes, PolicyRecord]]:
+        query = sql.select(POLICIES.c.line)
+        query = query if digest is None else query.where(POLICIES.c.digest == shown(digest))
+        return [
+            (line, each) for line, each in self._entries(query) if isinstance(each, PolicyRecord)
+        ]
+
+    def in_chain_order(self, reader: LogReader) -> Iterator[Entry]:
+        """Also notes each record that a search would miss, because its columns were changed."""
+        rules = sql.select(sql.func.aggregate_strings(FOUND_RULES.c.rule, " ")).where(
+            _SAME_RECORD, FOUND_RULES.c.time == RECORDS.c.time
+        )
+        query = sql.select(RECORDS, rules.scalar_subquery().label("rules"))
+        for row in self._rows(query.order_by(RECORDS.c.stream, RECORDS.c.seq)):
+            for line, record in reader.of_lines((row.line.encode(),)):
+                if isinstance(record, DecisionRecord) and not _is_filed_right(row, record):
+                    self.misfiled.setdefault(row.stream, record)
+                yield line, record
+
+    def anchors(self) -> dict[str, tuple[int, str]]:
+        return {row.stream: (row.seq, row.hash) for row in self._rows(sql.select(ANCHORS))}
+
+    def count(self, wanted: Filter) -> int:
+        [(count,)] = self._rows(_matching(wanted, sql.func.count()))
+        return int(count)
+
+    def top(self, wanted: Filter, field: str, most: int = 5) -> list[tuple[str, int]]:
+        column = FOUND_RULES.c.rule if field == "rule" else RECORDS.c[field]
+        count = sql.func.count()
+        query = _matching(wanted, column, count, joins_rules=field == "rule").group_by(column)
+        return [
+            (row[0], row[1]) for row in self._rows(query.order_by(count.desc(), column).limit(most))
+        ]
+
+    def over_time(self, wanted: Filter, bucket_seconds: int) -> dict[datetime, int]:
+        size = sql.literal_column(str(int(bucket_seconds) * 1000), sql.BigInteger)
+        bucket = RECORDS.c.time - RECORDS.c.time % size
+        query = _matching(wanted, bucket, sql.func.count()).group_by(bucket)
+        return {_moment(row[0]): row[1] for row in self._rows(query)}
+
+    def _entries(self, query: sql.Select[Any]) -> Iterator[Entry]:
+        for row in self._rows(query):
+            try:
+                yield row.line.encode(), decode_record(row.line)
+            except msgspec.MsgspecError:
+                raise InputError("A stored record is damaged. `audit verify` names it.") from None
+
+    def _rows(self, query: sql.Select[Any]) -> Iterator[Any]:
+        with self._database.transaction() as connection:
+            yield from connection.execute(query.execution_options(yield_per=rows.BATCH_RECORDS))
+
+
+def _matching(wanted: Filter, *columns: Any, joins_rules: bool = False) -> sql.Select[Any]:
+    source = FOUND_RULES.join(RECORDS, _SAME_RECORD) if wanted.rule or joins_rules else RECORDS
+    time = FOUND_RULES.c.time if wanted.rule else RECORDS.c.time
+    dry_run = RECORDS.c.dry_run
+    tests = [dry_run.is_not(None) if wanted.dry_runs else dry_run == sql.false()]
+    for column, value in (
+        (RECORDS.c.username, wanted.user),
+        (RECORDS.c.namespace, wanted.namespace),
+        (RECORDS.c.kind, wanted.kind and wanted.kind.lower()),
+        (RECORDS.c.outcome, wanted.outcome),
+        (FOUND_RULES.c.rule, wanted.rule),
+    ):
+        if value:
+            tests.append(column == shown(value))
+    if wanted.since:
+        tests.append(time >= rows.milliseconds(wanted.since))
+    if wanted.until:
+        tests.append(time <= rows.milliseconds(wanted.until))
+    return sql.select(*columns).select_from(source).where(*tests)
+
+
+def _is_filed_right(row: Any, record: DecisionRecord) -> bool:
+    return (
+        all(getattr(row, name) == value for name, value in rows.columns_of(record).items())
+        and row.time == rows.milliseconds(datetime.fromisoformat(record.time))
+        and set((row.rules or "").split()) == set(record.found_rules)
+    )
+
+
+def _moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)

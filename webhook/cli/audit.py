@@ -1,0 +1,231 @@
+"""`cvk-guard audit`: finding and reading decisions. `audit_upkeep` has the other half."""
+
+import io
+import json
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from webhook.audit.filters import Filter, parse_since, parse_until
+from webhook.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
+from webhook.cli import audit_upkeep
+from webhook.cli.audit_source import Source, with_source
+from webhook.cli.common import REFUSED, echo_json, output_option, policy_option, table
+from webhook.model.errors import InputError
+from webhook.model.text import counted, printable, quoted, shown
+
+if TYPE_CHECKING:
+    from webhook.audit.store.archive import Archive
+
+_WHEN = "A date, a time, or how long ago: 2027-01-31, 2027-01-31T09:00Z, 7d."
+
+
+@click.group(short_help="Find, read, verify and replay decisions.")
+def audit() -> None:
+    """Find, read, verify and replay decisions, from logs, a database or the cluster."""
+
+
+def _with_filter(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--since", type=parse_since, metavar="TIME", help=_WHEN)
+    @click.option(
+        "--until", type=parse_until, metavar="TIME", help="The same. A date counts whole."
+    )
+    @click.option("--user", help="The exact user name.")
+    @click.option("-n", "--namespace", help="The object's namespace.")
+    @click.option("--kind", help="Such as Deployment.")
+    @click.option("--rule", help="With a finding of this rule.")
+    @click.option("--outcome", type=click.Choice(OUTCOMES), help="What the caller got.")
+    @click.option("--dry-runs", is_flag=True, help="Include dry runs.")
+    @wraps(command)
+    def run(*arguments: Any, **keys: Any) -> None:
+        wanted = Filter(**{name: keys.pop(name) for name in vars(Filter())})
+        command(*arguments, wanted, **keys)
+
+    return run
+
+
+@audit.command("list", short_help="List decisions, newest first.")
+@with_source
+@_with_filter
+@click.option(
+    "--limit", type=click.IntRange(0, 10**9), default=100, show_default=True, help="0 for all."
+)
+@output_option
+def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> None:
+    """List decisions, newest first, with the time span that the source covers."""
+    archive = source.archive()
+    found = list(archive.decisions(wanted, limit + 1 if limit else None))
+    has_more, found = 0 < limit < len(found), found[: limit or None]
+    span = [timestamp(each) for each in archive.span() or ()]
+    if output == "json":
+        records = [json.loads(line) for line, _ in found]
+        covers = dict(zip(("from", "to"), span, strict=False))
+        echo_json(
+            {"decisions": records, "more": has_more, "covers": covers, "skipped": source.skipped}
+        )
+        return
+    if found:
+        head = ("TIME", "ID", "OUTCOME", "USER", "OBJECT", "RULES")
+        click.echo("\n".join(table([head, *(_row(record) for _, record in found)])))
+    more = ", and more past --limit" if has_more else ""
+    covered = f"The records cover {' to '.join(span)}." if span else "There is no record."
+    click.echo(f"{counted(len(found), 'decision')}{more}. {covered}")
+
+
+def _row(record: DecisionRecord) -> tuple[str, ...]:
+    outcome = (
+        record.outcome + " (dry run)" * record.dry_run + f" x{record.count}" * (record.count > 1)
+    )
+    cells = (record.time[:19], record.id, outcome, record.user.username, record.subject)
+    return (*map(shown, cells), shown(",".join(record.found_rules)) or "-")
+
+
+@audit.command(short_help="Show the trace of one decision.")
+@click.argument("decision_id", metavar="ID")
+@with_source
+@output_option
+def show(source: Source, decision_id: str, output: str) -> None:
+    """Show who asked for what, each rule's outcome and the facts. The start of an ID will do."""
+    from webhook.audit.tree import tree_of
+
+    archive = source.archive()
+    found = _with_id(archive, decision_id)
+    policies = [next(iter(archive.policies(each.policy_digest)), None) for _, each in found]
+    if output == "json":
+        policy = json.loads(policies[0][0]) if policies[0] else None
+        echo_json({"decisions": [json.loads(line) for line, _ in found], "policy": policy})
+        return
+    for (line, record), entry in zip(found, policies, strict=True):
+        click.echo("\n".join(tree_of(line, record, entry[1] if entry else None).lines()))
+
+
+def _with_id(archive: "Archive", decision_id: str) -> list[tuple[bytes, DecisionRecord]]:
+    found = archive.with_id(decision_id)
+    if not found:
+        span = " to ".join(map(timestamp, archive.span() or ())) or "nothing"
+        raise InputError(f"There is no decision {quoted(decision_id)}. The records cover {span}.")
+    if len({record.id for _, record in found}) > 1:
+        raise InputError(f"Several ids start with {quoted(decision_id)}. Give more of it.")
+    return found
+
+
+@audit.command(short_help="Judge recorded requests again.")
+@click.argument("decision_id", metavar="[ID]", required=False)
+@with_source
+@_with_filter
+@policy_option
+@output_option
+def replay(
+    source: Source, wanted: Filter, decision_id: str | None, policy_file: str | None, output: str
+) -> None:
+    """Judge decisions again: under their own policy, or with --policy under that one, today.
+
+    It lists those that flip, or cannot be replayed in full. The exit status is 1 if a verdict
+    flips or is unknown.
+    """
+    from datetime import UTC, datetime
+
+    from webhook.audit.replay import Replayer
+    from webhook.manifest.policy_file import load_policy
+
+    policy = load_policy(policy_file, source.namespace) if policy_file else None
+    archive = source.archive()
+    recorded = {record.policy_digest: record for _, record in archive.policies()}
+    replayer = Replayer(recorded.get, policy, datetime.now(UTC))
+    found = (
+        _with_id(archive, decision_id)
+        if decision_id
+        else archive.decisions(wanted, newest_first=False)
+    )
+    counts, told = dict.fromkeys(("same", "flipped", "unknown"), 0), []
+    for _, record in found:
+        each = replayer.replay(record)
+        counts[each.result] += 1
+        if not (decision_id or each.result != "same" or each.not_replayable):
+            continue
+        if output == "json":
+            told.append(each)
+            continue
+        words = {True: "allowed", False: "refused", None: "unknown"}
+        verdicts = f"was {words[each.recorded_allowed]}, is {words[each.allowed]}"
+        lines = [f"{each.result}: {each.id} {each.subject} {verdicts}"]
+        lines += [f"  {one.action} [{one.rule}] {one.message}" for one in each.findings]
+        lines += [f"  not replayable [{one.rule}]: {one.reason}" for one in each.not_replayable]
+        click.echo("\n".join(map(printable, lines)))
+    if output == "json":
+        echo_json({"results": told, "summary": counts})
+    else:
+        totals = ", ".join(f"{count} {result}" for result, count in counts.items())
+        click.echo(f"Replayed {counted(sum(counts.values()), 'decision')}: {totals}.")
+    if counts["flipped"] or counts["unknown"]:
+        raise SystemExit(REFUSED)
+
+
+@audit.command(short_help="Write decisions as JSON lines, CSV or an HTML report.")
+@with_source
+@_with_filter
+@click.option(
+    "-o",
+    "--output",
+    "--format",
+    type=click.Choice(["jsonl", "json", "csv", "html"]),
+    default="jsonl",
+    show_default=True,
+    help="json is the same as jsonl.",
+)
+@click.option("--all", "whole", is_flag=True, help="Every record, so that `verify` can read it.")
+def export(source: Source, wanted: Filter, output: str, whole: bool) -> None:
+    """Write decisions to standard output. JSON lines come with their policies, for `replay`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    if whole and (wanted != Filter() or output in ("csv", "html")):
+        raise click.UsageError("--all writes JSON lines, and takes no filter.")
+    if whole:
+        sys.stdout.buffer.writelines(line + b"\n" for line, _ in source.in_chain_order()[0])
+        return
+    archive = source.archive()
+    found = archive.decisions(wanted, newest_first=False)
+    if output == "html":
+        from webhook.audit.pages import Pages
+
+        sys.stdout.writelines(Pages(archive, source.notices).report(wanted))
+    elif output == "csv":
+        from webhook.audit.spreadsheet import write_csv
+
+        write_csv((record for _, record in found), sys.stdout)
+    else:
+        for entries in (archive.policies(), found):
+            sys.stdout.buffer.writelines(line + b"\n" for line, _ in entries)
+
+
+@audit.command(short_help="Browse the decisions in a web page.")
+@with_source
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8642,
+    show_default=True,
+    help="0 picks a free one.",
+)
+def ui(source: Source, port: int) -> None:
+    """Serve a read-only page on 127.0.0.1. A log is read once; a database is followed."""
+    from webhook.audit.pages import Pages
+    from webhook.audit.ui import serve
+
+    pages = Pages(source.archive(), source.notices)
+    with suppress(KeyboardInterrupt):
+        serve(pages, port, lambda url: click.echo(f"Open {url} and stop with Ctrl-C."))
+
+
+@audit.command(short_help="Print the JSON Schema of audit records.")
+def schema() -> None:
+    """Print the JSON Schema of audit records."""
+    echo_json(record_schema())
+
+
+for _command in (audit_upkeep.verify, audit_upkeep.import_records, audit_upkeep.prune):
+    audit.add_command(_command)

@@ -1,0 +1,132 @@
+"""Where a decision leaves its trace: the log, the database and the collector."""
+
+import asyncio
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from webhook.audit.capture import decision_record
+from webhook.audit.journal import Journal
+from webhook.audit.keys import SigningKey
+from webhook.audit.log import AuditLog
+from webhook.audit.managed_key import ManagedKey
+from webhook.audit.recorder import Recorder
+from webhook.cluster.api import Api
+from webhook.model.decision import Decision
+from webhook.model.errors import InputError
+from webhook.model.readings import Fetched
+from webhook.model.request import Request
+from webhook.model.snapshot import Snapshot
+from webhook.policy.compiled import Policy
+from webhook.server import wire
+from webhook.server.metrics import Metrics
+from webhook.server.options import Options
+from webhook.tls.folder import read_file
+
+if TYPE_CHECKING:
+    from webhook.audit.spans import Spans
+    from webhook.audit.store.writer import StoreWriter
+
+log = logging.getLogger(__name__)
+
+_LAST_EXPORT_SECONDS = 3
+
+
+class Trail:
+    def __init__(self, options: Options, api: Api | None, metrics: Metrics) -> None:
+        self.log = AuditLog(sys.stdout.fileno())
+        self._store = _store_writer(options, metrics)
+        self.spans = _spans(metrics)
+        self.journal = Journal(self.log.write, *([self._store.add] if self._store else []))
+        self._recorder = Recorder(self.journal.write)
+        self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = [
+            self.journal.run,
+            self._recorder.run,
+        ]
+        if options.audit_key:
+            self.journal.key = SigningKey.from_pem(read_file(options.audit_key), "--audit-key")
+        elif api:
+            managed = ManagedKey(api, options.own_namespace, self.journal.set_key)
+            self.jobs += [managed.run, managed.secret.watcher.run, managed.published.watcher.run]
+        self.unwritten = metrics.counter("audit_late", "Refusals sent ahead of their record.")
+        metrics.totals("audit_dropped", "Audit records lost.", (), lambda: {(): self.log.dropped})
+        metrics.gauge("audit_backlog_bytes", "Not written yet.", lambda: self.log.backlog_bytes)
+        metrics.gauge("audit_signing", "1 while there is a key.", lambda: bool(self.journal.key))
+
+    def leave(
+        self,
+        request: Request,
+        decision: Decision,
+        grounds: tuple[Policy, Snapshot, datetime, Fetched],
+        headers: Mapping[str, str],
+        started: float,
+        *,
+        is_recorded: bool,
+    ) -> str:
+        """The id under which the decision can be found."""
+        trace_id, span_id, span = wire.trace_id(headers.get("traceparent", "")), None, None
+        if self.spans:
+            name = f"{request.phase} {request.kind}"[:80]
+            span = self.spans.start(name, headers, time.perf_counter() - started)
+        if span is not None:
+            context = span.get_span_context()
+            trace_id, span_id = f"{context.trace_id:032x}", f"{context.span_id:016x}"
+        record = decision_record(request, decision, *grounds, trace_id, span_id)
+        decision_id = request.uid
+        if is_recorded:
+            decision_id = self._recorder.record(record, request.generate_name)
+        if self.spans and span is not None:
+            self.spans.finish(span, record, decision_id)
+        return decision_id
+
+    async def close(self) -> None:
+        self._recorder.flush_all()
+        self.journal.close()
+        await self.log.catch_up()
+        self.log.close()
+        if self._store:
+            await asyncio.to_thread(self._store.close)
+        if self.spans:
+            last_export = threading.Thread(target=self.spans.flush, daemon=True)
+            last_export.start()
+            await asyncio.to_thread(last_export.join, _LAST_EXPORT_SECONDS)
+            self.spans.report_unsent()
+
+
+def _store_writer(options: Options, metrics: Metrics) -> "StoreWriter | None":
+    if not options.audit_db:
+        return None
+    from webhook.audit.store.writer import StoreWriter
+
+    writer = StoreWriter(options.audit_db, options.audit_retention)
+    metrics.gauge("audit_store_up", "1 while the database takes writes.", lambda: writer.is_up)
+    metrics.gauge("audit_store_backlog_bytes", "Not stored yet.", lambda: writer.backlog_bytes)
+    metrics.totals("audit_store_dropped", "Never stored.", (), lambda: {(): writer.dropped})
+    return writer
+
+
+def _spans(metrics: Metrics) -> "Spans | None":
+    """Unlike the SDK's default, nothing is dialled unless a variable asks for it."""
+    exporter = os.environ.get("OTEL_TRACES_EXPORTER", "").lower()
+    if exporter not in ("", "otlp", "none"):
+        raise InputError("OTEL_TRACES_EXPORTER must be otlp or none.")
+    endpoints = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    is_off = exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
+    if is_off or not (exporter or any(map(os.environ.get, endpoints))):
+        return None
+    from webhook.audit.spans import Spans
+
+    spans = Spans()
+    metrics.totals(
+        "spans_dropped",
+        "Spans lost.",
+        ("reason",),
+        lambda: {(reason,): count for reason, count in spans.dropped.items()},
+    )
+    log.info("Exporting spans by OTLP.")
+    return spans
