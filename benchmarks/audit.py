@@ -37,7 +37,7 @@ _FILTERS = (
     "--user=user-7 --outcome=refused --since=90d",
     "--rule=node-name --namespace=team-3",
     "--kind=Deployment --outcome=warned --user=user-8 --namespace=team-3",
-    "--rule=scheduler-name --user=nobody",
+    "--rule=scheduler-name --outcome=allowed",
 )
 
 

@@ -62,6 +62,10 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [cvk-guard]
     verbs: [list, watch, patch]
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    resourceNames: [cvk-guard]
+    verbs: [list, create, patch, delete]
   - apiGroups: [""]
     resources: ["nodes","namespaces","pods","replicationcontrollers"]
     verbs: [list, watch]
@@ -130,6 +134,10 @@ rules:
     resources: [secrets]
     resourceNames: [cvk-guard-audit-key]
     verbs: [list, watch, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cvk-guard-scan]
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [cvk-guard-certs]
@@ -244,6 +252,7 @@ spec:
             - --own-namespace=cvk-guard
             - --policy-configmap=cvk-guard-policy
             - --shutdown-delay=5s
+            - --scan-interval=300s
           # Variables and not flags, so that `kubectl exec` of a command has them too.
           env:
             - {name: CVK_GUARD_DEVICE_NAMESPACE, value: ""}

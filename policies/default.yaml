@@ -121,6 +121,9 @@ spec:
     campaign-blocked:
       action: warn
 
+  # Your own rules, in CEL. See policies/examples.
+  customRules: []
+
   # Other actions or settings for some requests. The last match wins.
   overrides: []
 

@@ -103,7 +103,7 @@ def test_cert_manager_is_wired_to_the_mount_and_the_webhooks(helm):
     assert certificate["spec"]["issuerRef"]["name"] in [
         each["metadata"]["name"] for each in issuers
     ]
-    assert "secrets" not in str(rendered["Role"])
+    assert "cvk-guard-certs" not in str(rendered["Role"])
     assert "patch" not in str(rendered["ClusterRole"])
 
 

@@ -57,6 +57,7 @@ def schema() -> Json:
                 "retention": {"type": "string", "pattern": "^([1-9][0-9]{0,4}[hd])?$"},
             }
         ),
+        "scan": closed({"intervalSeconds": _whole(0, 86400), "reports": _SWITCH}),
         "webhook": closed({"timeoutSeconds": _whole(1, 14)}),
         "service": closed({"port": _whole(1, 65535)}),
         "shutdownDelaySeconds": _whole(0, 300),

@@ -1,5 +1,5 @@
-# The policy. Any key of a policy's spec can stand here too: mode, scope, inject, rules, overrides
-# and exceptions. The webhook selectors are rendered from the same values.
+# The policy. Any key of a policy's spec can stand here too: mode, scope, inject, rules,
+# customRules, overrides and exceptions. The webhook selectors are rendered from the same values.
 policy:
   # A whole policy file: --set-file policy.file=policies/strict.yaml
   # A key given here, such as policy.mode or policy.scope.trustedUsers, replaces that of the file.
@@ -59,6 +59,13 @@ audit:
   databaseSecret: ""
   # How long the database keeps records, such as 400d. When empty, for ever.
   retention: ""
+
+# One replica judges what already runs, into metrics.
+scan:
+  # 0 switches it off.
+  intervalSeconds: 300
+  # Also write openreports.io Reports, where that CRD is installed.
+  reports: true
 
 webhook:
   timeoutSeconds: 5

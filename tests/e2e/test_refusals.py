@@ -110,4 +110,6 @@ def test_a_generated_name_is_in_the_message(ns):
 def test_the_documented_metrics_are_the_served_ones(guard):
     served = re.findall(r"^# TYPE (cvk_guard_\w+)", guard.get("/metrics")[1], re.MULTILINE)
     page = (ROOT / "docs/operations.md").read_text()
-    assert sorted(served) == sorted(re.findall(r"^\| `(cvk_guard_\w+)`", page, re.MULTILINE))
+    assert sorted(served) == sorted(
+        re.findall(r"^\| `(cvk_guard_\w+)`(?!.*\| With a )", page, re.MULTILINE)
+    )

@@ -202,7 +202,7 @@ def test_import_never_duplicates_and_retention_keeps_the_chain(log, file, databa
     [
         "update cvk_guard_records set dry_run = 1 where seq = 4",
         "update cvk_guard_records set username = 'x' where seq = 4",
-        "delete from cvk_guard_found_rules where seq = 4",
+        "update cvk_guard_records set rules = '' where seq = 4",
     ],
 )
 def test_a_record_cannot_be_hidden_from_list_by_its_columns(database, tmp_path, statement):

@@ -48,8 +48,8 @@ def parse(text):
          '3: spec.scope.deviceNodes.absentLabels[0] names "type", which is also under labels.'),
         ("spec:\n  mode: warn\n  mode: enforce\n", '3: the key "mode" is given twice.'),
         ("spec:\n  mdoe:\n", '2: spec.mdoe is not a known key. Did you mean "mode"?'),
-        ("# nothing\n", "1: is empty. For the default policy, write `spec: {}`."),
-        ("spec: {}\n---\nspec: {}\n", "3: a policy file holds one document only."),
+        ("# nothing\n", "1: is empty. Write at least `spec: {}` for the default policy."),
+        ("spec: {}\n---\nspec: {}\n", "3: this file may hold one document only."),
         ("- mode\n", "1: The policy must be a mapping, not a list."),
     ],
 )  # fmt: skip

@@ -24,7 +24,7 @@ _MOST_BARS = 60
 _BUCKETS = {"minute": 60, "10 minutes": 600, "hour": 3600, "6 hours": 21600, "day": 86400}
 _BUCKETS |= {"week": 7 * 86400, "30 days": 30 * 86400, "100 years": 36500 * 86400}
 _TOPS = {
-    "rule": ("Rules", "rule"),
+    "rules": ("Rules", "rule"),
     "namespace": ("Namespaces", "namespace"),
     "username": ("Users", "user"),
 }

@@ -1,15 +1,16 @@
 """`cvk-guard check`."""
 
+import gc
 from datetime import UTC, datetime
 
 import click
 
-from webhook import engine
-from webhook.cli.common import fail_on_option, output_option, policy_option
+from webhook.cli.common import fail_on_option, formats_option, kubeconfig_option, policy_option
 from webhook.cli.report import Report, Result
-from webhook.manifest.objects import read_manifests
+from webhook.manifest.judging import Court
+from webhook.manifest.objects import Reading, read_manifests, read_texts
 from webhook.manifest.policy_file import load_policy
-from webhook.manifest.state import JUDGED_KINDS, creation_of, snapshot_of
+from webhook.manifest.source import STDIN
 from webhook.model.errors import InputError
 
 
@@ -23,29 +24,65 @@ from webhook.model.errors import InputError
     show_default=True,
     help="The namespace of manifests that name none.",
 )
+@click.option("--cluster", is_flag=True, help="Judge against the live cluster, with these on top.")
+@kubeconfig_option
+@click.option("--fix", is_flag=True, help="Mend the files in place. With -, print the result.")
+@click.option("--diff", is_flag=True, help="Print what --fix would change, and write nothing.")
+@click.option("--allow-empty", is_flag=True, help="Finding no Kubernetes object is no error.")
 @fail_on_option
-@output_option
+@formats_option("sarif", "junit", "github")
 def check(
-    paths: tuple[str, ...], policy_file: str | None, namespace: str, fail_on: str, output: str
+    paths: tuple[str, ...],
+    policy_file: str | None,
+    namespace: str,
+    cluster: bool,
+    kubeconfig: str | None,
+    fix: bool,
+    diff: bool,
+    allow_empty: bool,
+    fail_on: str,
+    output: str,
 ) -> None:
     """Judge manifests as the webhook would judge their creation. No cluster is needed.
 
     A PATH is a YAML or JSON file, a folder, or - for standard input. Budgets, autoscalers, Nodes,
     Namespaces and RuntimeClasses among the manifests stand in for the cluster.
     """
-    policy = load_policy(policy_file)
+    prints_text = diff or (fix and STDIN in paths)
+    if kubeconfig and not cluster:
+        raise click.UsageError("--kubeconfig needs --cluster.")
+    if prints_text and output != "text":
+        raise click.UsageError("--diff, and --fix with -, use standard output. Leave out -o.")
+    # Nothing here becomes garbage, and looking for some takes a third of a large run.
+    gc.disable()
+    court = Court(load_policy(policy_file), datetime.now(UTC), namespace)
+    reading = _read(paths, allow_empty)
+    live = None
+    if cluster:
+        from webhook.cli.live import read_cluster
+
+        live = read_cluster(kubeconfig)
+    is_changed = False
+    if (fix or diff) and reading.errors:
+        raise InputError("Nothing was mended, since a budget could be in a file that is unread.")
+    if fix or diff:
+        from webhook.cli.fixing import mend
+
+        mended = mend(reading.texts, court, live, as_diff=diff)
+        is_changed, reading = mended != reading.texts, read_texts(mended)
+
+    judged, _ = court.judge_all(reading.manifests, live)
+    results = [Result(each.request, each.decision, each.manifest) for each in judged]
+    skipped = len(reading.manifests) - len(results) + reading.other_documents
+    Report(results, reading.errors, skipped).finish(output, fail_on, aside=prints_text)
+    if diff and is_changed:
+        raise SystemExit(1)
+
+
+def _read(paths: tuple[str, ...], allow_empty: bool) -> Reading:
     reading = read_manifests(paths)
+    if not (reading.manifests or reading.errors or allow_empty):
+        raise InputError(f"No Kubernetes object was found in {', '.join(paths)}.")
     for line in (*reading.warnings, *reading.errors):
         click.echo(line, err=True)
-    if not reading.manifests and not reading.errors:
-        raise InputError(f"No Kubernetes object was found in {', '.join(paths)}.")
-
-    now = datetime.now(UTC)
-    snapshot = snapshot_of(reading.manifests, namespace, policy, now, JUDGED_KINDS)
-    results = []
-    for manifest in reading.manifests:
-        if (manifest.group, manifest.kind) in JUDGED_KINDS:
-            request = creation_of(manifest, namespace)
-            results.append(Result(request, engine.admit(request, policy, snapshot, now), manifest))
-    skipped = len(reading.manifests) - len(results) + reading.other_documents
-    Report(results, reading.errors, skipped).finish(output, fail_on)
+    return reading

@@ -1,7 +1,8 @@
 """Options and output that mean the same in every command."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import click
 import msgspec
@@ -32,14 +33,20 @@ fail_on_option = click.option(
     show_default=True,
     help="The mildest action that gives exit status 1.",
 )
-output_option = click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    show_default=True,
-    help="The format of the result.",
-)
+
+
+def formats_option(*others: str) -> Callable[[Any], Any]:
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Choice(["text", "json", *others]),
+        default="text",
+        show_default=True,
+        help="The format of the result.",
+    )
+
+
+output_option = formats_option()
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

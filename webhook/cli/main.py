@@ -19,6 +19,7 @@ COMMANDS = (
     "forecast",
     "devices",
     "audit",
+    "policy",
     "rules",
     "serve",
     "certs",

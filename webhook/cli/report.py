@@ -40,19 +40,45 @@ class Report:
     errors: list[str]
     skipped: int = 0
 
-    def finish(self, output: str, fail_on: str) -> None:
-        """Print it, and exit with its status."""
+    def finish(self, output: str, fail_on: str, *, aside: bool = False) -> None:
+        """Print it, and exit with its status. `aside` leaves standard output to something else."""
         if output == "json":
             results = [_result_json(result) for result in self.results]
             echo_json({"results": results, "summary": self._summary(), "errors": self.errors})
+        elif output != "text":
+            self._echo_for_ci(output, Action(fail_on))
         elif self.results or not self.errors:
             lines = [line for result in self.results for line in _result_lines(result)]
-            click.echo("\n".join([*lines, *self._unchecked_lines(), self._last_line()]))
+            click.echo("\n".join([*lines, *self._unchecked_lines(), self._last_line()]), err=aside)
         if self.errors:
             raise SystemExit(BAD_INPUT)
         actions = {each.action for result in self.results for each in result.decision.findings}
         if any(not Action(fail_on).exceeds(action) for action in actions):
             raise SystemExit(REFUSED)
+
+    def _echo_for_ci(self, output: str, fail_on: Action) -> None:
+        from webhook.cli import ci_formats as ci
+
+        remarks, cases = list(map(ci.remark_of_error, self.errors)), []
+        for result in self.results:
+            file = result.manifest.file if result.manifest else ""
+            subject, failures = messages.subject(result.request), list[str]()
+            notes = [
+                f"unchecked [{each.rule}]: {each.reason}" for each in result.decision.unchecked
+            ]
+            for each in result.decision.findings:
+                line, text = result.line_of(each.path) or 1, f"{each.message} Fix: {each.fix}"
+                remarks.append(ci.Remark(file, line, each.rule, each.action, f"{subject}: {text}"))
+                told = f"{file}:{line}: {each.action} [{each.rule}] {text}"
+                (notes if fail_on.exceeds(each.action) else failures).append(told)
+            cases.append(ci.Case(file, result.line_of() or 1, subject, failures, notes))
+        unchecked = list(self._unchecked_lines())
+        if output == "sarif":
+            echo_json(ci.sarif(remarks, unchecked))
+        elif output == "junit":
+            click.echo(ci.junit("cvk-guard check", cases, self.errors))
+        else:
+            click.echo("\n".join([*ci.github(remarks, unchecked), self._last_line()]))
 
     def _summary(self) -> dict[str, int]:
         decisions = [result.decision for result in self.results]
@@ -141,5 +167,4 @@ def _verdict(result: Result) -> str:
         return click.style(f"{verb} refused", fg="red", bold=True)
     if not decision.scope.is_in and decision.scope not in _JUDGED_SCOPES:
         return f"is out of scope ({decision.scope.value})"
-    labelled = any("drain-safe" in str(step) and step["op"] == "add" for step in decision.patch)
-    return f"{verb} admitted" + f", and {gets} the drain-safe label" * labelled
+    return f"{verb} admitted" + f", and {gets} the drain-safe label" * decision.adds_label

@@ -1,5 +1,6 @@
 """Judging what already runs: each top-level workload as if it were created now, and its Pods."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ from webhook.engine.workloads import cases_of
 from webhook.model.cluster import Pod
 from webhook.model.decision import Decision, Scope
 from webhook.model.findings import Action, Finding, Unchecked, Violation
-from webhook.model.objects import Json
+from webhook.model.objects import Json, OwnerReference
 from webhook.model.request import Request
 from webhook.model.snapshot import WORKLOAD_PARTS, Part, Snapshot, as_workload
 from webhook.model.text import quoted
@@ -50,43 +51,62 @@ def scan(
     policy: Policy, snapshot: Snapshot, now: datetime, namespace: str | None = None
 ) -> Iterator[Scanned]:
     used: set[str | None] = set()
+    unchecked: set[str] = set()
     is_complete = namespace is None and not snapshot.missing
-    for (in_namespace, kind, name), family in sorted(_families(snapshot).items()):
+    for in_namespace, records in sorted(_by_namespace(snapshot).items()):
         if namespace not in (None, in_namespace):
             continue
-        request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(family))
-        result = _scan_family(Hearing(request, policy, snapshot, now), family)
-        used.update(finding.exception for finding in result.decision.findings)
-        yield result
+        for (kind, name), family in sorted(_families(snapshot, in_namespace, records).items()):
+            request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(family))
+            result = _scan_family(Hearing(request, policy, snapshot, now), family)
+            used.update(finding.exception for finding in result.decision.findings)
+            unchecked.update(entry.rule for entry in result.decision.unchecked)
+            yield result
     for name, node in sorted(snapshot.current_nodes.items()):
         if problems := contradictions(node, policy.devices):
             findings = tuple(_description_finding(name, problem) for problem in problems)
             yield Scanned(Request(kind="Node", name=name), Decision(Scope.POLICY, findings))
     for exception in policy.spec.exceptions:
-        if decision := _exception_decision(exception, now, exception.name in used, is_complete):
+        if decision := _exception_decision(
+            exception, now, exception.name in used, is_complete, unchecked
+        ):
             yield Scanned(Request(kind="Exception", name=exception.name), decision)
 
 
-def _families(snapshot: Snapshot) -> dict[tuple[str, str, str], _Family]:
-    families: dict[tuple[str, str, str], _Family] = {}
+def _by_namespace(snapshot: Snapshot) -> dict[str, list[Workload | Pod]]:
+    """A copy, since a server's snapshot goes on changing between one result and the next."""
+    found: dict[str, list[Workload | Pod]] = defaultdict(list)
+    for part in WORKLOAD_PARTS:
+        for (namespace, _), record in snapshot.records[part].items():
+            found[namespace].append(record)
+    return found
 
-    def family_of(namespace: str, workload: Workload) -> _Family:
+
+def _families(
+    snapshot: Snapshot, namespace: str, records: list[Workload | Pod]
+) -> dict[tuple[str, str], _Family]:
+    families: dict[tuple[str, str], _Family] = {}
+
+    def family_of(workload: Workload) -> _Family:
         while parent := _parent(snapshot, namespace, workload):
             workload = parent
         # Where the owner is no built-in kind, what it made is all that we can see of it.
         owner = workload.meta.controller
-        kind, name = (owner.kind, owner.name) if owner else (workload.kind.name, workload.name)
-        family = families.setdefault((namespace, kind, name), _Family(workload))
+        key = (owner.kind, owner.name) if owner else (workload.kind.name, workload.name)
+        family = families.setdefault(key, _Family(workload))
         if workload.replicas > family.workload.replicas:
             family.workload = workload
         return family
 
-    for part in WORKLOAD_PARTS:
-        for (namespace, _), record in snapshot.records[part].items():
-            if not isinstance(record, Pod):
-                family_of(namespace, record)
-            elif record.is_active:
-                family_of(namespace, as_workload(record)).pods.append(record)
+    by_owner: dict[OwnerReference | None, _Family] = {}
+    for record in records:
+        if not isinstance(record, Pod):
+            family_of(record)
+        elif record.is_active:
+            owner = record.shape.owner
+            if owner is None or owner not in by_owner:
+                by_owner[owner] = family_of(as_workload(record))
+            by_owner[owner].pods.append(record)
     return families
 
 
@@ -206,7 +226,7 @@ def _description_finding(name: str, problem: str) -> Finding:
 
 
 def _exception_decision(
-    exception: ExceptionSpec, now: datetime, is_used: bool, is_complete: bool
+    exception: ExceptionSpec, now: datetime, is_used: bool, is_complete: bool, unchecked: set[str]
 ) -> Decision | None:
     named = f"Exception {quoted(exception.name)}"
     if exception.expires < now.astimezone(UTC).date():
@@ -218,7 +238,9 @@ def _exception_decision(
     reason = None if is_complete else "this scan saw only part of the cluster"
     if (exception.match.users, exception.match.groups) != (UNSET, UNSET):
         reason = "a scan sees no callers"
-    elif any(not RULES[rule].sees_workloads_only for rule in exception.rules):
+    elif not unchecked.isdisjoint(exception.rules):
+        reason = "one of its rules could not be checked everywhere"
+    elif any(not RULES[rule].sees_workloads_only for rule in exception.rules if rule in RULES):
         reason = "a scan sees no writes of budgets, no Bindings and no device operations"
     if reason:
         return Decision(Scope.POLICY, unchecked=(Unchecked("exception-unused", reason),))

@@ -1,7 +1,6 @@
 """CVK's objects in the lab. Its CRDs here are bare, and no controller acts on them."""
 
 import json
-from functools import partial
 
 from webhook.kube.cvk import FLEET_POLICY_LABEL
 from webhook.kube.resources import RESOURCES
@@ -16,23 +15,22 @@ _GATES = ("NodeIdentityReady", "TopologyReady", "GNOIConfigurationReady")
 
 
 def install_crds(client: Client) -> None:
-    custom = [each for each in RESOURCES if each.is_custom]
-    for resource in custom:
-        version = {
-            "name": resource.version,
-            "served": True,
-            "storage": True,
-            "subresources": {"status": {}},
-            "schema": {
-                "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-            },
-        }
-        names = {"kind": resource.kind, "plural": resource.part}
-        spec = {"group": resource.group, "scope": "Namespaced", "names": names}
-        metadata = {"name": f"{resource.part}.{resource.group}"}
-        client.call("POST", _CRDS, {"metadata": metadata, "spec": {**spec, "versions": [version]}})
-    for resource in custom:
-        wait_for(f"the {resource.kind} CRD", partial(client.find, resource.path))
+    for resource in RESOURCES:
+        if resource.is_custom:
+            install_crd(client, resource.group, resource.kind, resource.part)
+
+
+def install_crd(client: Client, group: str, kind: str, plural: str) -> None:
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1alpha1", "served": True, "storage": True, "subresources": {"status": {}}}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{**version, "schema": {"openAPIV3Schema": schema}}],
+    }
+    client.call("POST", _CRDS, {"metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+    wait_for(f"the {kind} CRD", lambda: client.find(f"/apis/{group}/v1alpha1/{plural}"))
 
 
 def add_credentials(client: Client, namespace: str, ca_pem: str, name: str = "device") -> None:

@@ -121,14 +121,16 @@ def wait_until_enforcing(lab: Lab) -> None:
 
 
 def _labels(lab: Lab) -> bool:
-    return "drain-safe" in _dry_run(lab, {})
+    # The taint that the example policies give to devices.
+    tolerations = [{"key": "example.com/device", "operator": "Exists"}]
+    return "drain-safe" in _dry_run(lab, {"tolerations": tolerations})
 
 
 def _refuses(lab: Lab) -> bool:
     return "[node-name]" in _dry_run(lab, {"nodeName": "sw-1"})
 
 
-def _dry_run(lab: Lab, placement: dict[str, str]) -> str:
+def _dry_run(lab: Lab, placement: Json) -> str:
     labels = {"app": "readiness-probe"}
     pod = {
         "containers": [{"name": "main", "image": "flash:probe.tar"}],

@@ -52,22 +52,43 @@ class Reading:
     other_documents: int = 0
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    # By file.
+    texts: dict[str, str] = field(default_factory=dict)
 
 
 def read_manifests(paths: Iterable[str]) -> Reading:
     """Read all that can be read. One bad file does not hide what the others hold."""
     reading = Reading()
-    for file in dict.fromkeys(each for path in paths for each in _files(path)):
+    for file in dict.fromkeys(each for path in paths for each in files_in(path)):
         try:
-            for document in parse_documents(read_text(file), file):
-                reading.warnings += [
-                    f"{file}:{line}: the key {quoted(key)} is given twice; the last one counts."
-                    for key, line in document.duplicates
-                ]
-                _collect(reading, file, document, (), {})
+            _add(reading, file, read_text(file))
         except InputError as error:
             reading.errors.append(str(error))
     return reading
+
+
+def read_texts(texts: dict[str, str]) -> Reading:
+    reading = Reading()
+    for file, text in texts.items():
+        _add(reading, file, text)
+    return reading
+
+
+def manifests_at(file: str, document: Document, steps: Steps) -> list[Manifest]:
+    """Objects that stand inside a document of another kind."""
+    reading = Reading()
+    _collect(reading, file, document, steps, {})
+    return reading.manifests
+
+
+def _add(reading: Reading, file: str, text: str) -> None:
+    for document in parse_documents(text, file):
+        reading.warnings += [
+            f"{file}:{line}: the key {quoted(key)} is given twice; the last one counts."
+            for key, line in document.duplicates
+        ]
+        _collect(reading, file, document, (), {})
+    reading.texts[file] = text
 
 
 def read_strictly(paths: Iterable[str]) -> list[Manifest]:
@@ -80,7 +101,7 @@ def read_strictly(paths: Iterable[str]) -> list[Manifest]:
     return reading.manifests
 
 
-def _files(path: str) -> Iterator[str]:
+def files_in(path: str) -> Iterator[str]:
     folder = Path(path)
     if path == STDIN or not folder.is_dir():
         yield path

@@ -1,6 +1,7 @@
 """A policy from its text, with every problem placed on its line."""
 
 import logging
+from typing import TYPE_CHECKING
 
 from webhook.manifest.documents import Document, parse_documents
 from webhook.manifest.source import read_text
@@ -9,6 +10,9 @@ from webhook.model.paths import format_path
 from webhook.model.text import quoted
 from webhook.policy.compiled import Policy
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE
+
+if TYPE_CHECKING:
+    from webhook.policy.validation import Problem
 
 log = logging.getLogger(__name__)
 
@@ -32,25 +36,33 @@ def parse_policy(text: str, name: str, own_namespace: str) -> tuple[Policy, list
     # jsonschema is slow to import, and `check` with the default policy never needs it.
     from webhook.policy.validation import read_spec
 
-    document = _only_document(text, name)
+    # A file cut short by a failed write must not mean "the defaults".
+    document = only_document(text, name, "`spec: {}` for the default policy")
     spec, problems = read_spec(document.value)
-    placed = [(line, f"the key {quoted(key)} is given twice.") for key, line in document.duplicates]
-    placed += [
-        (document.line_of(each.steps), f"{format_path(each.steps) or 'The policy'} {each.text}")
-        for each in problems
-    ]
-    lines = [f"{name}:{line}: {sentence}" for line, sentence in sorted(placed)]
+    lines = placed(document, problems, name, "The policy")
     if spec is not None and not document.duplicates:
         return Policy(spec, own_namespace), lines
     only_names = not document.duplicates and all(each.is_unknown_name for each in problems)
     raise (UnknownNamesError if only_names else InputError)("\n".join(lines))
 
 
-def _only_document(text: str, name: str) -> Document:
+def placed(document: Document, problems: "list[Problem]", name: str, whole: str) -> list[str]:
+    """Each problem and each repeated key, as a sentence behind its file and line."""
+    found = [(line, f"the key {quoted(key)} is given twice.") for key, line in document.duplicates]
+    found += [
+        (
+            document.line_of(each.steps) + each.line_within,
+            f"{format_path(each.steps) or whole} {each.text}",
+        )
+        for each in problems
+    ]
+    return [f"{name}:{line}: {sentence}" for line, sentence in sorted(found)]
+
+
+def only_document(text: str, name: str, least: str) -> Document:
     documents = parse_documents(text, name)
     if not documents:
-        # A file cut short by a failed write must not mean "the defaults".
-        raise InputError(f"{name}:1: is empty. For the default policy, write `spec: {{}}`.")
+        raise InputError(f"{name}:1: is empty. Write at least {least}.")
     if len(documents) > 1:
-        raise InputError(f"{name}:{documents[1].line}: a policy file holds one document only.")
+        raise InputError(f"{name}:{documents[1].line}: this file may hold one document only.")
     return documents[0]

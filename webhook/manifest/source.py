@@ -2,6 +2,7 @@
 
 import codecs
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +19,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
+_WRITTEN = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+
 
 def read_text(path: str) -> str:
     try:
@@ -27,6 +30,24 @@ def read_text(path: str) -> str:
             return _read(stream, path)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def rewrite(path: str, text: str) -> None:
+    """In the file's own encoding and mode. A failure leaves the old content whole."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.cvk-guard")
+    try:
+        with target.open("r+b") as stream:
+            head = stream.read(4)
+        encoding = next((each for each in _WRITTEN if head.startswith("\ufeff".encode(each))), None)
+        draft.touch(0o600)
+        draft.write_bytes(f"\ufeff{text}".encode(encoding) if encoding else text.encode())
+        draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
 
 
 def _read(stream: BinaryIO, name: str) -> str:

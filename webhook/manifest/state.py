@@ -42,12 +42,14 @@ def snapshot_of(
     judged: Container[tuple[str, str]] = (),
     *,
     as_stored: bool = False,
+    over: Snapshot | None = None,
 ) -> Snapshot:
     """The cluster as it would be with all of them applied, in whatever order.
 
-    `as_stored` says that they are a dump, so that nothing is injected.
+    `as_stored` says that they are a dump, so that nothing is injected. `over` is a cluster to
+    lay them over.
     """
-    snapshot = Snapshot(None, from_files=True)
+    snapshot = over or Snapshot(None, from_files=True)
     # What a workload becomes can depend on Nodes, Namespaces and classes, so those go first.
     for manifest in sorted(manifests, key=lambda each: (each.group, each.kind) in KINDS):
         resource = _RESOURCES.get((manifest.group, manifest.kind))
@@ -68,7 +70,7 @@ def snapshot_of(
             # A kind that is being judged gets a finding of its own for this.
             if (manifest.group, manifest.kind) not in judged:
                 raise manifest.error_at(error) from None
-    if not snapshot.nodes:
+    if not (snapshot.nodes or over):
         snapshot.missing[Part.NODES] = "none is among the manifests"
     return snapshot
 

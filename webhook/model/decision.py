@@ -61,5 +61,9 @@ class Decision(Struct, frozen=True):
     def allowed(self) -> bool:
         return not (self.findings and self.with_action(Action.DENY))
 
+    @property
+    def adds_label(self) -> bool:
+        return any(step["op"] == "add" and "drain-safe" in str(step) for step in self.patch)
+
     def with_action(self, action: Action) -> list[Finding]:
         return [finding for finding in self.findings if finding.action is action]

@@ -24,7 +24,7 @@ from webhook.model.workload import Workload
 PROVIDER_LABEL, PROVIDER = "provider", "cisco-apphosting"
 OS_LABEL = "kubernetes.io/os"
 _HOST_KEYS = (HOSTNAME_LABEL, "metadata.name")
-_PLATFORMS = frozenset({"cisco-ios-xe", "cisco-nxos", "cisco-iosxr"})
+PLATFORMS = frozenset({"cisco-ios-xe", "cisco-nxos", "cisco-iosxr"})
 
 
 class DeviceNodes(Record, frozen=True):
@@ -186,6 +186,6 @@ def _asks_for_device(
     if key in _HOST_KEYS:
         return any(name in nodes and is_device(nodes[name], devices) for name in requirement.values)
     if key == "platform":
-        return not _PLATFORMS.isdisjoint(requirement.values)
+        return not PLATFORMS.isdisjoint(requirement.values)
     prefix, slash, _ = key.partition("/")
     return bool(slash) and f".{prefix}".endswith(".cisco.vk")

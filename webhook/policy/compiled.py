@@ -16,6 +16,7 @@ from webhook.model.text import quoted
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE, ExceptionSpec, PolicySpec, RuleTable
 from webhook.policy.matching import Globs, Matcher
 from webhook.rules.base import CASES, Rule
+from webhook.rules.custom import rule_of
 from webhook.rules.registry import RULES
 
 _MODE_CAPS = {"enforce": Action.DENY, "warn": Action.WARN, "observe": Action.AUDIT}
@@ -44,7 +45,8 @@ class Policy:
         self.mode_cap = _MODE_CAPS[spec.mode]
         self.devices = spec.scope.device_nodes
         self.trusted_users = Globs(spec.scope.trusted_users)
-        self.rules = _configure([spec.rules])
+        self._known = [*RULES.values(), *map(rule_of, spec.custom_rules)]
+        self.rules = _configure(self._known, [spec.rules])
         self._included = Globs(spec.scope.include_namespaces)
         self._excluded = Globs((*spec.scope.exclude_namespaces, own_namespace))
         self._overrides = [Matcher(override.match) for override in spec.overrides]
@@ -95,12 +97,13 @@ class Policy:
         return None, unchecked
 
     def _apply_overrides(self, indexes: tuple[int, ...]) -> RuleSet:
-        return _configure([self.spec.rules, *(self.spec.overrides[n].rules for n in indexes)])
+        tables = [self.spec.rules, *(self.spec.overrides[n].rules for n in indexes)]
+        return _configure(self._known, tables)
 
 
-def _configure(tables: list[RuleTable]) -> RuleSet:
+def _configure(known: list[Rule[Any]], tables: list[RuleTable]) -> RuleSet:
     configured: RuleSet = {}
-    for rule in RULES.values():
+    for rule in known:
         keys: Json = {}
         for table in tables:
             keys |= table.get(rule.id, {})

@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from webhook.model.objects import LabelSelector, Record
 from webhook.placement.devices import DeviceNodes
+from webhook.rules.custom import MOST_RULES, CustomRuleSpec
 
 API_VERSION = "cvk-guard.io/v1"
 DEFAULT_OWN_NAMESPACE = "cvk-guard"
@@ -101,6 +102,10 @@ class PolicySpec(Record, frozen=True):
         RuleTable,
         Meta(description="Each rule's action (deny, warn, audit or ignore) and its settings."),
     ] = {}
+    custom_rules: Annotated[
+        tuple[CustomRuleSpec, ...],
+        Meta(max_length=MOST_RULES, description="Your own rules, in CEL. See policies/examples."),
+    ] = ()
     overrides: Annotated[
         tuple[OverrideSpec, ...],
         Meta(description="Other actions or settings for some requests. The last match wins."),

@@ -1,6 +1,6 @@
 """The policy's JSON Schema, derived from the document's records and the rule registry."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -11,23 +11,32 @@ from webhook.model.objects import Json
 from webhook.model.workload import KINDS
 from webhook.policy.document import API_VERSION, PolicySpec
 from webhook.rules.base import Rule
+from webhook.rules.custom import ID_PATTERN
 from webhook.rules.registry import RULES
 
+_ACTIONS = {"enum": [action.value for action in Action]}
 _OTHER_KINDS = ("PodDisruptionBudget", "HorizontalPodAutoscaler", "Scale", "Binding")
 MATCHABLE_KINDS = sorted(
     [*(kind for _, kind in KINDS), *_OTHER_KINDS, UPGRADE[1], ACTION[1], ROLLOUT[1]]
 )
 
 
-@cache
-def policy_schema() -> Json:
+@lru_cache(maxsize=8)
+def policy_schema(custom_ids: tuple[str, ...] | None = None) -> Json:
+    """With no `custom_ids`, as for an editor, any id of a custom rule's form will do."""
     spec = schema_of(PolicySpec)
     keys = spec["properties"]
     table = closed({rule.id: rule_schema(rule) for rule in RULES.values()})
+    only_action = closed({"action": _ACTIONS})
+    rule_id: Json = {"enum": [*RULES, *(custom_ids or ())]}
+    if custom_ids is None:
+        table["patternProperties"] = {ID_PATTERN: only_action}
+        rule_id = {"anyOf": [rule_id, {"type": "string", "pattern": ID_PATTERN}]}
+    table["properties"] |= dict.fromkeys(custom_ids or (), only_action)
     keys["rules"] = {**table, "description": keys["rules"]["description"]}
     override, exception = (keys[key]["items"]["properties"] for key in ("overrides", "exceptions"))
     override["rules"] = table
-    exception["rules"]["items"] = {"enum": list(RULES)}
+    exception["rules"]["items"] = rule_id
     for entry in (override, exception):
         entry["match"]["properties"]["kinds"]["items"] = {"enum": MATCHABLE_KINDS}
     text_map = {"type": "object", "additionalProperties": {"type": "string"}}
@@ -47,8 +56,7 @@ def policy_schema() -> Json:
 
 
 def rule_schema(rule: Rule[Any]) -> Json:
-    action = {"enum": [action.value for action in Action]}
-    schema = closed({"action": action, **schema_of(rule.settings)["properties"]})
+    schema = closed({"action": _ACTIONS, **schema_of(rule.settings)["properties"]})
     return {**schema, "description": f"Finds {rule.finds}."}
 
 
@@ -66,7 +74,9 @@ def _inline(node: Any, definitions: Json) -> Any:
         return node
     if "$ref" in node:
         definition = definitions[node["$ref"].rpartition("/")[2]]
-        node = {**definition, **node, "additionalProperties": False}
+        node = {**definition, **node}
+        if "properties" in node:
+            node["additionalProperties"] = False
     dropped = ("$ref", "title", "default")
     return {key: _inline(item, definitions) for key, item in node.items() if key not in dropped}
 

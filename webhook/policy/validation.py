@@ -9,11 +9,12 @@ from msgspec import UNSET, Struct
 
 from webhook.kube.tolerations import KUBERNETES_TAINT_PREFIX
 from webhook.model.objects import Json
-from webhook.model.paths import Steps
+from webhook.model.paths import Steps, value_at
 from webhook.model.text import quoted, suggestion, type_name
 from webhook.policy.document import ExceptionSpec, OverrideSpec, PolicySpec
 from webhook.policy.schema import policy_schema
-from webhook.rules import guard_toleration
+from webhook.rules import custom, guard_toleration
+from webhook.rules.registry import RULES
 
 _TYPE_NAMES = {
     "object": "a mapping",
@@ -31,20 +32,32 @@ class Problem(Struct, frozen=True):
     fatal: bool = True
     # True for a key or a value that a later release might know.
     is_unknown_name: bool = False
+    # Within a text of several lines, from 1.
+    line_within: int = 0
 
 
 def read_spec(document: Any) -> tuple[PolicySpec | None, list[Problem]]:
     """The spec, or None when any problem is fatal, and every problem found."""
-    document = _without_empty_keys(document, policy_schema())
-    validator = jsonschema.Draft202012Validator(
-        policy_schema(), format_checker=jsonschema.FormatChecker(["date"])
-    )
-    problems = [each for error in validator.iter_errors(document) for each in _explain(error)]
-    if problems:
-        return None, list(dict.fromkeys(problems))
+    schema = policy_schema(_custom_ids(document))
+    document = _without_empty_keys(document, schema)
+    if problems := problems_by_schema(document, schema):
+        return None, problems
     spec = msgspec.convert(document.get("spec", {}), PolicySpec)
-    problems = [*_contradictions(spec), *_selector_mistakes(spec), *_useless_guards(spec)]
+    checks = (_contradictions, _selector_mistakes, _useless_guards, _broken_expressions)
+    problems = [problem for check in checks for problem in check(spec)]
     return (None if any(problem.fatal for problem in problems) else spec), problems
+
+
+def problems_by_schema(document: Any, schema: Json) -> list[Problem]:
+    dates = jsonschema.FormatChecker(["date"])
+    errors = jsonschema.Draft202012Validator(schema, format_checker=dates).iter_errors(document)
+    return list(dict.fromkeys(each for error in errors for each in _explain(error)))
+
+
+def _custom_ids(document: Any) -> tuple[str, ...]:
+    entries = value_at(document, ("spec", "customRules"))
+    ids = (value_at(each, ("id",)) for each in entries) if isinstance(entries, list) else ()
+    return tuple(each for each in ids if isinstance(each, str) and each not in RULES)
 
 
 def _without_empty_keys(value: Any, schema: Json) -> Any:
@@ -93,6 +106,9 @@ def _explain(error: jsonschema.ValidationError) -> Iterator[Problem]:
             yield Problem(steps, f"{schema['x-expects']}, but is {quoted(value)}.")
         case "minItems" | "minLength":
             yield Problem(steps, "must not be empty.")
+        case "maxItems" | "maxLength":
+            unit = "entries" if error.validator == "maxItems" else "characters"
+            yield Problem(steps, f"must have at most {expected} {unit}.")
         case _:
             yield Problem(steps, f"is not valid: {error.message}.")
 
@@ -109,6 +125,18 @@ def _contradictions(spec: PolicySpec) -> Iterator[Problem]:
             steps_to_name = ("spec", "exceptions", index, "name")
             yield Problem(steps_to_name, f"repeats the name {quoted(exception.name)}.")
         seen.add(exception.name)
+
+
+def _broken_expressions(spec: PolicySpec) -> Iterator[Problem]:
+    for index, rule in enumerate(spec.custom_rules):
+        steps = ("spec", "customRules", index)
+        if any(earlier.id == rule.id for earlier in spec.custom_rules[:index]):
+            yield Problem((*steps, "id"), f"repeats the id {quoted(rule.id)}.")
+        try:
+            custom.compiled(rule.expression)
+        except custom.ExpressionError as error:
+            line = error.line if "\n" in rule.expression else 0
+            yield Problem((*steps, "expression"), f"does not compile: {error}.", line_within=line)
 
 
 def _selector_mistakes(spec: PolicySpec) -> Iterator[Problem]:

@@ -38,7 +38,7 @@ def _note(case: BudgetCase, workload: Workload) -> str:
     return ""
 
 
-def _command(case: BudgetCase, workload: Workload) -> str:
+def suggested_budget(case: BudgetCase, workload: Workload) -> Budget:
     name = workload.name.rstrip("-")
     arriving = case.budget.name if case.budget else None
     while name == arriving or (case.namespace, name) in case.snapshot.records[Part.BUDGETS]:
@@ -47,17 +47,14 @@ def _command(case: BudgetCase, workload: Workload) -> str:
     if not all(each.kind.has_scale for each in case.selected(Budget(name, selector))):
         # Pods with no scale would stop the budget, and they cannot have this label.
         selector = replace(selector, match_labels={**selector.match_labels, DRAIN_SAFE: "true"})
-    words = (
-        "kubectl",
-        "create",
-        "pdb",
-        name,
-        "-n",
-        case.namespace,
-        "--selector",
-        as_text(selector),
-    )
-    return printable(shlex.join((*words, "--max-unavailable=1")))
+    return Budget(name, selector, max_unavailable=1)
+
+
+def _command(case: BudgetCase, workload: Workload) -> str:
+    budget = suggested_budget(case, workload)
+    where = ("-n", case.namespace, "--selector", as_text(budget.selector or LabelSelector()))
+    words = ("kubectl", "create", "pdb", budget.name, *where, "--max-unavailable=1")
+    return printable(shlex.join(words))
 
 
 RULE = Rule(

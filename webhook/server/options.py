@@ -31,4 +31,6 @@ class Options:
     audit_db: str | None = field(repr=False)
     audit_retention: timedelta | None
     audit_key: Path | None
+    scan_interval: timedelta
+    no_reports: bool
     device_access: Access

@@ -12,6 +12,7 @@ from webhook.cluster.registration import NAME, Registration
 from webhook.devices.fetch import Fetcher
 from webhook.model.readings import Reading
 from webhook.policy.compiled import Policy
+from webhook.server.background_scan import BackgroundScan
 from webhook.server.cache_report import report_on_cache
 from webhook.server.fit import report_fit
 from webhook.server.metrics import Metrics
@@ -44,6 +45,9 @@ class Parts:
         if self.cache:
             self.jobs.append(self.cache.run)
             self.jobs.append(partial(report_on_cache, self.cache, self.live_policy, metrics))
+        if api and self.cache and options.scan_interval:
+            scanning = BackgroundScan(api, self.cache, self.live_policy, options, metrics)
+            self.jobs += [scanning.run, scanning.election.run]
         if self.registration:
             self._follow(*self.registration.objects)
             self.jobs.append(partial(report_fit, self.live_policy, self.registration, metrics))

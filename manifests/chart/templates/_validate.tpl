@@ -17,6 +17,7 @@ selectors, and only then have the ConfigMap refused. The server's own check is t
   {{- end -}}
   {{- range $key, $item := .value -}}
     {{- $schema := get ($.schema.properties | default dict) $key | default $.schema.additionalProperties -}}
+    {{- range $pattern, $matching := $.schema.patternProperties }}{{ if regexMatch $pattern $key }}{{ $schema = $matching }}{{ end }}{{ end -}}
     {{- if not $schema }}{{ fail (printf "%s has the unknown key %s" $where $key) }}{{ end -}}
     {{- include "cvk-guard.validate" (dict "value" $item "schema" $schema "path" (printf "%s.%s" $.path $key)) -}}
   {{- end -}}

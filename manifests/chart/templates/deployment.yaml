@@ -74,6 +74,10 @@ spec:
             - --own-namespace={{ .Release.Namespace }}
             - --policy-configmap={{ include "cvk-guard.policyConfigMap" . }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
+            - --scan-interval={{ .Values.scan.intervalSeconds }}s
+            {{- if not .Values.scan.reports }}
+            - --no-reports
+            {{- end }}
             {{- if $mounted }}
             - --cert-dir=/etc/cvk-guard/tls
             {{- end }}

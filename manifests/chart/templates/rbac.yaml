@@ -22,6 +22,12 @@ rules:
     resources: [secrets]
     resourceNames: [cvk-guard-audit-key]
     verbs: [list, watch, create, patch]
+  {{- if .Values.scan.intervalSeconds }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cvk-guard-scan]
+    verbs: [get, create, patch]
+  {{- end }}
   {{- if $selfManaged }}
   - apiGroups: [""]
     resources: [secrets]
@@ -44,6 +50,12 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [cvk-guard]
     verbs: [list, watch{{ if $selfManaged }}, patch{{ end }}]
+  {{- if and .Values.scan.intervalSeconds .Values.scan.reports }}
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    resourceNames: [cvk-guard]
+    verbs: [list, create, patch, delete]
+  {{- end }}
   {{- range $group, $resources := (.Files.Get "files/facts.json" | fromJson).cached }}
   - apiGroups: [{{ $group | quote }}]
     resources: {{ toJson $resources }}

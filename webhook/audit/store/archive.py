@@ -1,5 +1,6 @@
 """An auditor's questions, put to the store. A log is loaded into a scratch one first."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
@@ -13,12 +14,11 @@ from webhook.audit.lines import Entry, LogReader
 from webhook.audit.record import DecisionRecord, PolicyRecord, decode_record
 from webhook.audit.store import rows
 from webhook.audit.store.database import Database
-from webhook.audit.store.schema import ANCHORS, FOUND_RULES, POLICIES, RECORDS
+from webhook.audit.store.schema import ANCHORS, POLICIES, RECORDS
 from webhook.model.errors import InputError
 from webhook.model.text import shown
 
 _SHORTEST_ID = 6
-_SAME_RECORD = (FOUND_RULES.c.stream == RECORDS.c.stream) & (FOUND_RULES.c.seq == RECORDS.c.seq)
 
 
 class Archive:
@@ -52,8 +52,7 @@ class Archive:
         *,
         newest_first: bool = True,
     ) -> Iterator[tuple[bytes, DecisionRecord]]:
-        time = FOUND_RULES.c.time if wanted.rule else RECORDS.c.time
-        order = [each.desc() if newest_first else each for each in (time, RECORDS.c.seq)]
+        order = [each.desc() if newest_first else each for each in (RECORDS.c.time, RECORDS.c.seq)]
         query = _matching(wanted, RECORDS.c.line).order_by(*order).limit(limit).offset(offset)
         for line, record in self._entries(query):
             if isinstance(record, DecisionRecord):
@@ -61,7 +60,7 @@ class Archive:
 
     def with_id(self, decision_id: str) -> list[tuple[bytes, DecisionRecord]]:
         """Those with this id, or else with an id that starts so."""
-        column, wanted = RECORDS.c.id, shown(decision_id)
+        column, wanted = RECORDS.c.id, rows.indexable(decision_id)
         tests = [column == wanted]
         if len(wanted) >= _SHORTEST_ID:
             tests.append(
@@ -84,11 +83,7 @@ class Archive:
 
     def in_chain_order(self, reader: LogReader) -> Iterator[Entry]:
         """Also notes each record that a search would miss, because its columns were changed."""
-        rules = sql.select(sql.func.aggregate_strings(FOUND_RULES.c.rule, " ")).where(
-            _SAME_RECORD, FOUND_RULES.c.time == RECORDS.c.time
-        )
-        query = sql.select(RECORDS, rules.scalar_subquery().label("rules"))
-        for row in self._rows(query.order_by(RECORDS.c.stream, RECORDS.c.seq)):
+        for row in self._rows(sql.select(RECORDS).order_by(RECORDS.c.stream, RECORDS.c.seq)):
             for line, record in reader.of_lines((row.line.encode(),)):
                 if isinstance(record, DecisionRecord) and not _is_filed_right(row, record):
                     self.misfiled.setdefault(row.stream, record)
@@ -102,12 +97,13 @@ class Archive:
         return int(count)
 
     def top(self, wanted: Filter, field: str, most: int = 5) -> list[tuple[str, int]]:
-        column = FOUND_RULES.c.rule if field == "rule" else RECORDS.c[field]
-        count = sql.func.count()
-        query = _matching(wanted, column, count, joins_rules=field == "rule").group_by(column)
-        return [
-            (row[0], row[1]) for row in self._rows(query.order_by(count.desc(), column).limit(most))
-        ]
+        column = RECORDS.c[field]
+        counts: Counter[str] = Counter()
+        for value, count in self._rows(
+            _matching(wanted, column, sql.func.count()).group_by(column)
+        ):
+            counts.update(dict.fromkeys(value.split() if field == "rules" else [value], count))
+        return sorted(counts.items(), key=lambda each: (-each[1], each[0]))[:most]
 
     def over_time(self, wanted: Filter, bucket_seconds: int) -> dict[datetime, int]:
         size = sql.literal_column(str(int(bucket_seconds) * 1000), sql.BigInteger)
@@ -127,33 +123,30 @@ class Archive:
             yield from connection.execute(query.execution_options(yield_per=rows.BATCH_RECORDS))
 
 
-def _matching(wanted: Filter, *columns: Any, joins_rules: bool = False) -> sql.Select[Any]:
-    source = FOUND_RULES.join(RECORDS, _SAME_RECORD) if wanted.rule or joins_rules else RECORDS
-    time = FOUND_RULES.c.time if wanted.rule else RECORDS.c.time
-    dry_run = RECORDS.c.dry_run
+def _matching(wanted: Filter, *columns: Any) -> sql.Select[Any]:
+    time, dry_run = RECORDS.c.time, RECORDS.c.dry_run
     tests = [dry_run.is_not(None) if wanted.dry_runs else dry_run == sql.false()]
     for column, value in (
         (RECORDS.c.username, wanted.user),
         (RECORDS.c.namespace, wanted.namespace),
         (RECORDS.c.kind, wanted.kind and wanted.kind.lower()),
         (RECORDS.c.outcome, wanted.outcome),
-        (FOUND_RULES.c.rule, wanted.rule),
     ):
         if value:
-            tests.append(column == shown(value))
+            tests.append(column == rows.indexable(value))
+    if wanted.rule:
+        tests.append(RECORDS.c.rules.contains(f" {rows.indexable(wanted.rule)} ", autoescape=True))
     if wanted.since:
         tests.append(time >= rows.milliseconds(wanted.since))
     if wanted.until:
         tests.append(time <= rows.milliseconds(wanted.until))
-    return sql.select(*columns).select_from(source).where(*tests)
+    return sql.select(*columns).select_from(RECORDS).where(*tests)
 
 
 def _is_filed_right(row: Any, record: DecisionRecord) -> bool:
-    return (
-        all(getattr(row, name) == value for name, value in rows.columns_of(record).items())
-        and row.time == rows.milliseconds(datetime.fromisoformat(record.time))
-        and set((row.rules or "").split()) == set(record.found_rules)
-    )
+    return all(
+        getattr(row, name) == value for name, value in rows.columns_of(record).items()
+    ) and row.time == rows.milliseconds(datetime.fromisoformat(record.time))
 
 
 def _moment(milliseconds: int) -> datetime:

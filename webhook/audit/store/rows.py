@@ -9,12 +9,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from webhook.audit.lines import Entry
 from webhook.audit.record import DecisionRecord, PolicyRecord, decode_record
-from webhook.audit.store.schema import ANCHORS, FOUND_RULES, POLICIES, RECORDS
+from webhook.audit.store.schema import ANCHORS, POLICIES, RECORDS
 from webhook.model.objects import Json
-from webhook.model.text import shown
+from webhook.model.text import printable, shown
 
 BATCH_RECORDS = 500
-_NO_DECISION = dict.fromkeys(("id", "username", "namespace", "kind", "outcome", "dry_run"))
+_NO_DECISION = dict.fromkeys(("id", "username", "namespace", "kind", "outcome", "rules", "dry_run"))
 
 
 def milliseconds(moment: datetime) -> int:
@@ -25,7 +25,6 @@ def insert(connection: sql.Connection, entries: Iterable[Entry]) -> int:
     """How many were new. What retention has removed does not come back."""
     anchors = {row.stream: row.seq for row in connection.execute(sql.select(ANCHORS))}
     records: list[Json] = []
-    rules: list[Json] = []
     policies: list[Json] = []
     for line, record in entries:
         # A record from before chains is a stream by itself.
@@ -39,10 +38,8 @@ def insert(connection: sql.Connection, entries: Iterable[Entry]) -> int:
         records.append({**key, **_NO_DECISION, "line": line.decode()})
         if isinstance(record, DecisionRecord):
             records[-1] |= columns_of(record)
-            rules += [{**key, "rule": shown(rule)} for rule in record.found_rules]
-    for table, rows in ((POLICIES, policies), (FOUND_RULES, rules)):
-        if rows:
-            connection.execute(_insert_new(connection, table), rows)
+    if policies:
+        connection.execute(_insert_new(connection, POLICIES), policies)
     if not records:
         return 0
     added = connection.execute(_insert_new(connection, RECORDS).returning(RECORDS.c.seq), records)
@@ -50,15 +47,20 @@ def insert(connection: sql.Connection, entries: Iterable[Entry]) -> int:
 
 
 def columns_of(record: DecisionRecord) -> Json:
-    # `shown` keeps out what PostgreSQL cannot index: a NUL, or a very long value.
     return {
-        "id": shown(record.id),
-        "username": shown(record.user.username),
-        "namespace": shown(record.namespace),
-        "kind": shown(record.kind).lower(),
+        "id": indexable(record.id),
+        "username": indexable(record.user.username),
+        "namespace": indexable(record.namespace),
+        "kind": indexable(record.kind.lower()),
         "outcome": record.outcome,
+        "rules": f" {indexable(' '.join(record.found_rules), 1500)} ",
         "dry_run": record.dry_run,
     }
+
+
+def indexable(text: str, most_bytes: int = 300) -> str:
+    """PostgreSQL takes no NUL, and no more than 2,700 bytes in one entry of an index."""
+    return printable(text[:most_bytes]).encode()[:most_bytes].decode(errors="ignore")
 
 
 def _insert_new(connection: sql.Connection, table: sql.Table) -> sql.Insert:
@@ -79,7 +81,7 @@ def prune(connection: sql.Connection, before: datetime) -> int:
         last = connection.execute(going.order_by(seq.desc()).limit(1)).first()
         if last is None:
             continue
-        for table in (FOUND_RULES, ANCHORS, RECORDS):
+        for table in (ANCHORS, RECORDS):
             deleting = table.delete().where(table.c.stream == stream, table.c.seq <= last.seq)
             count = connection.execute(deleting).rowcount
         removed += count

@@ -12,6 +12,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Connection, Index, Integer, 
 from webhook.model.errors import InputError
 
 _METADATA = sql.MetaData()
+_OTHER_FILTERS = ("namespace", "kind", "outcome", "rules", "dry_run")
 _MIGRATION_LOCK = 0x63766B67
 
 VERSIONS = Table("cvk_guard_schema", _METADATA, Column("version", Integer, primary_key=True))
@@ -21,25 +22,17 @@ RECORDS = Table(
     Column("stream", Text, primary_key=True),
     Column("seq", BigInteger, primary_key=True),
     # Milliseconds since 1970.
-    Column("time", BigInteger, nullable=False, index=True),
+    Column("time", BigInteger, nullable=False),
     # These are null for a record that is no decision.
     Column("id", Text, index=True),
     *(Column(name, Text) for name in ("username", "namespace", "kind", "outcome")),
+    # Those with a finding, each between spaces.
+    Column("rules", Text),
     Column("dry_run", Boolean),
     Column("line", Text, nullable=False),
-    *(
-        Index(f"cvk_guard_by_{name}", name, "time")
-        for name in ("username", "namespace", "kind", "outcome")
-    ),
-)
-FOUND_RULES = Table(
-    "cvk_guard_found_rules",
-    _METADATA,
-    Column("stream", Text, primary_key=True),
-    Column("seq", BigInteger, primary_key=True),
-    Column("rule", Text, primary_key=True),
-    Column("time", BigInteger, nullable=False),
-    Index("cvk_guard_by_rule", "rule", "time"),
+    # Each has every column that can be searched, so that no search reads the wide rows in vain.
+    Index("cvk_guard_by_time", "time", "seq", "username", *_OTHER_FILTERS),
+    Index("cvk_guard_by_user", "username", "time", "seq", *_OTHER_FILTERS),
 )
 # Retention leaves these, since later decisions still refer to them.
 POLICIES = Table(
@@ -59,7 +52,7 @@ ANCHORS = Table(
 
 
 def _first_tables(connection: Connection) -> None:
-    _METADATA.create_all(connection, [RECORDS, FOUND_RULES, POLICIES, ANCHORS])
+    _METADATA.create_all(connection, [RECORDS, POLICIES, ANCHORS])
 
 
 # Append only. When one changes a table, the steps above it get their own copy of the old one.

@@ -1,0 +1,137 @@
+"""`cvk-guard policy`."""
+
+from datetime import UTC, datetime
+
+import click
+
+from webhook.cli.common import (
+    BAD_INPUT,
+    REFUSED,
+    echo_json,
+    formats_option,
+    output_option,
+    policy_option,
+)
+from webhook.manifest.objects import files_in
+from webhook.manifest.policy_file import load_policy, parse_policy
+from webhook.manifest.source import read_text
+from webhook.model.errors import InputError
+from webhook.model.objects import Json
+from webhook.model.text import counted, printable, quoted
+from webhook.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.policy.schema import policy_schema
+
+
+@click.group(short_help="Validate, test and export policies.")
+def policy() -> None:
+    """Validate, test and export policies."""
+
+
+@policy.command(short_help="Report every error of a policy, by line.")
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+@policy_option
+@output_option
+def validate(files: tuple[str, ...], policy_file: str | None, output: str) -> None:
+    """Load each policy as the server would. The exit status is 2 if one has an error."""
+    if not (files or policy_file):
+        raise click.UsageError("Give a policy file.")
+    results = [_validated(each) for each in filter(None, (*files, policy_file))]
+    if output == "json":
+        echo_json({"results": results})
+    for each in results if output == "text" else ():
+        for line in (*each["errors"], *each["warnings"]):
+            click.echo(line, err=True)
+        if each["valid"]:
+            click.echo(f"{printable(each['file'])}: is valid, with the digest {each['digest']}.")
+    if not all(each["valid"] for each in results):
+        raise SystemExit(BAD_INPUT)
+
+
+def _validated(file: str) -> Json:
+    result: Json = {"file": file, "valid": False, "digest": None, "errors": [], "warnings": []}
+    try:
+        loaded, warnings = parse_policy(read_text(file), file, DEFAULT_OWN_NAMESPACE)
+    except InputError as error:
+        return {**result, "errors": str(error).splitlines()}
+    warnings += [
+        f"{file}: the exception {quoted(each.name)} expired on {each.expires}."
+        for each in loaded.spec.exceptions
+        if each.expires < datetime.now(UTC).date()
+    ]
+    return {**result, "valid": True, "digest": loaded.digest, "warnings": warnings}
+
+
+@policy.command(short_help="Print the policy's JSON Schema.")
+@click.option("-o", "--output", type=click.Choice(["json"]), expose_value=False, hidden=True)
+def schema() -> None:
+    """Print the policy's JSON Schema, for completion in an editor."""
+    echo_json(policy_schema())
+
+
+@policy.command(short_help="Run test cases against a policy.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option(
+    "--policy", "policy_file", metavar="FILE", help="In place of the one that the cases name."
+)
+@formats_option("junit")
+def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
+    """Run files of cases, or folders of them. The exit status is 1 if a case fails."""
+    from webhook.cli.ci_formats import Case, junit
+    from webhook.manifest.cases import run_suite
+
+    files = [file for path in paths for file in files_in(path)]
+    if not files:
+        raise InputError(f"No file of cases was found in {', '.join(paths)}.")
+    outcomes = [each for file in files for each in run_suite(file, policy_file)]
+    failed = [each for each in outcomes if each.failures]
+    if output == "json":
+        summary = {"passed": len(outcomes) - len(failed), "failed": len(failed)}
+        echo_json({"results": outcomes, "summary": summary})
+    elif output == "junit":
+        cases = [
+            Case(
+                each.file,
+                each.line,
+                each.name,
+                each.failures,
+                [f"unchecked: {rule}" for rule in each.unchecked],
+            )
+            for each in outcomes
+        ]
+        click.echo(junit("cvk-guard policy test", cases, []))
+    else:
+        for each in failed:
+            click.echo(printable(f"{each.file}:{each.line}: {each.name}: failed"))
+            click.echo("\n".join(f"  {failure}" for failure in each.failures))
+        if unchecked := dict.fromkeys(rule for each in outcomes for rule in each.unchecked):
+            click.echo(f"Unchecked in some cases, for want of state: {', '.join(unchecked)}.")
+        click.echo(f"Ran {counted(len(outcomes), 'case')}: {len(failed)} failed.")
+    if failed:
+        raise SystemExit(REFUSED)
+
+
+@policy.command("export-vap", short_help="Export the placement rules as native policies.")
+@click.argument("file", required=False)
+@policy_option
+@click.option(
+    "--own-namespace", default=DEFAULT_OWN_NAMESPACE, show_default=True, help="Never judged."
+)
+@output_option
+def export_vap(file: str | None, policy_file: str | None, own_namespace: str, output: str) -> None:
+    """Print ValidatingAdmissionPolicies that hold the four placement rules with no webhook.
+
+    What they cannot express is named on standard error, and in comments.
+    """
+    from webhook.fix.edits import dump
+    from webhook.vap.export import Export
+
+    export = Export(load_policy(file or policy_file, own_namespace), datetime.now(UTC).date())
+    notes = [f"Not expressed: {each}" for each in export.not_expressed()]
+    click.echo("\n".join(notes), err=True)
+    if output == "json":
+        echo_json({"apiVersion": "v1", "kind": "List", "items": list(export.objects())})
+        return
+    click.echo(
+        "\n".join(f"# {each}" for each in ("Written by cvk-guard policy export-vap.", *notes))
+    )
+    click.echo("".join(f"---\n{dump(each)}" for each in export.objects()), nl=False)

@@ -1,0 +1,1 @@
+"""Mending manifests in their own text."""

@@ -1,0 +1,99 @@
+"""A workload as the API server would hand it to a webhook, for expressions that read any field."""
+
+from typing import Any
+
+from webhook.kube.decode import without_nulls
+from webhook.kube.tolerations import ADDED_BY_KUBERNETES, tolerates
+from webhook.model.objects import DEFAULT_SCHEDULER, Json, Taint, Toleration
+from webhook.model.paths import value_at
+from webhook.model.workload import WorkloadKind
+
+_POD: Json = {
+    "schedulerName": DEFAULT_SCHEDULER,
+    "dnsPolicy": "ClusterFirst",
+    "restartPolicy": "Always",
+    "terminationGracePeriodSeconds": 30,
+    "securityContext": {},
+}
+_ONLY_ON_A_POD: Json = {"enableServiceLinks": True, "serviceAccountName": "default"}
+_CONTAINER: Json = {
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+    "resources": {},
+}
+# Go writes none of these when it is empty or false.
+_OMITTED = ("hostNetwork", "hostPID", "hostIPC")
+
+
+def with_defaults(kind: WorkloadKind, raw: Json, namespace: str) -> Json:
+    """A copy. What has the wrong type is left for the engine to name."""
+    filled: Json = without_nulls(raw)
+    if isinstance(filled.setdefault("metadata", {}), dict):
+        filled["metadata"]["namespace"] = namespace
+    if kind.has_scale and isinstance(filled.get("spec"), dict):
+        filled["spec"].setdefault("replicas", 1)
+    pod = value_at(filled, (*kind.template, "spec"))
+    if not isinstance(pod, dict):
+        return filled
+    _fill(pod, _POD | ({} if kind.template else _ONLY_ON_A_POD))
+    for container in (*_mappings(pod, "containers"), *_mappings(pod, "initContainers")):
+        _fill_container(container, is_pod=not kind.template)
+    for volume in _mappings(pod, "volumes"):
+        if volume.keys() == {"name"}:
+            volume["emptyDir"] = {}
+    for toleration in _mappings(pod, "tolerations"):
+        _fill(toleration, {})
+    if not kind.template and isinstance(pod.setdefault("tolerations", []), list):
+        _add_default_tolerations(pod)
+    return filled
+
+
+def _fill(mapping: Json, defaults: Json) -> None:
+    for key, value in list(mapping.items()):
+        is_omitted = value is False and key in _OMITTED
+        if value in ("", []) or is_omitted or (key, value) == ("nodeSelector", {}):
+            del mapping[key]
+    for key, value in defaults.items():
+        mapping.setdefault(key, value.copy() if isinstance(value, dict) else value)
+
+
+def _fill_container(container: Json, *, is_pod: bool) -> None:
+    image = str(container.get("image", ""))
+    tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    is_latest = "://" not in image and (tag == "latest" or not (tag or "@" in image))
+    _fill(container, {**_CONTAINER, "imagePullPolicy": "Always" if is_latest else "IfNotPresent"})
+    for port in _mappings(container, "ports"):
+        port.setdefault("protocol", "TCP")
+    resources = container["resources"]
+    if not isinstance(resources, dict) or not all(
+        isinstance(e, dict | list) for e in resources.values()
+    ):
+        return
+    for side in ("requests", "limits"):
+        if isinstance(amounts := resources.get(side), dict):
+            resources[side] = {name: _as_text(amount) for name, amount in amounts.items()}
+    limits, requests = resources.get("limits"), resources.get("requests", {})
+    if is_pod and limits and isinstance(limits, dict) and isinstance(requests, dict):
+        resources["requests"] = limits | requests
+
+
+def _as_text(amount: Any) -> Any:
+    if type(amount) is float:
+        return f"{amount * 1000:.0f}m"
+    return str(amount) if type(amount) is int else amount
+
+
+def _add_default_tolerations(pod: Json) -> None:
+    own = [
+        Toleration(str(each.get("key", "")), "Exists", "", str(each.get("effect", "")))
+        for each in _mappings(pod, "tolerations")
+    ]
+    for added in ADDED_BY_KUBERNETES[:2]:
+        if not any(tolerates(each, Taint(key=added.key, effect=added.effect)) for each in own):
+            keys = {"key": added.key, "operator": "Exists", "effect": added.effect}
+            pod["tolerations"].append({**keys, "tolerationSeconds": 300})
+
+
+def _mappings(parent: Json, key: str) -> list[Json]:
+    items = parent.get(key)
+    return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []

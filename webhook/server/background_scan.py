@@ -1,0 +1,90 @@
+"""One elected replica judges what already runs, from its cache, now and then."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.cache import Cache
+from webhook.cluster.lease import Election
+from webhook.engine.scan import scan
+from webhook.model.snapshot import WORKLOAD_PARTS, Part
+from webhook.server.metrics import Metrics
+from webhook.server.options import Options
+from webhook.server.policy_source import LivePolicy
+from webhook.server.reports import Report, publish
+
+log = logging.getLogger(__name__)
+
+LEASE_NAME = "cvk-guard-scan"
+# It works this long and then rests as long, so that reviews keep half of the core.
+_SLICE_SECONDS = 0.002
+
+
+class BackgroundScan:
+    def __init__(
+        self, api: Api, cache: Cache, live: LivePolicy, options: Options, metrics: Metrics
+    ) -> None:
+        self._api = api
+        self._snapshot = cache.snapshot
+        self._live = live
+        self._options = options
+        self._interval = options.scan_interval.total_seconds()
+        self.election = Election(
+            api, options.own_namespace, LEASE_NAME, min(30, 3 * self._interval)
+        )
+        self._findings: Counter[tuple[str, ...]] = Counter()
+        self._finished = 0.0
+        self._failures = metrics.counter("scan_errors", "Scans or Reports that failed.")
+        metrics.gauge(
+            "scan_leader", "1 on the replica that scans.", lambda: self.election.is_leader
+        )
+        metrics.gauge(
+            "scan_finished_seconds", "The last scan, in Unix time.", lambda: self._finished
+        )
+        metrics.gauges(
+            "scan_findings",
+            "Findings in what already runs.",
+            ("rule", "action"),
+            lambda: dict(self._findings) if self.election.is_leader else {},
+        )
+
+    async def run(self) -> None:
+        due, failure = 0.0, ""
+        while True:
+            await asyncio.sleep(min(5, self._interval))
+            # Without these, workloads would look as if they had gone.
+            is_blind = any(part in self._snapshot.missing for part in (Part.NODES, *WORKLOAD_PARTS))
+            if (
+                time.monotonic() < due
+                or is_blind
+                or not (self.election.is_leader and self._live.policy)
+            ):
+                continue
+            due, earlier, failure = time.monotonic() + self._interval, failure, ""
+            try:
+                await self._scan()
+            except Exception as error:
+                # Admission matters more than a report, so this ends no server.
+                self._failures.inc()
+                failure = str(error) if isinstance(error, ApiError) else type(error).__name__
+                if failure != earlier:
+                    log.error("The background scan failed: %s", failure)
+
+    async def _scan(self) -> None:
+        findings: Counter[tuple[str, ...]] = Counter()
+        reports: dict[str, Report] = defaultdict(Report)
+        slice_ends = time.monotonic() + _SLICE_SECONDS
+        for each in scan(self._live.current(), self._snapshot, datetime.now(UTC)):
+            findings.update((one.rule, one.action) for one in each.decision.findings)
+            if each.decision.findings or each.decision.heard:
+                reports[each.request.namespace or self._options.own_namespace].add(each)
+            if time.monotonic() > slice_ends:
+                await asyncio.sleep(_SLICE_SECONDS)
+                slice_ends = time.monotonic() + _SLICE_SECONDS
+        self._findings = findings
+        if not self._options.no_reports and self.election.is_leader:
+            await publish(self._api, reports)
+        self._finished = time.time()

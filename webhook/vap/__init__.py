@@ -1,0 +1,1 @@
+"""The four placement rules as native ValidatingAdmissionPolicies."""
