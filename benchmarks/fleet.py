@@ -48,8 +48,8 @@ class Fleet:
             spec = {
                 **template["spec"],
                 "nodeName": f"sw-{(number * self.replicas + replica) % self.nodes}",
-                "tolerations": _DEFAULT_TOLERATIONS,
-                "volumes": [{"name": token, "projected": {"sources": _TOKEN_SOURCES}}],
+                "tolerations": DEFAULT_TOLERATIONS,
+                "volumes": [{"name": token, "projected": {"sources": TOKEN_SOURCES}}],
             }
             pod = _object("v1", "Pod", namespace, f"{name}-5d4f-{replica}", spec, replica_set)
             pod["metadata"]["labels"] = {
@@ -95,11 +95,11 @@ def _object(
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
 
-_DEFAULT_TOLERATIONS = [
+DEFAULT_TOLERATIONS = [
     {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": "NoExecute"}
     for name in ("not-ready", "unreachable")
 ]
-_TOKEN_SOURCES = [
+TOKEN_SOURCES = [
     {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
     {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
 ]

@@ -8,6 +8,7 @@ from pathlib import Path
 import jsonpatch
 
 from webhook import engine
+from webhook.kube.patch import patched
 from webhook.kube.resources import RESOURCES
 from webhook.lab.nodes import device_node, ordinary_node
 from webhook.manifest.policy_file import parse_policy
@@ -211,7 +212,9 @@ def mutate(new, old=None, **keys):
 def admit(new, old=None, *, policy=DEFAULT, **fields):
     """The decision of both phases, and the object as it would be stored."""
     decision = engine.admit(request(new, old, **fields), policy, Snapshot(), NOW)
-    return decision, jsonpatch.apply_patch(copy.deepcopy(new), list(decision.patch))
+    stored = jsonpatch.apply_patch(copy.deepcopy(new), list(decision.patch))
+    assert patched(new, decision.patch) == stored
+    return decision, stored
 
 
 def found(decision):

@@ -104,7 +104,7 @@ def test_cert_manager_is_wired_to_the_mount_and_the_webhooks(helm):
         each["metadata"]["name"] for each in issuers
     ]
     assert "cvk-guard-certs" not in str(rendered["Role"])
-    assert "patch" not in str(rendered["ClusterRole"])
+    assert rendered["ClusterRole"]["rules"][0]["verbs"] == ["list", "watch"]
 
 
 def test_the_monitor_and_the_alerts_name_what_exists(helm):

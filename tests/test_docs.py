@@ -35,7 +35,7 @@ def test_links_lead_somewhere(page):
     broken = []
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        text = target.read_text() if target.is_file() else ""
+        text = target.read_text() if target.suffix == ".md" else ""
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
         if not target.exists() or anchor not in ("", *anchors):

@@ -14,6 +14,7 @@ from webhook.kube.workload import read_workload
 from webhook.lab.nodes import ordinary_node
 from webhook.lab.processes import wait_for
 from webhook.model.workload import KINDS
+from webhook.placement.question import Question
 
 PAIRS = int(os.environ.get("CVK_GUARD_CASES", "200"))
 PROBES = 10
@@ -73,6 +74,14 @@ def test_each_nodes_verdict_is_the_schedulers(oracle):
             ours = explained(probe, snapshot)
             context = (seed, probe, ours.nodes, pod["status"])
             assert {node.name for node in ours.nodes if node.feasible} == passed, context
+            question = Question(
+                read_workload(KINDS["", "Pod"], probe),
+                probe["metadata"]["namespace"],
+                snapshot,
+                DEFAULT.devices,
+            )
+            sure = {node.name for node in snapshot.node_table.members(question.surely_feasible)}
+            assert sure <= passed, context
             seen.update("fits" if node.feasible else "does not fit" for node in ours.nodes)
             if not passed:
                 freed = {node.name for node in ours.nodes if node.preempts is not None}

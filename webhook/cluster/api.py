@@ -10,6 +10,7 @@ import aiohttp
 import msgspec
 
 from webhook import __version__
+from webhook.cluster import client_library
 from webhook.model.errors import InputError
 from webhook.model.objects import Json
 from webhook.model.text import shown
@@ -117,9 +118,7 @@ async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
     if files and not any(map(_if_exists, files.split(os.pathsep))):
         raise InputError(f"{files}: there is no such kubeconfig.")
 
-    # It takes about a second to import, so only those who call the API pay for it.
-    from kubernetes_asyncio import client, config
-
+    client, config = client_library.load()
     configuration = client.Configuration()
     try:
         if files:

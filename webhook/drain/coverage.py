@@ -3,14 +3,14 @@
 The same questions are asked whichever side arrives: a workload, a budget or an autoscaler.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
 
 from webhook.kube.selectors import selects
 from webhook.model.cluster import Autoscaler, Budget
 from webhook.model.findings import Violation
+from webhook.model.lazy import lazy
 from webhook.model.snapshot import WORKLOAD_PARTS, Part, Snapshot
 from webhook.model.workload import Workload
 
@@ -34,7 +34,7 @@ class BudgetCase:
     _members: dict[str, dict[str, list[Workload]]] = field(default_factory=dict)
     _totals: dict[str, int] = field(default_factory=dict)
 
-    @cached_property
+    @lazy
     def coverage(self) -> list[tuple[Workload, list[Budget]]]:
         """Each drain-safe workload that the request concerns, with all its budgets."""
         if self.workload is not None:
@@ -51,12 +51,15 @@ class BudgetCase:
             if workload.replicas > 0 and self.is_drain_safe(workload)
         ]
 
-    def pairs(self) -> Iterator[tuple[Workload, Budget]]:
+    @lazy
+    def pairs(self) -> list[tuple[Workload, Budget]]:
         """When a budget arrives, it answers for itself and not for its neighbours."""
-        for workload, budgets in self.coverage:
-            for budget in budgets:
-                if self.budget is None or budget is self.budget:
-                    yield workload, budget
+        return [
+            (workload, budget)
+            for workload, budgets in self.coverage
+            for budget in budgets
+            if self.budget is None or budget is self.budget
+        ]
 
     def members(self, budget: Budget) -> dict[str, list[Workload]]:
         """By kind, everything whose Pods the budget counts, drain-safe or not."""

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal, TypeVar
 
 from webhook.drain import aftermath, campaign, eligibility
@@ -16,6 +16,7 @@ from webhook.model.cluster import Budget, Pod
 from webhook.model.cvk import Device, DrainTerms
 from webhook.model.errors import MissingStateError
 from webhook.model.findings import Unchecked
+from webhook.model.lazy import lazy
 from webhook.model.objects import Record
 from webhook.model.readings import Fetched, Reading
 from webhook.model.snapshot import Part, Snapshot
@@ -71,7 +72,7 @@ class Forecaster:
     def view(self) -> View:
         return View(self.snapshot, self._allowance)
 
-    @cached_property
+    @lazy
     def ready_pods(self) -> Counter[tuple[str, str, str]]:
         """By the namespace, kind and name of their owner."""
         return Counter(
@@ -80,7 +81,7 @@ class Forecaster:
             if pod.is_ready and not pod.is_terminating and (owner := pod.shape.owner)
         )
 
-    @cached_property
+    @lazy
     def budgets(self) -> dict[str, list[Budget]]:
         by_namespace = defaultdict(list)
         for (namespace, _), budget in self.snapshot.records[Part.BUDGETS].items():

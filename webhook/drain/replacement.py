@@ -8,8 +8,9 @@ from collections.abc import Callable, Hashable, Iterator
 from msgspec import Struct
 
 from webhook.drain.contract import MAINTENANCE_TAINT
+from webhook.kube.tolerations import tolerates_for_cvk
 from webhook.model.node_table import NodeSet, union
-from webhook.model.objects import PodSpec, SpreadConstraint, Taint, Toleration
+from webhook.model.objects import SpreadConstraint
 from webhook.model.text import shown
 from webhook.placement import scheduler
 from webhook.placement.candidate import Candidate
@@ -29,12 +30,15 @@ class Stranded(Struct, frozen=True):
 
 def first_stranded(question: Question) -> Stranded | None:
     """With the replicas placed, the first device whose drain would find no replacement."""
-    pod, view, replicas = question.pod, question.view, question.workload.replicas
+    replicas = question.workload.replicas
+    if question.surely_spare.bit_count() > replicas:
+        return None
+    pod, view = question.pod, question.view
     if not question.feasible & question.device_nodes:
         return None
     spare = question.feasible & scheduler.remaining(view, cvk_exclusions(pod, view))
     # Unless Pods bear on each other, a Node that gets no replica stays as good as it is now.
-    if spare.bit_count() > replicas and not _depends_on_neighbours(pod.spec):
+    if spare.bit_count() > replicas and not pod.spec.depends_on_neighbours:
         return None
     rollout = scheduler.Rollout(pod, view, replicas, first=question.device_nodes)
     untouched = spare & ~union(map(view.table.bit, rollout.nodes))
@@ -109,7 +113,7 @@ def _exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
         selected &= table.labelled(key, value) | (0 if value else ~table.with_key.get(key, 0))
     yield _exclusion(table.all & ~selected, "node(s) didn't match the selector or affinity")
 
-    tainted = union(taints.untolerated(pod, view, matches=_tolerates).values())
+    tainted = union(taints.untolerated(pod, view, matches=tolerates_for_cvk).values())
     yield _exclusion(tainted, "node(s) had a taint that is not tolerated by key and operator")
 
     # Even a request of zero needs the resource to be offered. A missing Pod limit is no limit.
@@ -143,25 +147,6 @@ def _spread(
         if not table.labelled(key, value) & eligible:
             del counts[value]
     yield spread.too_skewed(view, constraint, eligible, counts, 1)
-
-
-def _tolerates(toleration: Toleration, taint: Taint) -> bool:
-    """A keyless wildcard does not count, and nor does an omitted operator."""
-    return (
-        toleration.key == taint.key
-        and toleration.effect in ("", taint.effect)
-        and (
-            toleration.operator == "Exists"
-            or (toleration.operator, toleration.value) == ("Equal", taint.value)
-        )
-    )
-
-
-def _depends_on_neighbours(spec: PodSpec) -> bool:
-    affinity = spec.affinity
-    return bool(affinity.pod_affinity.required or affinity.pod_anti_affinity.required) or any(
-        each.is_hard for each in spec.topology_spread_constraints
-    )
 
 
 def _exclusion(nodes: NodeSet, summary: str) -> Exclusion:

@@ -5,12 +5,12 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-import jsonpatch
 from msgspec.structs import replace
 
 from webhook.engine import budgets, devices, fence, workloads
 from webhook.engine.hearing import Hearing, crash_violation, is_binding
 from webhook.kube.budgets import AUTOSCALER, BUDGET
+from webhook.kube.patch import patched
 from webhook.model.cvk import ROLLOUT
 from webhook.model.decision import Decision, Fault, Scope
 from webhook.model.errors import FieldError
@@ -83,7 +83,7 @@ def mutate(
     """The first phase's answer, and the request that the second phase gets."""
     decision = review(replace(request, phase=Phase.MUTATE), policy, snapshot, now)
     if decision.patch:
-        request = replace(request, object=jsonpatch.apply_patch(request.object, decision.patch))
+        request = replace(request, object=patched(request.object, decision.patch))
     return decision, replace(request, phase=Phase.VALIDATE)
 
 

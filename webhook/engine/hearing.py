@@ -1,11 +1,11 @@
 """Running the rules over one request, and grading what they find."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import astuple
 
 from webhook.drain.coverage import BudgetCase
 from webhook.drain.injection import Injection, plan
@@ -18,21 +18,18 @@ from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import Workload
 from webhook.placement.question import Question
-from webhook.policy.compiled import ConfiguredRule, Policy
+from webhook.policy.compiled import ConfiguredRule, Plan, Policy
 from webhook.policy.grading import grade
 from webhook.policy.scope import placement_scope
 from webhook.rules import guard_toleration
 from webhook.rules.base import CampaignCase, FenceCase, OperationCase, WorkloadCase
 
-
-class Evidence(Protocol):
-    def concerns(self, configured: ConfiguredRule) -> bool: ...
-
-    def violations(self, configured: ConfiguredRule) -> Iterable[Violation]: ...
+# What a rule found, and what stopped it before its end.
+Testimony = tuple[list[Violation], Exception | None]
 
 
 class Cases(Struct, frozen=True):
-    """One version of the object, in each form that a rule may ask for."""
+    """One version of the object, in each form that a rule may ask for. In the order of `CASES`."""
 
     workload: WorkloadCase | None = None
     budgets: BudgetCase | None = None
@@ -41,31 +38,23 @@ class Cases(Struct, frozen=True):
     operation: OperationCase | None = None
     campaign: CampaignCase | None = None
 
-    def concerns(self, configured: ConfiguredRule) -> bool:
-        return any(getattr(self, name) is not None for name, _ in configured.checks)
 
-    def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
-        for name, check in configured.checks:
-            if (case := getattr(self, name)) is not None:
-                yield from check(case, configured.settings)
-
-
-class _Recorded(Struct, frozen=True):
-    """What the rules that ask about every Node said at the time."""
-
-    answers: dict[str, tuple[Answer, ...]]
-    of_old_object: bool = False
-
-    def concerns(self, _: ConfiguredRule) -> bool:
-        return True
-
-    def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
-        if configured.rule.id not in self.answers:
-            raise MissingStateError("the record has no answer of this rule for these device Nodes")
-        for each in self.answers[configured.rule.id]:
-            if each.existed or not self.of_old_object:
-                fields = {key: value for key, value in asdict(each).items() if key != "existed"}
-                yield Violation(**fields, value=each)
+def testimony(cases: tuple[Any, ...], plan: Plan) -> dict[str, Testimony]:
+    """Of the rules that have something to say. This loop is most of a clean review."""
+    said: dict[str, Testimony] = {}
+    found: list[Violation] = []
+    for rule_id, (configured, checks) in plan.items():
+        try:
+            for index, check in checks:
+                if cases[index] is not None:
+                    found += check(cases[index], configured.settings)
+        except FieldError:
+            raise
+        except Exception as error:
+            said[rule_id], found = (found, error), []
+        if found:
+            said[rule_id], found = (found, None), []
+    return said
 
 
 class Hearing:
@@ -84,6 +73,7 @@ class Hearing:
         self.snapshot = snapshot
         self.now = now
         self.fetched = fetched
+        self._last_scope: tuple[Workload, Scope] | None = None
         self.rules, self._unchecked = policy.rules_for(request, snapshot)
 
     def workload_case(self, workload: Workload) -> WorkloadCase:
@@ -94,7 +84,11 @@ class Hearing:
         return FenceCase(node_name, path, binder, guards, self.policy.devices, self.snapshot)
 
     def scope_of(self, workload: Workload) -> Scope:
-        return placement_scope(self.workload_case(workload), self.policy, self.rules)
+        # One review asks about the same workload several times in a row.
+        if self._last_scope is None or self._last_scope[0] is not workload:
+            scope = placement_scope(self.workload_case(workload), self.policy, self.rules)
+            self._last_scope = workload, scope
+        return self._last_scope[1]
 
     def is_drain_safe(self, workload: Workload) -> bool:
         return (
@@ -114,26 +108,44 @@ class Hearing:
     def judge(
         self,
         scope: Scope,
-        new: Evidence,
-        old: Evidence | None = None,
+        new: Cases,
+        old: Cases | None = None,
         *,
         label_is_ours: bool = False,
+        more: Callable[[ConfiguredRule, list[Violation]], None] | None = None,
+    ) -> Decision:
+        """`more` may add to what a rule has found."""
+        cases = astuple(new)
+        plan = self.rules.plan_for(tuple([case is not None for case in cases]))
+        said = testimony(cases, plan)
+        existing = self._existing(old, {rule_id: plan[rule_id] for rule_id in said}) if said else {}
+        if self.fetched.answers is not None:
+            _put_recorded(self.fetched.answers, plan, said, existing)
+        if more is not None:
+            for rule_id, (configured, _) in plan.items():
+                more(configured, said.setdefault(rule_id, ([], None))[0])
+        if not said:
+            return Decision(scope, (), (), tuple(self._unchecked), (), None, tuple(plan))
+        return self._graded(scope, plan, said, existing, label_is_ours)
+
+    def _existing(self, old: Cases | None, plan: Plan) -> dict[str, set[Hashable]]:
+        said = testimony(astuple(old), plan) if old else {}
+        return {rule_id: {each.value for each in found} for rule_id, (found, _) in said.items()}
+
+    def _graded(
+        self,
+        scope: Scope,
+        plan: Plan,
+        said: dict[str, Testimony],
+        existing: dict[str, set[Hashable]],
+        label_is_ours: bool,
     ) -> Decision:
         findings: list[Finding] = []
         faults: list[Fault] = []
         unchecked = list(self._unchecked)
-        heard: list[str] = []
         answers: dict[str, tuple[Answer, ...]] = {}
-        recorded = self.fetched.answers
-        for rule_id, configured in self.rules.items():
-            if configured.action is Action.IGNORE or not new.concerns(configured):
-                continue
-            heard.append(rule_id)
-            now, before = new, old
-            if recorded is not None and configured.rule.asks_about_every_node:
-                now, before = _Recorded(recorded), _Recorded(recorded, of_old_object=True)
-            violations, failure = _run(now, configured)
-            existing = _run(before, configured)[0] if violations and before else ()
+        for rule_id in filter(said.__contains__, plan):
+            (violations, failure), configured = said[rule_id], plan[rule_id][0]
             crashed = failure is not None and not isinstance(failure, MissingStateError)
             if failure is not None and crashed:
                 violations.append(crash_violation(failure))
@@ -144,7 +156,7 @@ class Hearing:
                 continue
             exception, unknown = self.policy.exception_for(rule_id, self.request, self.snapshot)
             unchecked += unknown
-            old_values = {violation.value for violation in existing}
+            old_values = existing.get(rule_id, set())
             if configured.rule.asks_about_every_node:
                 answers[rule_id] = tuple(_answer(each, old_values) for each in violations)
             findings += [
@@ -161,9 +173,9 @@ class Hearing:
                 )
                 for violation in violations
             ]
-        kept = self._without_echoes(findings) if findings else ()
+        kept = self._without_echoes(findings) if len(findings) > 1 else tuple(findings)
         return Decision(
-            scope, kept, (), tuple(unchecked), tuple(faults), None, tuple(heard), answers
+            scope, kept, (), tuple(unchecked), tuple(faults), None, tuple(plan), answers
         )
 
     def _without_echoes(self, findings: list[Finding]) -> tuple[Finding, ...]:
@@ -198,14 +210,27 @@ def _answer(each: Violation, old_values: set[Hashable]) -> Answer:
     return Answer(each.path, each.problem, each.fix, each.from_label, each.is_mild, existed)
 
 
-def _run(evidence: Evidence, rule: ConfiguredRule) -> tuple[list[Violation], Exception | None]:
-    """What the rule found, and what stopped it before its end."""
-    found: list[Violation] = []
-    try:
-        for violation in evidence.violations(rule):
-            found.append(violation)
-    except FieldError:
-        raise
-    except Exception as error:
-        return found, error
-    return found, None
+def _put_recorded(
+    answers: dict[str, tuple[Answer, ...]],
+    plan: Plan,
+    said: dict[str, Testimony],
+    existing: dict[str, set[Hashable]],
+) -> None:
+    """In a replay, the rules that ask about every Node say what they said at the time."""
+    absent = MissingStateError("the record has no answer of this rule for these device Nodes")
+    for rule_id, (configured, _) in plan.items():
+        if configured.rule.asks_about_every_node:
+            given = answers.get(rule_id, ())
+            violations = [
+                Violation(
+                    path=e.path,
+                    problem=e.problem,
+                    fix=e.fix,
+                    from_label=e.from_label,
+                    is_mild=e.is_mild,
+                    value=e,
+                )
+                for e in given
+            ]
+            said[rule_id] = violations, None if rule_id in answers else absent
+            existing[rule_id] = {each for each in given if each.existed}

@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from webhook.drain.label import label_is_ours
-from webhook.engine.hearing import Cases, Hearing
+from webhook.engine.hearing import Hearing
 from webhook.engine.workloads import cases_of
 from webhook.model.cluster import Pod
 from webhook.model.decision import Decision, Scope
+from webhook.model.errors import MissingStateError
 from webhook.model.findings import Action, Finding, Unchecked, Violation
 from webhook.model.objects import Json, OwnerReference
 from webhook.model.request import Request
@@ -29,7 +32,7 @@ from webhook.rules import guard_toleration, required_pod_affinity, scheduler_nam
 from webhook.rules.registry import RULES
 
 # A running Pod can differ from today's template in what these rules read.
-_POD_RULES = (scheduler_name.RULE, guard_toleration.RULE, required_pod_affinity.RULE)
+_POD_RULES = (scheduler_name.RULE.id, guard_toleration.RULE.id, required_pod_affinity.RULE.id)
 
 
 @dataclass(frozen=True)
@@ -154,41 +157,31 @@ def _scan_family(hearing: Hearing, family: _Family) -> Scanned:
         if workload.kind.name == "Job" and not pods:
             # It has finished or is suspended, so it needs no Node.
             cases = replace(cases, placement=None)
-        evidence = _WithPods(hearing, cases, pods)
-        decision = hearing.judge(scope, evidence, label_is_ours=label_is_ours(workload, None))
+        is_ours, of_pods = label_is_ours(workload, None), partial(_add_of_pods, hearing, pods)
+        decision = hearing.judge(scope, cases, label_is_ours=is_ours, more=of_pods)
     strays = tuple(map(_stray_finding, _strays(hearing.snapshot, pods)))
     decision = replace(decision, patch=patch, findings=decision.findings + strays)
     return Scanned(hearing.request, decision, on_devices)
 
 
-@dataclass(frozen=True)
-class _WithPods:
-    """The workload's violations, and those that only its running Pods have."""
-
-    hearing: Hearing
-    cases: Cases
-    pods: list[Pod]
-
-    def concerns(self, configured: ConfiguredRule) -> bool:
-        return self.cases.concerns(configured)
-
-    def violations(self, configured: ConfiguredRule) -> Iterator[Violation]:
-        seen = set()
-        for violation in self.cases.violations(configured):
-            seen.add(violation.value)
-            yield violation
-        if configured.rule not in _POD_RULES:
-            return
-        for pod in {id(pod.shape.spec): pod for pod in self.pods}.values():
-            running = as_workload(pod)
-            if not self.hearing.scope_of(running).is_in:
-                continue
-            for violation in Cases(self.hearing.workload_case(running)).violations(configured):
-                if violation.value not in seen:
-                    seen.add(violation.value)
+def _add_of_pods(
+    hearing: Hearing, pods: list[Pod], configured: ConfiguredRule, found: list[Violation]
+) -> None:
+    """The violations that only the workload's running Pods have."""
+    check = configured.rule.on_workload
+    if check is None or configured.rule.id not in _POD_RULES:
+        return
+    for pod in {id(pod.shape.spec): pod for pod in pods}.values():
+        running = as_workload(pod)
+        if not hearing.scope_of(running).is_in:
+            continue
+        # An unknown RuntimeClass is told for the template already.
+        with suppress(MissingStateError):
+            for violation in check(hearing.workload_case(running), configured.settings):
+                if all(violation.value != each.value for each in found):
                     problem = f"of Pod {quoted(pod.name)} {violation.problem}"
                     fix = "delete the Pod, so that it is made again from the template."
-                    yield replace(violation, problem=problem, fix=fix)
+                    found.append(replace(violation, problem=problem, fix=fix))
 
 
 def _outline(workload: Workload) -> Json:

@@ -47,7 +47,11 @@ def review(hearing: Hearing, kind: WorkloadKind) -> Decision:
         cases_of(hearing, old) if old and hearing.scope_of(old).is_in else None,
         label_is_ours=label_is_ours(workload, old),
     )
-    if not updating and any(each.rule == pdb_missing.RULE.id for each in decision.findings):
+    if (
+        decision.findings
+        and not updating
+        and any(each.rule == pdb_missing.RULE.id for each in decision.findings)
+    ):
         return replace(decision, awaits=Part.BUDGETS)
     return decision
 

@@ -16,7 +16,8 @@ from webhook.model.workload import Workload
 _LONGEST_POD_NAME = 204
 # The most that a controller appends to its own name.
 _SUFFIX_LENGTHS = {"Pod": 0, "StatefulSet": 2}
-_ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# A short value of these passes everywhere.
+_PLAIN = re.compile(r"[\w ./:=,@-]+", re.ASCII).fullmatch
 _SECONDS_OR_DURATION = re.compile(r"[+-]?(\d+|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)")
 _PACKAGE_TIMEOUT = "cisco.io/apphost-package-timeout"
 _TOKEN_VOLUME = "kube-api-access-"
@@ -134,7 +135,7 @@ class _Translation:
         if container.image_pull_policy == "Never" and is_url(image):
             problem = "is Never, so an image with a URL fails on the device"
             yield self._found((*steps, "imagePullPolicy"), problem, "use IfNotPresent")
-        path = format_path((*self._template, *steps, "resources"))
+        path = f"{self._workload.kind.spec_path}.containers[{steps[-1]}].resources"
         for resource, amount in thousandths(resources.limits | resources.requests, path).items():
             side = "requests" if resource in resources.requests else "limits"
             yield from self._failing(
@@ -153,7 +154,10 @@ class _Translation:
             yield self._found((*steps, "envFrom"), unreliable, f"{by_key} for each variable")
         for index, variable in enumerate(container.env):
             name, value = variable.name, variable.value
-            if not _ENV_NAME.fullmatch(name):
+            is_named_well = name.isidentifier() and name.isascii()
+            if is_named_well and 0 < len(value) < 50 - len(name) and _PLAIN(value):
+                continue
+            if not is_named_well:
                 problem = "is not of letters, digits and _, which fails on the device"
                 yield self._found((*steps, "env", index, "name"), problem, "rename it", name)
             if not variable.value_from.keys().isdisjoint(("fieldRef", "resourceFieldRef")):
@@ -162,19 +166,23 @@ class _Translation:
             elif not value and not variable.value_from:
                 problem = "is empty, and the device drops an empty variable"
                 yield self._found((*steps, "env", index), problem, "give it a value", name)
-            elif self._is_known or len(name) + len(value) > 50:
+            else:
                 yield from self._failing(
                     (*steps, "env", index, "value"), lambda on, n, v: on.env(n, v), name, value
                 )
 
     def _failing(
         self, steps: Steps, check: Callable[..., Trouble], *arguments: object
-    ) -> Iterator[Violation]:
-        troubles = [(each.name, check(each, *arguments)) for each in self._platforms]
-        failing = [(name, trouble) for name, trouble in troubles if trouble]
-        if failing and (self._is_known or len(failing) == len(troubles)):
-            name, (problem, fix) = failing[0]
-            yield self._found(steps, f"{problem} (on {name})" if self._is_known else problem, fix)
+    ) -> list[Violation]:
+        first = None
+        for platform in self._platforms:
+            trouble = check(platform, *arguments)
+            if trouble and self._is_known:
+                return [self._found(steps, f"{trouble[0]} (on {platform.name})", trouble[1])]
+            if not (trouble or self._is_known):
+                return []
+            first = first or trouble
+        return [self._found(steps, *first)] if first else []
 
     def _ignored(self, steps: Steps, fix: str = "remove it", name: str = "") -> Violation:
         return self._found(steps, "is never read by a device", fix, name)

@@ -4,13 +4,22 @@ from collections.abc import Iterable
 
 from webhook.kube.quantities import in_scheduler_units, thousandths
 from webhook.model.cluster import Amounts, Demand, HostPort
-from webhook.model.objects import Container, PodSpec
+from webhook.model.objects import Container, PodSpec, Resources
 
 _ONE_POD = {"pods": 1}
+_NONE = Resources()
 
 
 def demand_of(pod: PodSpec, path: str = "spec") -> Demand:
     """`path` is where the spec stands, for the error about a bad quantity."""
+    if (
+        len(pod.containers) == 1
+        and not (pod.init_containers or pod.overhead)
+        and pod.resources == _NONE
+    ):
+        # The usual Pod, with nothing to add up.
+        alone = _ONE_POD | in_scheduler_units(_requests(pod.containers, f"{path}.containers")[0])
+        return Demand(alone, alone, _host_ports(pod) if pod.containers[0].ports else ())
     running = _sum(_requests(pod.containers, f"{path}.containers"))
     starting = _requests(pod.init_containers, f"{path}.initContainers")
     overhead = thousandths(pod.overhead, f"{path}.overhead")

@@ -1,5 +1,6 @@
 """JSON Patch operations that touch one key and nothing beside it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from webhook.model.objects import Json
@@ -21,3 +22,19 @@ def set_key(root: Json, steps: Steps, value: str | None) -> list[Json]:
     while len(steps) > 1 and value_at(root, steps[:-1]) is None:
         steps, nested = steps[:-1], {steps[-1]: nested}
     return [{"op": "add", "path": pointer(steps), "value": nested}]
+
+
+def patched(root: Json, operations: Iterable[Json]) -> Json:
+    """After operations from `set_key`. Only the mappings on their paths are copied."""
+    result = dict(root)
+    for operation in operations:
+        parts = operation["path"].split("/")[1:]
+        *parents, key = (each.replace("~1", "/").replace("~0", "~") for each in parts)
+        holder = result
+        for step in parents:
+            holder[step] = holder = dict(holder[step])
+        if operation["op"] == "remove":
+            del holder[key]
+        else:
+            holder[key] = operation["value"]
+    return result

@@ -43,7 +43,9 @@ def compares(left: str, operator: str, right: str) -> bool:
 
 
 def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
-    return selector.match_labels.items() <= labels.items() and all(
+    if not selector.match_labels.items() <= labels.items():
+        return False
+    return not selector.match_expressions or all(
         satisfies(requirement, labels.get(requirement.key))
         for requirement in selector.match_expressions
     )

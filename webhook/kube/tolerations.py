@@ -41,6 +41,18 @@ def tolerates(toleration: Toleration, taint: Taint) -> bool:
     return False
 
 
+def tolerates_for_cvk(toleration: Toleration, taint: Taint) -> bool:
+    """A keyless wildcard does not count, and nor does an omitted operator."""
+    return (
+        toleration.key == taint.key
+        and toleration.effect in ("", taint.effect)
+        and (
+            toleration.operator == "Exists"
+            or (toleration.operator, toleration.value) == ("Equal", taint.value)
+        )
+    )
+
+
 def is_added_by_kubernetes(toleration: Toleration) -> bool:
     return toleration in ADDED_BY_KUBERNETES
 

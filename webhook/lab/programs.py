@@ -50,8 +50,11 @@ def find_programs() -> Programs:
 def _kubernetes() -> Path:
     version = os.environ.get(VERSION_VARIABLE) or KUBERNETES_VERSION
     packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", *_OTHER_PACKAGES]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cvk-guard"
-    return installed(cache / f"kubernetes-{version}", packages)
+    return installed(cache_folder() / f"kubernetes-{version}", packages)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cvk-guard"
 
 
 def installed(prefix: Path, packages: list[str]) -> Path:

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from webhook.manifest.scalars import as_key, resolve
+from webhook.manifest.scalars import as_key, is_word, resolve
 from webhook.model.errors import InputError
 from webhook.model.limits import MAX_DEPTH
 from webhook.model.paths import Steps, value_at
@@ -19,6 +19,7 @@ from webhook.model.text import printable, quoted
 
 MAX_ALIASED_VALUES = 200_000
 _MERGE = object()
+_SCALAR = yaml.ScalarEvent
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:binary")
 
 
@@ -136,8 +137,20 @@ class _Builder:
         written: set[str] = set()
         while type(event := self._next()) is not yaml.MappingEndEvent:
             line = event.start_mark.line + 1
-            key = self._key(event, depth)
-            value = self._value(self._next(), depth + 1)
+            # Nearly every key, and most values, are plain words with no anchor or tag.
+            if (
+                type(event) is _SCALAR
+                and event.tag is event.anchor is None
+                and is_word(event.value)
+            ):
+                key = event.value
+            else:
+                key = self._key(event, depth)
+            following = self._next()
+            if type(following) is _SCALAR and following.tag is following.anchor is None:
+                value = following.value if following.style else resolve(following.value)
+            else:
+                value = self._value(following, depth + 1)
             if key is _MERGE:
                 # As in kubectl, a merge overwrites keys that stand above it.
                 merged = self._merged(value, event)

@@ -107,7 +107,7 @@ def files_in(path: str) -> Iterator[str]:
         yield path
         return
     for file in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+        hidden = any(part.startswith(".") for part in file.parts[len(folder.parts) :])
         if file.suffix.lower() in _SUFFIXES and not hidden and not file.is_dir():
             yield str(file)
 

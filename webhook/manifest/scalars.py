@@ -41,6 +41,11 @@ def resolve(text: str) -> Scalar:
     return text
 
 
+def is_word(text: str) -> bool:
+    """Whether it is text, with or without quotes."""
+    return text.isalpha() and text not in _WORDS
+
+
 def as_key(value: Scalar) -> str:
     """JSON has only string keys, so kubectl spells the others out."""
     if isinstance(value, str):

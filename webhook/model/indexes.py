@@ -1,5 +1,6 @@
 """Finding things by label without looking at all of them. Results are candidates to be tested."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
@@ -24,6 +25,9 @@ class Buckets(Generic[T]):
             items.pop(key, None)
             if not items:
                 del self._groups[group]
+
+    def __bool__(self) -> bool:
+        return bool(self._groups)
 
     def size(self, group: Hashable) -> int:
         return len(self._groups.get(group, ()))
@@ -58,6 +62,9 @@ class SelectorIndex(Generic[T]):
     def __init__(self) -> None:
         self._buckets: Buckets[T] = Buckets()
 
+    def __bool__(self) -> bool:
+        return bool(self._buckets)
+
     def add(self, namespace: str, key: Hashable, selector: LabelSelector, item: T) -> None:
         # Filed under its rarest demand, so that a label that all share makes no long list.
         for label in _rarest_demand(self._buckets, namespace, selector):
@@ -75,10 +82,15 @@ class SelectorIndex(Generic[T]):
 def _rarest_demand(
     buckets: Buckets[T], namespace: str, selector: LabelSelector
 ) -> Iterable[_Label | None]:
-    def size(labels: list[_Label]) -> int:
-        return sum(buckets.size((namespace, label)) for label in labels)
-
-    return min(_demands(selector), key=size, default=None) or (None,)
+    rarest: Iterable[_Label | None] = (None,)
+    fewest = math.inf
+    for labels in _demands(selector):
+        size = 0
+        for label in labels:
+            size += buckets.size((namespace, label))
+        if size < fewest:
+            rarest, fewest = labels, size
+    return rarest
 
 
 def _demands(selector: LabelSelector) -> Iterator[list[_Label]]:

@@ -25,12 +25,14 @@ class Column:
     def __init__(self) -> None:
         self._digits: list[NodeSet] = []
         self._stored: dict[int, int] = {}
+        self._any: NodeSet = 0
 
     def set(self, slot: int, value: int | None) -> None:
         # Zero stands for "none, or less than none", which is at least nothing.
         stored = 0 if value is None or value < 0 else value + 1
         changed, bit = stored ^ self._stored.get(slot, 0), 1 << slot
         self._stored[slot] = stored
+        self._any = self._any | bit if stored else self._any & ~bit
         self._digits += [0] * (stored.bit_length() - len(self._digits))
         while changed:
             digit = changed.bit_length() - 1
@@ -41,11 +43,17 @@ class Column:
         wanted = value + 1
         if wanted.bit_length() > len(self._digits):
             return 0
-        # From the lowest digit up: the Nodes whose digits so far make at least those of `wanted`.
-        enough = -1
-        for digit, nodes in enumerate(self._digits):
-            enough = enough & nodes if wanted >> digit & 1 else enough | nodes
-        return enough
+        # From the highest digit down: the Nodes that are known to have more, and those still level.
+        more, level = 0, -1
+        for digit in range(len(self._digits) - 1, -1, -1):
+            if wanted >> digit & 1:
+                level &= self._digits[digit]
+            else:
+                more |= level & self._digits[digit]
+                level &= ~more
+            if not level & self._any:
+                return more
+        return more | level & self._any
 
 
 class Ledger:

@@ -166,6 +166,14 @@ class PodSpec(Sparse, frozen=True, gc=True, weakref=True):
         return self.scheduler_name in ("", DEFAULT_SCHEDULER)
 
     @property
+    def depends_on_neighbours(self) -> bool:
+        """Whether one of its Pods can keep another from a Node that has room."""
+        for constraint in self.topology_spread_constraints:
+            if constraint.is_hard:
+                return True
+        return bool(self.affinity.pod_affinity.required or self.affinity.pod_anti_affinity.required)
+
+    @property
     def node_terms(self) -> tuple[NodeSelectorTerm, ...]:
         """The terms of the required node affinity. A Node must match one of them."""
         required = self.affinity.node_affinity.required

@@ -14,7 +14,7 @@ from webhook.model.objects import (
     PodAffinityTerm,
     PodSpec,
 )
-from webhook.model.paths import Steps
+from webhook.model.paths import Steps, format_path
 from webhook.model.text import quoted
 
 
@@ -24,6 +24,10 @@ class WorkloadKind(Struct, frozen=True):
     # The way to the Pod template. A Pod is its own template.
     template: Steps
     has_scale: bool = False
+
+    @property
+    def spec_path(self) -> str:
+        return _SPEC_PATHS[self.name]
 
     @property
     def resource(self) -> str:
@@ -45,7 +49,7 @@ KINDS = {
     )
 }
 
-
+_SPEC_PATHS = {each.name: format_path((*each.template, "spec")) for each in KINDS.values()}
 POD = KINDS["", "Pod"]
 
 
@@ -95,13 +99,15 @@ class Workload(Struct, frozen=True, gc=False):
         return bool(self.pod.node_name) and not self.bound
 
     def spec_path(self, *field: str) -> str:
-        return ".".join((*map(str, self.kind.template), "spec", *field))
+        return ".".join((self.kind.spec_path, *field))
 
     def label_steps(self, key: str) -> Steps:
         return (*self.kind.template, "metadata", "labels", key)
 
     def required_affinity_terms(self) -> Iterator[AffinityTerm]:
         affinity = self.pod.affinity
+        if not (affinity.pod_affinity.required or affinity.pod_anti_affinity.required):
+            return
         for side, terms in (
             ("podAffinity", affinity.pod_affinity.required),
             ("podAntiAffinity", affinity.pod_anti_affinity.required),

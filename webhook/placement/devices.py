@@ -24,6 +24,8 @@ from webhook.model.workload import Workload
 PROVIDER_LABEL, PROVIDER = "provider", "cisco-apphosting"
 OS_LABEL = "kubernetes.io/os"
 _HOST_KEYS = (HOSTNAME_LABEL, "metadata.name")
+_PLATFORM_KEYS = ("platform", *_HOST_KEYS)
+_NO_TERMS = (NodeSelectorTerm(),)
 PLATFORMS = frozenset({"cisco-ios-xe", "cisco-nxos", "cisco-iosxr"})
 
 
@@ -109,7 +111,10 @@ def _taints_exclude(pod: PodSpec, devices: DeviceNodes) -> bool:
 
 def targets_devices(pod: PodSpec, devices: DeviceNodes, nodes: Mapping[str, Node]) -> bool:
     """Whether the author asks for devices, as opposed to merely not ruling them out."""
-    return any(_asks_for_device(each, devices, nodes) for each in _demands(pod)) or any(
+    for each in _demands(pod):
+        if _asks_for_device(each, devices, nodes):
+            return True
+    return bool(devices.taints) and any(
         toleration.key and tolerates(toleration, taint)
         for taint in devices.taints
         for toleration in pod.tolerations
@@ -120,23 +125,27 @@ def platforms_if_devices_only(
     pod: PodSpec, devices: DeviceNodes, nodes: Mapping[str, Node]
 ) -> frozenset[str] | None:
     """None if an ordinary Node may do. Else its `platform` labels, or none if any may do."""
-    if not (pod.node_name or pod.node_selector or pod.node_terms):
-        return None
     always = list(_selected(pod))
-    platforms: list[set[str]] = []
-    for term in pod.node_terms or (NodeSelectorTerm(),):
-        demands = [*always, *term.match_expressions, *term.match_fields]
-        if not any(_needs_device(each, devices, nodes) for each in demands):
+    platforms: set[str] = set()
+    is_known = True
+    for term in pod.node_terms or _NO_TERMS:
+        named: set[str] | None = None
+        needs_device = False
+        for each in (*always, *term.match_expressions, *term.match_fields):
+            needs_device = needs_device or _needs_device(each, devices, nodes)
+            if each.key in _PLATFORM_KEYS and (found := _platforms(each, nodes)):
+                named = found if named is None else named & found
+        if not needs_device:
             return None
-        named = [found for each in demands if (found := _platforms(each, nodes))]
-        platforms.append(set.intersection(*named) if named else set())
-    return frozenset().union(*platforms) if all(platforms) else frozenset()
+        platforms.update(named or ())
+        is_known = is_known and bool(named)
+    return frozenset(platforms if is_known else ())
 
 
 def _needs_device(
     requirement: Requirement, devices: DeviceNodes, nodes: Mapping[str, Node]
 ) -> bool:
-    if requirement.operator != "In":
+    if requirement.operator != "In" or len(requirement.values) == 1:
         return _asks_for_device(requirement, devices, nodes)
     return bool(requirement.values) and all(
         _asks_for_device(Requirement(requirement.key, "In", (value,)), devices, nodes)
@@ -187,5 +196,4 @@ def _asks_for_device(
         return any(name in nodes and is_device(nodes[name], devices) for name in requirement.values)
     if key == "platform":
         return not PLATFORMS.isdisjoint(requirement.values)
-    prefix, slash, _ = key.partition("/")
-    return bool(slash) and f".{prefix}".endswith(".cisco.vk")
+    return key.startswith("cisco.vk/") or ".cisco.vk/" in key

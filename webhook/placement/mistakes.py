@@ -24,12 +24,18 @@ _COMPARISON_STEPS = 100
 def mistakes(question: Question) -> Iterator[Violation]:
     """Those that need no cluster state come first, so that they stand when it is missing."""
     workload = question.workload
-    yield from _spread_that_misses_itself(workload)
-    yield from _contradiction(workload)
+    pod = workload.pod
+    if pod.topology_spread_constraints:
+        yield from _spread_that_misses_itself(workload)
+    if pod.affinity.node_affinity.required:
+        yield from _contradiction(workload)
+    question.snapshot.require(Part.NODES, Part.PODS)
     for path, requirement in _label_demands(question):
         yield from _unknown_label(question, workload.spec_path(path), requirement)
-    yield from _tainted_domains(question)
-    yield from _cpu_on_devices(question)
+    if pod.topology_spread_constraints:
+        yield from _tainted_domains(question)
+    if pod.runtime_class_name or "cpu" in question.demand.scheduler:
+        yield from _cpu_on_devices(question)
 
 
 def unsteered_tolerations(question: Question) -> Iterator[str]:
@@ -55,7 +61,9 @@ def _spread_that_misses_itself(workload: Workload) -> Iterator[Violation]:
             problem = "is not set, and so does not match this Pod's own labels"
         elif not selects(selector, pod_labels(workload)):
             problem = f"{quoted(as_text(selector))} does not match this Pod's own labels"
-        elif not (as_text(selector) or constraint.match_label_keys):
+        elif not (
+            selector.match_labels or selector.match_expressions or constraint.match_label_keys
+        ):
             problem = "is empty, and for an empty selector the scheduler counts no Pod"
         else:
             continue
@@ -89,20 +97,23 @@ def _contradiction(workload: Workload) -> Iterator[Violation]:
 
 
 def _label_demands(question: Question) -> Iterator[tuple[str, Requirement]]:
-    pod, view = question.workload.pod, question.view
+    """Those that may name a label that no Node has."""
+    pod, table = question.workload.pod, question.snapshot.node_table
     for key, value in pod.node_selector.items():
-        yield format_path(("nodeSelector", key)), Requirement(key, "In", (value,))
-    is_met = node_affinity.meeting_affinity(pod, view)
+        if not table.labelled(key, value):
+            yield format_path(("nodeSelector", key)), Requirement(key, "In", (value,))
+    is_met = pod.node_terms and node_affinity.meeting_affinity(pod, question.view)
     for number, term in enumerate(pod.node_terms):
         # Beside a term that is met, one that is not is a fallback for other clusters.
-        if is_met and not node_affinity.meeting_term(term, view):
+        if is_met and not node_affinity.meeting_term(term, question.view):
             continue
         for index, each in enumerate(term.match_expressions):
             if each.operator in NEEDS_LABEL:
                 yield f"{_AFFINITY}.nodeSelectorTerms[{number}].matchExpressions[{index}]", each
     for index, constraint in enumerate(pod.topology_spread_constraints):
-        path = f"topologySpreadConstraints[{index}].topologyKey"
-        yield path, Requirement(constraint.topology_key, "Exists")
+        if constraint.topology_key not in table.with_key:
+            path = f"topologySpreadConstraints[{index}].topologyKey"
+            yield path, Requirement(constraint.topology_key, "Exists")
 
 
 def _unknown_label(question: Question, path: str, wanted: Requirement) -> Iterator[Violation]:

@@ -1,11 +1,12 @@
 """One workload's placement, worked out once for all the rules that ask about it."""
 
-from functools import cached_property
-
+from webhook.kube.demand import demand_of
+from webhook.model.cluster import Demand
+from webhook.model.lazy import lazy
 from webhook.model.node_table import NodeSet
-from webhook.model.snapshot import Snapshot
+from webhook.model.snapshot import Part, Snapshot
 from webhook.model.workload import Workload
-from webhook.placement import scheduler
+from webhook.placement import scheduler, shortcut
 from webhook.placement.candidate import Candidate, candidate_of
 from webhook.placement.devices import PROVIDER, PROVIDER_LABEL, DeviceNodes
 from webhook.placement.filters.base import Exclusion
@@ -30,26 +31,46 @@ class Question:
         self.devices = devices
         self._steps = steps
 
-    @cached_property
+    @lazy
+    def demand(self) -> Demand:
+        """Without the overhead of a RuntimeClass."""
+        return demand_of(self.workload.pod, self.workload.kind.spec_path)
+
+    @lazy
+    def surely_feasible(self) -> NodeSet:
+        """Some of `feasible`, perhaps none, for a fraction of its cost."""
+        snapshot, pod = self.snapshot, self.workload.pod
+        snapshot.require(Part.NODES, Part.PODS)
+        if not shortcut.is_plain(pod, self.demand, snapshot):
+            return 0
+        return shortcut.by_scheduler(pod, self.demand, snapshot.node_table)
+
+    @property
+    def surely_spare(self) -> NodeSet:
+        """Those of them that CVK's replacement check would accept too."""
+        nodes, table = self.surely_feasible, self.snapshot.node_table
+        return nodes and shortcut.also_by_cvk(nodes, self.workload.pod, self.demand, table)
+
+    @lazy
     def view(self) -> View:
         view = View(self.snapshot, Allowance(self._steps))
         view.leave_out_pods_of(self.workload, self.namespace)
         return view
 
-    @cached_property
+    @lazy
     def pod(self) -> Candidate:
         return candidate_of(self.workload, self.namespace, self.snapshot)
 
-    @cached_property
+    @lazy
     def exclusions(self) -> list[Exclusion]:
         view = self.view
         return scheduler.exclusions(self.pod, view)
 
-    @cached_property
+    @lazy
     def feasible(self) -> NodeSet:
         return scheduler.remaining(self.view, self.exclusions)
 
-    @cached_property
+    @lazy
     def device_nodes(self) -> NodeSet:
         table = self.view.table
         described = table.all if self.devices.labels else 0

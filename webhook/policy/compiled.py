@@ -14,6 +14,7 @@ from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.text import quoted
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE, ExceptionSpec, PolicySpec, RuleTable
+from webhook.policy.exceptions import ExceptionIndex
 from webhook.policy.matching import Globs, Matcher
 from webhook.rules.base import CASES, Rule
 from webhook.rules.custom import rule_of
@@ -22,18 +23,39 @@ from webhook.rules.registry import RULES
 _MODE_CAPS = {"enforce": Action.DENY, "warn": Action.WARN, "observe": Action.AUDIT}
 
 
+# Each with the position in `CASES` of the case that it takes.
+Checks = tuple[tuple[int, Callable[[Any, Any], Iterable[Violation]]], ...]
+
+
 class ConfiguredRule(Struct, frozen=True):
     rule: Rule[Any]
     action: Action
     settings: Any
-    # The rule's checks, each with the name of the case that it takes.
-    checks: tuple[tuple[str, Callable[[Any, Any], Iterable[Violation]]], ...]
+    checks: Checks
 
     def as_policy(self) -> Json:
         return {"action": self.action.value, **msgspec.to_builtins(self.settings)}
 
 
-RuleSet = dict[str, ConfiguredRule]
+class RuleSet(dict[str, ConfiguredRule]):
+    def __init__(self) -> None:
+        self._plans: dict[tuple[bool, ...], Plan] = {}
+
+    def plan_for(self, has_case: tuple[bool, ...]) -> "Plan":
+        """The rules that are on and have a say in these of `CASES`, each with those checks."""
+        if has_case not in self._plans:
+            concerned = (
+                (each, tuple(check for check in each.checks if has_case[check[0]]))
+                for each in self.values()
+                if each.action is not Action.IGNORE
+            )
+            self._plans[has_case] = {
+                each.rule.id: (each, checks) for each, checks in concerned if checks
+            }
+        return self._plans[has_case]
+
+
+Plan = dict[str, tuple[ConfiguredRule, Checks]]
 
 
 class Policy:
@@ -51,12 +73,7 @@ class Policy:
         self._excluded = Globs((*spec.scope.exclude_namespaces, own_namespace))
         self._overrides = [Matcher(override.match) for override in spec.overrides]
         self._overridden = lru_cache(maxsize=1024)(self._apply_overrides)
-        self._exceptions: dict[str, list[tuple[ExceptionSpec, Matcher]]] = {}
-        # The one that lasts longest comes first, so a renewal ends the expiry warning.
-        for exception in sorted(spec.exceptions, key=lambda each: each.expires, reverse=True):
-            for rule_id in exception.rules:
-                entry = (exception, Matcher(exception.match))
-                self._exceptions.setdefault(rule_id, []).append(entry)
+        self._exceptions = ExceptionIndex(spec.exceptions)
         canonical = msgspec.json.encode(self.resolved(), order="sorted")
         self.digest = f"sha256:{hashlib.sha256(canonical).hexdigest()}"
 
@@ -71,6 +88,8 @@ class Policy:
 
     def rules_for(self, request: Request, snapshot: Snapshot) -> tuple[RuleSet, list[Unchecked]]:
         """The rules after overrides, and those that an override might have changed."""
+        if not self._overrides:
+            return self.rules, []
         matching: list[int] = []
         unchecked: list[Unchecked] = []
         for index, matcher in enumerate(self._overrides):
@@ -87,7 +106,7 @@ class Policy:
     ) -> tuple[ExceptionSpec | None, list[Unchecked]]:
         """The matching exception that lasts longest, expired or not."""
         unchecked: list[Unchecked] = []
-        for exception, matcher in self._exceptions.get(rule_id, ()):
+        for exception, matcher in self._exceptions.candidates(rule_id, request):
             outcome = matcher.matches(request, snapshot)
             if outcome:
                 return exception, unchecked
@@ -102,13 +121,14 @@ class Policy:
 
 
 def _configure(known: list[Rule[Any]], tables: list[RuleTable]) -> RuleSet:
-    configured: RuleSet = {}
+    configured = RuleSet()
     for rule in known:
         keys: Json = {}
         for table in tables:
             keys |= table.get(rule.id, {})
         action = Action(keys.pop("action", rule.default))
-        checks = tuple((case, check) for case in CASES if (check := getattr(rule, f"on_{case}")))
+        named = (getattr(rule, f"on_{case}") for case in CASES)
+        checks = tuple((index, check) for index, check in enumerate(named) if check)
         settings = msgspec.convert(keys, rule.settings)
         configured[rule.id] = ConfiguredRule(rule, action, settings, checks)
     return configured

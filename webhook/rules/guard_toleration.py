@@ -53,9 +53,8 @@ def check(case: WorkloadCase, settings: GuardSettings) -> Iterator[Violation]:
 
 
 def _guards(toleration: Toleration, workload: Workload, settings: GuardSettings) -> list[Taint]:
-    if workload.is_pod and is_added_by_kubernetes(toleration):
-        return []
-    return [taint for taint in settings.taints if tolerates(toleration, taint)]
+    guards = [taint for taint in settings.taints if tolerates(toleration, taint)]
+    return [] if guards and workload.is_pod and is_added_by_kubernetes(toleration) else guards
 
 
 def _is_wildcard(toleration: Toleration) -> bool:

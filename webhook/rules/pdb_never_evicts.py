@@ -9,7 +9,7 @@ from webhook.rules.base import Rule, Settings
 
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
-    for workload, budget in case.pairs():
+    for workload, budget in case.pairs:
         for obstacle in lasting_obstacles(case, budget):
             yield case.violation(
                 f"{budget.title} {obstacle.reason}, so CVK could never drain {workload.title}.",

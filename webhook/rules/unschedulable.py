@@ -15,12 +15,13 @@ def check(question: Question, _: Settings) -> Iterator[Violation]:
         return
     if not workload.pod.uses_default_scheduler:
         raise MissingStateError("only the default scheduler is modelled")
-    view, excluded = question.view, question.exclusions
+    surely_fits = question.surely_feasible
     if workload.pod.priority_class_name:
         # Kubernetes makes no Pod whose class it does not know.
         preemption.priority_of(workload.pod, question.snapshot)
-    if question.feasible:
+    if surely_fits or question.feasible:
         return
+    view, excluded = question.view, question.exclusions
     # A DaemonSet makes Pods only for the Nodes that it selects and tolerates.
     lasting = [each for each in excluded if not each.is_resolvable]
     if workload.kind.name == "DaemonSet" and not scheduler.remaining(view, lasting):

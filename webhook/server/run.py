@@ -85,6 +85,8 @@ class _Life:
             await self._stop.wait(0.02)
         # What is loaded by now mostly stays, so the collector need not walk it again and again.
         gc.freeze()
+        # A review makes hundreds of objects, which the default would have it look over each time.
+        gc.set_threshold(20_000)
         await admission.open(options.host, options.port, parts.certificate.context)
         # Ready stays ready. What breaks later breaks for every replica, and the rules still work.
         self.why_unready = None

@@ -1,0 +1,1 @@
+"""What cvk-guard is measured against."""
