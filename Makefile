@@ -4,7 +4,7 @@ VENV ?= .venv
 PARALLEL ?= -n 3 --dist loadfile
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-image lint format generate constraints
+.PHONY: demo test test-oldest test-image bench lint format generate constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
@@ -18,6 +18,11 @@ test-oldest: $(VENV)/.dev
 
 test-image: $(VENV)/.runtime
 	PYTHON=$(BIN)/python tools/image.sh
+
+# Against OPA, and through the API server. It needs wrk and two cores.
+bench: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+	$(BIN)/python -m benchmarks.api
 
 # bench-scale, bench-forecast and so on: one for each command in benchmarks/.
 bench-%: $(VENV)/.runtime

@@ -16,10 +16,10 @@ from webhook.model.objects import Json
 def loaded_control_plane(workspace: Workspace, fleet: Fleet) -> ControlPlane:
     plane = ControlPlane(workspace, find_programs())
     etcd = plane.start_etcd()
-    wait_for("etcd", lambda: _put(plane.etcd_port, []), etcd)
+    wait_for("etcd", lambda: put(plane.etcd_port, []), etcd)
     objects = fleet.objects()
     while batch := list(islice(objects, 128)):
-        _put(plane.etcd_port, batch)
+        put(plane.etcd_port, batch)
     plane.restart_api_server(etcd)
     # The API server fills its own cache in the background, and that time is not ours.
     wait_for("the API server's cache", lambda: _has_cached_pods(plane), timeout=600)
@@ -32,7 +32,7 @@ def _has_cached_pods(plane: ControlPlane) -> bool:
     return any("watch_cache_initializations_total" in line and '"pods"' in line for line in lines)
 
 
-def _put(port: int, objects: list[Json]) -> bool:
+def put(port: int, objects: list[Json]) -> bool:
     """Straight into etcd: creating 150,000 Pods through the API would take many minutes."""
     puts = [
         {"requestPut": {"key": _base64(_etcd_key(each)), "value": _base64(json.dumps(each))}}

@@ -11,6 +11,7 @@ from http.client import HTTPSConnection
 from pathlib import Path
 
 from benchmarks.fleet import REPLICAS, Fleet, deployment
+from benchmarks.load import megabytes
 from benchmarks.loaded import loaded_control_plane
 from webhook.lab.processes import LOOPBACK, Workspace, wait_for
 from webhook.lab.server import Server, start_server
@@ -44,15 +45,19 @@ def _serving(fleet: Fleet) -> Iterator[tuple[Server, Path]]:
         certs = workspace.folder / "certs"
         folder.generate(certs, [LOOPBACK])
         started = time.monotonic()
-        flags = (f"--cert-dir={certs}", f"--kubeconfig={plane.kubeconfig()}", "--cache-wait=10m")
+        flags = (
+            f"--cert-dir={certs}",
+            f"--kubeconfig={plane.kubeconfig()}",
+            "--cache-wait=10m",
+            "--scan-interval=0",
+        )
         server = start_server(workspace, *flags)
         wait_for("the cache", server.is_ready, server.child, timeout=600)
         seconds = time.monotonic() - started
         pods = f'cvk_guard_cache_objects{{resource="pods"}} {fleet.workloads * REPLICAS}.0'
         if pods not in server.get("/metrics")[1]:
             raise SystemExit(f"The cache is not whole:\n{server.child.log.read_text()}")
-        status = Path(f"/proc/{server.child.process.pid}/status").read_text()
-        peak = int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+        peak = megabytes(server.child.process.pid, "VmHWM")
         print(
             f"{fleet.nodes} Nodes, {fleet.workloads * REPLICAS} Pods, {fleet.workloads} workloads: "
             f"ready in {seconds:.1f} s, peak resident memory {peak:.0f} MB",

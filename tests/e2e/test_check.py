@@ -28,7 +28,7 @@ def test_what_fix_writes_passes_check_and_a_server_side_dry_run(ns, tmp_path):
     dry_run = ("apply", "--dry-run=server", "-f", str(tmp_path))
     assert ns.kubectl(*dry_run, check=False).returncode == 1
     assert cvk_guard("check", tmp_path, "--fix").returncode == 0
-    assert "poddisruptionbudget.policy/json created" in ns.kubectl(*dry_run).stdout
+    assert "poddisruptionbudget.policy/front created" in ns.kubectl(*dry_run).stdout
     again = cvk_guard("check", tmp_path, "--diff")
     assert (again.returncode, again.stdout) == (0, "")
 
@@ -56,7 +56,10 @@ def test_with_cluster_the_manifests_are_laid_over_what_is_live(ns):
 
 def test_our_defaults_are_the_api_servers(ns):
     images = ("flash:a.tar", "nginx", "a/b:latest", "host:5000/a", "https://example.com/a.tar")
-    resources = {"limits": {"memory": "1Gi", "cpu": 1}, "requests": {"cpu": 0.5}}
+    resources = {
+        "limits": {"memory": "1024Mi", "cpu": 1, "ephemeral-storage": 2000},
+        "requests": {"cpu": "0.5"},
+    }
     containers = [
         {
             "name": f"c{n}",
@@ -64,13 +67,16 @@ def test_our_defaults_are_the_api_servers(ns):
             "ports": [{"containerPort": 80 + n}],
             "resources": resources,
             "args": [],
+            "livenessProbe": {"httpGet": {"port": 80}},
         }
         for n, image in enumerate(images)
     ]
     keys = {
         "containers": containers,
         "nodeName": "",
-        "hostNetwork": False,
+        "hostPID": False,
+        "hostNetwork": True,
+        "serviceAccount": "default",
         "volumes": [{"name": "v"}],
         "affinity": None,
     }
@@ -82,7 +88,7 @@ def test_our_defaults_are_the_api_servers(ns):
             **keys,
         )
         stored = template_of(ns.create(manifest, "?dryRun=All"))["spec"]
-        # These are looked up in the cluster, or are another name for a field.
-        for key in ("priority", "preemptionPolicy", "serviceAccount"):
+        # These are looked up in the cluster.
+        for key in ("priority", "preemptionPolicy"):
             stored.pop(key, None)
         assert template_of(with_defaults(kind, manifest, ns.name))["spec"] == stored

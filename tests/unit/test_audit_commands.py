@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -10,7 +11,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from tests.build import SCRATCH, VIOLATIONS, workload
-from tests.command import cvk_guard
+from tests.command import COMMAND, cvk_guard
 from tests.records import Log
 from webhook.audit.chain import Chain
 from webhook.audit.keys import SigningKey, public_keys_in
@@ -76,6 +77,7 @@ FORMS = {
     "kubectl-prefix": lambda lines: b"".join(
         b"[pod/cvk-guard-a/cvk-guard] 2027-01-01T00:00:00Z " + each for each in lines
     ),
+    "loki": lambda lines: b"".join(b'2027-01-01 {app="cvk-guard"} INFO ' + each for each in lines),
     "crlf-bom": lambda lines: b"\xef\xbb\xbf" + b"".join(lines).replace(b"\n", b"\r\n"),
     "utf-16": lambda lines: b"".join(lines).decode().encode("utf-16"),
     "gzip": lambda lines: gzip.compress(b"".join(lines)),
@@ -167,6 +169,26 @@ def test_verify_names_the_first_bad_record(log, name):
     assert problem_of(change(log.lines), keys_of(log)) == [expected]
 
 
+def test_an_added_stream_with_no_signature_is_not_intact(log):
+    forged = Chain().line_for(
+        replace(
+            decode_record(log.lines[2]), **dict.fromkeys(("stream", "seq", "prev", "hash"), UNSET)
+        )
+    )
+    assert problem_of([*log.lines, forged], keys_of(log)) == [("unsigned", 1)]
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path):
+    long = Log()
+    for _ in range(600):
+        long.add(workload(nodeName="sw-1"))
+    command = [*COMMAND, "audit", "export", "--from", long.save(tmp_path / "log")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as export:
+        export.stdout.readline()
+        export.stdout.close()
+        assert export.stderr.read() == b""
+
+
 def test_verify_says_what_it_could_not_check(log, file, tmp_path):
     assert problem_of(log.lines[3:], keys_of(log), may_start_late=True) == []
     assert "only the chain was checked" in cvk_guard("audit", "verify", "--from", file).stdout
@@ -200,6 +222,8 @@ def test_import_never_duplicates_and_retention_keeps_the_chain(log, file, databa
 @pytest.mark.parametrize(
     "statement",
     [
+        "update cvk_guard_records set line = 'x ' || line where seq = 4",
+        "update cvk_guard_policies set line = replace(line, 'enforce', 'observe')",
         "update cvk_guard_records set dry_run = 1 where seq = 4",
         "update cvk_guard_records set username = 'x' where seq = 4",
         "update cvk_guard_records set rules = '' where seq = 4",
@@ -209,7 +233,10 @@ def test_a_record_cannot_be_hidden_from_list_by_its_columns(database, tmp_path, 
     with closing(sqlite3.connect(tmp_path / "audit.db")) as connection, connection:
         connection.execute(statement)
     result = cvk_guard("audit", "verify", "--from", database)
-    assert (result.returncode, "Record 4 (decision" in result.stdout) == (1, True)
+    assert (
+        result.returncode,
+        "Record 4 of stream" in result.stdout or "its digest" in result.stdout,
+    ) == (1, True)
 
 
 def test_a_record_from_before_chains_opens(tmp_path):
@@ -294,6 +321,8 @@ def test_an_export_can_be_replayed_and_a_whole_one_verified(file, database):
         (["list", "--from", "postgresql://a:hunter2@127.0.0.1:1/b"], "cannot be used"),
         (["list", "--since", "last week"], "is not like"),
         (["list"], "Or give a log"),
+        (["export", "--all", "--from", "-"], "No audit record was found"),
+        (["prune", "--audit-db=sqlite:///a", "--before=6m"], "m is minutes"),
     ],
 )
 def test_mistakes_are_named(tmp_path, arguments, says):

@@ -72,6 +72,12 @@ def test_a_file_that_is_saved_again_gives_the_same_result(tmp_path, form):
             "      podAntiAffinity: {}\n      nodeSelector:",
             "move it into affinity",
         ),
+        (
+            "      nodeSelector:",
+            "      affinity: {requiredDuringSchedulingIgnoredDuringExecution: []}\n      nodeSelector:",
+            "move it under",
+        ),
+        ("provider:", '"${KEY}":', "not rendered"),
         ("  replicas: 2", "  nodeName: sw-1", "move it into the Pod's spec"),
         (
             "          image:",
@@ -163,6 +169,40 @@ def test_the_pre_commit_hook_passes_other_yaml_and_fails_a_bad_manifest():
     command = shlex.split(hook["entry"])[1:]
     files = (ROOT / ".pre-commit-hooks.yaml", EXAMPLES / "node-name.yaml")
     assert [cvk_guard(*command, each).returncode for each in files] == [0, 1]
+
+
+def test_an_object_of_the_same_name_elsewhere_hides_nothing(tmp_path):
+    (tmp_path / "all/prod").mkdir(parents=True)
+    (tmp_path / "stage").mkdir()
+    (tmp_path / "all/stage").symlink_to(tmp_path / "stage")
+    (tmp_path / "stage/loop").symlink_to(tmp_path / "all")
+    for folder, text in (
+        ("prod", GOOD.replace("maxUnavailable: 1", "maxUnavailable: 0")),
+        ("stage", GOOD),
+    ):
+        for name, part in zip(("budget", "web"), text.split("---"), strict=True):
+            (tmp_path / f"all/{folder}/{name}.yaml").write_text(part)
+    result = cvk_guard("check", "all", "./all/prod/web.yaml", "-o", "json", cwd=tmp_path)
+    results = json.loads(result.stdout)["results"]
+    assert [bool(each["findings"]) for each in results] == [True, True, False, False]
+    assert "is also at all/prod/budget.yaml" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        (GOOD.replace("apps/v1", "apps.k8s.io/v1"), "Did you mean kind Deployment in apps/v1"),
+        (
+            GOOD.replace("apiVersion: apps/v1\nkind", "ApiVersion: apps/v1\nKind"),
+            'written "apiVersion"',
+        ),
+        (GOOD + "---\n{apiVersion: v1, kind: List, Items: [{}]}", 'written "items"'),
+    ],
+    ids=["group", "case", "items"],
+)
+def test_a_mistyped_header_is_an_error(text, says):
+    result = cvk_guard("check", "-", stdin=text.encode())
+    assert (result.returncode, says in result.stderr) == (2, True)
 
 
 def test_helm_output_on_standard_input():

@@ -104,9 +104,10 @@ def test_every_kind_in_every_form_is_mended_once(tmp_path, form):
     for group in ([*manifests, listed], manifests[-1:]):
         (tmp_path / "a").write_bytes(FORMS[form](yaml.safe_dump_all(group)))
         mended, changes = mend(read_text(str(tmp_path / "a")))
-        assert all(each.is_made for each in changes)
-        assert rules_in(mended) <= {"drain-blocker"}
-        assert mend(mended) == (mended, [])
+        left = [each for each in changes if not each.is_made]
+        assert all("a JSON file" in each.text and form in ("json", "flow") for each in left)
+        assert rules_in(mended) <= {"drain-blocker", *(each.rule for each in left)}
+        assert mend(mended) == (mended, left)
         assert ("\n" in mended.replace("\r\n", "")) == ("crlf" not in form)
 
 
@@ -137,6 +138,33 @@ def test_what_cannot_be_mended_safely_is_left_with_the_reason(manifests, under, 
     text = yaml.safe_dump_all(manifests)
     mended, [change] = mend(text, under)
     assert (mended, change.is_made, why in change.text) == (text, False, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {replicas: 3}}",
+        yaml.safe_dump(workload(labels={LABEL: "true"})) + "      hostname: |\n        a",
+        yaml.safe_dump_all(
+            [workload(labels={LABEL: "true"}), budget(selects={"matchLabels": {"a": 1}})]
+        ),
+        yaml.safe_dump_all(
+            [
+                workload(labels={LABEL: "true"}),
+                {**budget(), "metadata": {"name": "web", "namespace": "shop"}},
+            ]
+        ),
+        yaml.safe_dump_all(
+            [
+                workload(affinity=EVERYTHING["affinity"]),
+                workload("Job", "other", labels={"app": "web"}),
+            ]
+        ),
+    ],
+    ids=["kustomize-patch", "ends-in-a-block", "unread-budget", "other-namespace", "shared-term"],
+)
+def test_what_an_edit_could_harm_stays_as_it_is(text):
+    assert mend(text)[0] == text
 
 
 def test_a_label_is_never_added_to_a_selector_through_an_anchor():

@@ -121,7 +121,7 @@ def test_bad_yaml_names_its_cause(text, error):
             for kind in ("Deploymnet", "Deployment.", " Deployment ", "\uff24eployment")
         ),
         ("kind: Pod\nmetadata: {}", "this Pod has no apiVersion"),
-        ("apiVersion: v1\nKind: Pod\nmetadata: {}", "this object has no kind"),
+        ("apiVersion: v1\nKind: Pod\nmetadata: {}", 'must be written "kind"'),
         (f"[{POD}]", "Wrap it in kind: List"),
     ],
 )

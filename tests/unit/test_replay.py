@@ -64,6 +64,9 @@ def with_secrets(manifest):
         f"https://me:{secret}@example.com/a.tar",
         f"https://example.com/a.tar?token={secret}",
         f"me:{secret}@example.com/a:1",
+        f"https://example.com/a.tar?user=a@example.com&token={secret}",
+        f"https://me:{secret}?@example.com/a.tar",
+        f"me:a/{secret}@example.com/a@sha256:00",
     )
     template["spec"]["containers"] = [{"image": image, **container} for image in images]
     template["spec"]["initContainers"] = [{"env": {"A": secret}, "command": secret}, container]

@@ -14,7 +14,7 @@ def test_the_shortcut_never_finds_a_node_that_the_full_model_rules_out():
     for seed in range(300):
         dice = Dice(seed, is_current=True)
         residents = [dice.resident(f"resident-{n}") for n in range(dice.randint(0, 4))]
-        nodes = [dice.node(name) for name in dice.names]
+        nodes = [{**dice.node(name), "kind": "Node"} for name in dice.names]
         state = cluster(
             *nodes,
             *residents,

@@ -41,5 +41,5 @@ def parse_since(text: str) -> datetime:
 
 def parse_until(text: str) -> datetime:
     """A date means the end of that day."""
-    is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
-    return parse_since(f"{text}T23:59:59.999" if is_date else text)
+    is_date = re.fullmatch(r"\d{4}-?\d\d-?\d\d", text)
+    return parse_since(text) + (timedelta(days=1, milliseconds=-1) if is_date else timedelta())

@@ -25,7 +25,8 @@ _TYPES = ("decision", "policy", "checkpoint")
 _START = re.compile(rb'\{"type":"(?:decision|policy|checkpoint)","version"')
 # The container runtime splits a long line, and marks each part but the last with P.
 _RUNTIME_PART = re.compile(rb"\S+ stdout ([PF]) ")
-_OUR_OWN_MESSAGES = (b"INFO ", b"WARNING ", b"ERROR ")
+# What we say on standard error can quote a user's text, which must not pass for a record.
+_OUR_OWN_MESSAGE = re.compile(rb"\b(?:INFO|WARNING|ERROR) +[A-Z]")
 
 
 class LogReader:
@@ -81,18 +82,21 @@ def _joined(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _entry(line: bytes) -> Entry | None:
-    start = line.find(b"{")
-    if start < 0 or any(word in line[:start] for word in _OUR_OWN_MESSAGES):
+    found = _START.search(line)
+    start = found.start() if found else line.find(b"{")
+    if start < 0 or _OUR_OWN_MESSAGE.search(line, 0, start):
         return None
     line = line[start:].rstrip()
+    return exact_entry(line) or _other_json(line)
+
+
+def exact_entry(line: bytes) -> Entry | None:
     try:
         record: AnyRecord = decode_record(line)
         is_sound = datetime.fromisoformat(record.time).tzinfo and 0 <= (record.seq or 0) < 2**63
-        return (line, record) if is_sound else None
-    except msgspec.ValidationError:
-        return _other_json(line)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
+    return (line, record) if is_sound else None
 
 
 def _other_json(line: bytes) -> Entry | None:

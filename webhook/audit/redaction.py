@@ -21,7 +21,8 @@ _KEPT_ANNOTATIONS = (
     "helm.toolkit.fluxcd.io/name",
     "kubernetes.io/config.mirror",
 )
-_URL_SECRETS = re.compile(r"(?<=://).*@|^[^/]*:[^/]*@(?=[^/]*/)|(?<=[?#]).*", re.DOTALL)
+_QUERY = re.compile(r"(?<=[?#]).*", re.DOTALL)
+_DIGEST = re.compile(r"@sha256:[0-9a-f]+$")
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _HOOKS = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
 _COUNTS = ("desiredNumberScheduled", "ready")
@@ -144,9 +145,7 @@ class _Redactor:
         if kept.get("env"):
             kept["env"] = _each(kept["env"], self._variable)
         if image := kept.get("image"):
-            kept["image"] = (
-                _URL_SECRETS.sub(LEFT_OUT, image) if isinstance(image, str) else LEFT_OUT
-            )
+            kept["image"] = _without_credentials(image) if isinstance(image, str) else LEFT_OUT
             if kept["image"] != image:
                 self.left_out.add("image")
         return kept
@@ -156,6 +155,18 @@ class _Redactor:
             return raw
         self.left_out.add("env")
         return {**raw, "value": LEFT_OUT}
+
+
+def _without_credentials(image: str) -> str:
+    scheme, separator, rest = image.partition("://")
+    start, rest = (scheme + separator, rest) if separator else ("", image)
+    user, at, host = _DIGEST.sub("", rest).rpartition("@")
+    if _QUERY.search(user):
+        # A query with an @ in it, or a password with a ?. Nothing past the scheme is safe.
+        return start + LEFT_OUT
+    if at and (start or "/" in host):
+        rest = f"{LEFT_OUT}@{host}"
+    return start + _QUERY.sub(LEFT_OUT, rest)
 
 
 def _each(items: Any, redact: Any) -> Any:

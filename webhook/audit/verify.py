@@ -1,7 +1,7 @@
 """Checking the chains, one record at a time. Memory grows with the streams and not the records."""
 
 import base64
-from collections.abc import Iterable
+from collections import defaultdict
 from datetime import datetime, timedelta
 
 from cryptography.exceptions import InvalidSignature
@@ -15,6 +15,7 @@ from webhook.model.objects import Record
 from webhook.model.text import quoted, shown
 
 # A server with a key signs far more often, so a longer unsigned run has lost its checkpoints.
+# A record of repeats is dated up to 65 s before it is written, which this allows for.
 _LONGEST_UNSIGNED = timedelta(minutes=2)
 _MOST_UNSIGNED = CHECKPOINT_RECORDS + 10
 
@@ -35,11 +36,32 @@ class Stream(Struct, rename="camel"):
     first_time: str
     last_time: str = ""
     records: int = 0
-    # Records after the last good checkpoint, and since when.
+    # Records after the last good checkpoint.
     unsigned: int = 0
-    unsigned_since: str = ""
     closed: bool = False
     problem: Problem | None = None
+
+
+class _Tail:
+    """The decisions after a stream's last good checkpoint."""
+
+    def __init__(self) -> None:
+        self._times: list[datetime] = []
+
+    def add(self, record: DecisionRecord) -> None:
+        times = [*self._times, datetime.fromisoformat(record.time)]
+        self._times = [min(times), max(times)]
+
+    def is_overdue(self, stream: Stream) -> bool:
+        if not self._times:
+            return False
+        earliest, latest = self._times
+        was_never_signed = stream.unsigned == stream.records
+        return (
+            was_never_signed
+            or stream.unsigned > _MOST_UNSIGNED
+            or latest - earliest > _LONGEST_UNSIGNED
+        )
 
 
 class Verifier:
@@ -53,6 +75,7 @@ class Verifier:
         self._keys = keys
         self._anchors = anchors or {}
         self._may_start_late = may_start_late
+        self._tails: dict[str, _Tail] = defaultdict(_Tail)
         self.streams: dict[str, Stream] = {}
 
     def add(self, entry: Entry) -> None:
@@ -85,7 +108,8 @@ class Verifier:
             message = f"Record {expected} is missing: the next one is {record.seq}.{hint}"
             return Problem("missing", expected, None, message)
         if record.seq < expected:
-            return _problem("reordered", record, f"is repeated or stands after {stream.last_seq}")
+            hint = "If two saved logs overlap, `audit import` them into a database and verify that"
+            return _problem("reordered", record, f"is repeated or out of place. {hint}")
         if record.prev != stream.last_hash:
             message = f"Record {stream.last_seq} is not the one that record {expected} follows."
             return Problem("altered", stream.last_seq, None, message)
@@ -100,7 +124,8 @@ class Verifier:
             if self._keys is not None:
                 return self._of_checkpoint(stream, record, self._keys)
         stream.unsigned += 1
-        stream.unsigned_since = stream.unsigned_since or record.time
+        if isinstance(record, DecisionRecord):
+            self._tails[stream.stream].add(record)
         return None
 
     def _of_checkpoint(
@@ -116,28 +141,20 @@ class Verifier:
         except (InvalidSignature, ValueError):
             first = stream.last_seq - stream.unsigned
             return _problem("bad-signature", record, f"does not sign records {first} and on")
-        stream.unsigned, stream.unsigned_since = 0, ""
+        stream.unsigned, self._tails[stream.stream] = 0, _Tail()
         return None
 
-    def finish(self, misfiled: Iterable[DecisionRecord] = ()) -> list[Stream]:
-        for record in misfiled:
-            stream = self._stream_of(record)
-            problem = _problem("altered", record, "is filed so that a search would miss it")
-            stream.problem = stream.problem or problem
-        for stream in self.streams.values():
-            if self._keys is not None and stream.problem is None and _lacks_checkpoints(stream):
+    def finish(self) -> list[Stream]:
+        for name, stream in self.streams.items():
+            if (
+                self._keys is not None
+                and stream.problem is None
+                and self._tails[name].is_overdue(stream)
+            ):
                 first = stream.last_seq - stream.unsigned + 1
                 message = f"No checkpoint signs records {first} and on, though one was due."
                 stream.problem = Problem("unsigned", first, None, message)
         return list(self.streams.values())
-
-
-def _lacks_checkpoints(stream: Stream) -> bool:
-    if not stream.unsigned:
-        return False
-    since, last = map(datetime.fromisoformat, (stream.unsigned_since, stream.last_time))
-    was_never_signed = stream.first_seq == 1 and stream.unsigned == stream.records > 1
-    return was_never_signed or stream.unsigned > _MOST_UNSIGNED or last - since > _LONGEST_UNSIGNED
 
 
 def _problem(kind: str, record: AnyRecord, problem: str) -> Problem:

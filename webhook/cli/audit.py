@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,7 +17,7 @@ from webhook.cli import audit_upkeep
 from webhook.cli.audit_source import Source, with_source
 from webhook.cli.common import REFUSED, echo_json, output_option, policy_option, table
 from webhook.model.errors import InputError
-from webhook.model.text import counted, printable, quoted, shown
+from webhook.model.text import counted, nearest, printable, quoted, shown
 
 if TYPE_CHECKING:
     from webhook.audit.store.archive import Archive
@@ -71,6 +72,10 @@ def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> N
     if found:
         head = ("TIME", "ID", "OUTCOME", "USER", "OBJECT", "RULES")
         click.echo("\n".join(table([head, *(_row(record) for _, record in found)])))
+    elif wanted.rule:
+        rules = [rule for rule, _ in archive.top(Filter(dry_runs=True), "rules", 200)]
+        if wanted.rule not in rules and (match := nearest(wanted.rule, rules)):
+            click.echo(f"No record has that rule. Did you mean {quoted(match)}?", err=True)
     more = ", and more past --limit" if has_more else ""
     covered = f"The records cover {' to '.join(span)}." if span else "There is no record."
     click.echo(f"{counted(len(found), 'decision')}{more}. {covered}")
@@ -185,7 +190,10 @@ def export(source: Source, wanted: Filter, output: str, whole: bool) -> None:
     if whole and (wanted != Filter() or output in ("csv", "html")):
         raise click.UsageError("--all writes JSON lines, and takes no filter.")
     if whole:
-        sys.stdout.buffer.writelines(line + b"\n" for line, _ in source.in_chain_order()[0])
+        lines = (line + b"\n" for line, _ in source.in_chain_order()[0])
+        if (first := next(lines, None)) is None:
+            raise source.nothing_found()
+        sys.stdout.buffer.writelines(chain([first], lines))
         return
     archive = source.archive()
     found = archive.decisions(wanted, newest_first=False)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from datetime import datetime
 from functools import wraps
 from itertools import chain
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from webhook.audit.lines import Entry, LogReader
-from webhook.audit.record import DecisionRecord
+from webhook.audit.record import timestamp
 from webhook.cli.common import BAD_INPUT, kubeconfig_option
 from webhook.model.errors import InputError
 from webhook.model.text import counted
@@ -37,7 +38,9 @@ class Source:
         self.is_cluster = CLUSTER in names
         # Logs that could not be had. The command goes on without them, and then exits with 2.
         self.errors: list[str] = []
-        self.misfiled: dict[str, DecisionRecord] = {}
+        # Of a database, once `in_chain_order` has been read to its end.
+        self.faults: list[str] = []
+        self._latest_start: datetime | None = None
 
     @property
     def skipped(self) -> int:
@@ -46,20 +49,27 @@ class Source:
     @property
     def notices(self) -> list[str]:
         skipped = f"Skipped {counted(self.skipped, 'line')} with no whole audit record."
-        return [skipped] * bool(self.skipped) + self.errors
+        notices = [skipped] * bool(self.skipped) + self.errors
+        if self._latest_start:
+            since = timestamp(self._latest_start)
+            notices.append(
+                f"One log starts only at {since}. A Pod that it replaced may be missing."
+            )
+        return notices
 
     def archive(self) -> "Archive":
         from webhook.audit.store.archive import Archive
         from webhook.audit.store.database import Database
 
-        database = self._keep(closing(Database(self._url)))
-        archive = Archive(database)
+        database = Database(self._url)
+        archive: Archive = self._keep(closing(Archive(database)))
         if self._url:
             database.require_current()
         else:
             database.prepare()
             if not archive.add(self._log_entries())[0]:
                 raise self.nothing_found()
+            self._latest_start = archive.latest_start()
         return archive
 
     def in_chain_order(self) -> tuple[Iterator[Entry], dict[str, tuple[int, str]]]:
@@ -67,8 +77,8 @@ class Source:
         if not self._url:
             return self._log_entries(), {}
         archive = self.archive()
-        self.misfiled = archive.misfiled
-        return archive.in_chain_order(self._reader), archive.anchors()
+        self.faults = archive.faults
+        return archive.in_chain_order(), archive.anchors()
 
     def nothing_found(self) -> InputError:
         return InputError(" ".join(["No audit record was found.", *self.notices]))

@@ -48,17 +48,19 @@ def verify(source: Source, public_key: str | None, partial: bool, output: str) -
     verifier = Verifier(keys, anchors, may_start_late=partial or source.is_cluster)
     for entry in entries:
         verifier.add(entry)
-    streams = verifier.finish(source.misfiled.values())
+    streams = verifier.finish()
     if not streams:
         raise source.nothing_found()
-    broken = sum(each.problem is not None for each in streams)
+    broken = sum(each.problem is not None for each in streams) + len(source.faults)
     if output == "json":
         result = {"ok": not broken, "signaturesChecked": keys is not None, "streams": streams}
-        echo_json({**result, "skipped": source.skipped})
+        echo_json({**result, "faults": source.faults, "skipped": source.skipped})
     else:
-        click.echo("\n".join(_stream_line(each, keys is not None) for each in streams))
+        click.echo(
+            "\n".join([*(_stream_line(each, keys is not None) for each in streams), *source.faults])
+        )
         records = counted(sum(each.records for each in streams), "record")
-        verdict = f"{broken} broken" if broken else "intact"
+        verdict = counted(broken, "problem") if broken else "intact"
         click.echo(f"{records} in {counted(len(streams), 'stream')}: {verdict}.")
         if keys is None:
             click.echo(
@@ -115,9 +117,15 @@ def import_records(source: Source, audit_db: str, output: str) -> None:
         raise SystemExit(REFUSED)
 
 
+def _long_ago(text: str) -> datetime:
+    if text.endswith(("m", "s")):
+        raise ValueError("m is minutes and s is seconds. Give days, as in 180d, or a date.")
+    return parse_since(text)
+
+
 @click.command(short_help="Remove old records from a database.")
 @_database_option
-@click.option("--before", type=parse_since, required=True, metavar="TIME", help="Such as 400d.")
+@click.option("--before", type=_long_ago, required=True, metavar="TIME", help="Such as 400d.")
 @output_option
 def prune(audit_db: str, before: datetime, output: str) -> None:
     """Remove the start of each stream, so that the rest can still be verified."""

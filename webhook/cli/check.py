@@ -12,6 +12,7 @@ from webhook.manifest.objects import Reading, read_manifests, read_texts
 from webhook.manifest.policy_file import load_policy
 from webhook.manifest.source import STDIN
 from webhook.model.errors import InputError
+from webhook.model.text import printable
 
 
 @click.command(short_help="Judge manifests as the webhook would.")
@@ -57,6 +58,11 @@ def check(
     gc.disable()
     court = Court(load_policy(policy_file), datetime.now(UTC), namespace)
     reading = _read(paths, allow_empty)
+    for first, second, *_ in court.twins(reading.manifests):
+        here, there = (f"{printable(each.file)}:{each.line_of()}" for each in (second, first))
+        click.echo(
+            f"{here}: this {second.kind} is also at {there}; the nearer one counts.", err=True
+        )
     live = None
     if cluster:
         from webhook.cli.live import read_cluster

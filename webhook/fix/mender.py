@@ -1,6 +1,5 @@
 """Mending a set of files. Placement goes first, since the label and the budget follow from it."""
 
-import json
 from bisect import bisect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,12 +12,16 @@ from webhook.drain.coverage import BudgetCase
 from webhook.drain.label import claims_drain_safe
 from webhook.fix.edits import Editor, UnsafeEditError, dump, line_starts
 from webhook.fix.remedies import REMEDIES, Patient, add_label
+from webhook.kube.budgets import BUDGET
 from webhook.kube.workload import read_workload
+from webhook.manifest.documents import parse_documents
 from webhook.manifest.judging import Court, Judged
 from webhook.manifest.objects import read_texts
 from webhook.model import messages
+from webhook.model.decision import Scope
 from webhook.model.findings import Action
 from webhook.model.objects import Json
+from webhook.model.paths import value_at
 from webhook.model.snapshot import Part, Snapshot
 from webhook.model.workload import KINDS
 from webhook.rules import pdb_missing
@@ -43,6 +46,8 @@ class Mender:
         self.changes: list[Change] = []
         self._court = court
         self._cluster = cluster
+        self._twins: set[tuple[str, str]] = set()
+        self._is_budget_unread = False
 
     def mend(self) -> None:
         self._edit(_placement_remedies)
@@ -50,10 +55,15 @@ class Mender:
         self._add_budgets()
 
     def _judge(self) -> tuple[list[Judged], Snapshot]:
-        judged, snapshot = self._court.judge_all(read_texts(self.texts).manifests, self._cluster)
-        return [
-            each for each in judged if (each.manifest.group, each.manifest.kind) in KINDS
-        ], snapshot
+        manifests = read_texts(self.texts).manifests
+        judged, snapshot = self._court.judge_all(manifests, self._cluster)
+        twins = (each for group in self._court.twins(manifests) for each in group)
+        self._twins = {(each.kind, each.metadata("name")) for each in twins}
+        self._is_budget_unread = any(
+            each.request.kind == BUDGET[1] and each.decision.scope is Scope.UNKNOWN
+            for each in judged
+        )
+        return list(filter(_is_whole_workload, judged)), snapshot
 
     def _edit(self, remedies_for: Callable[[Judged], Iterator[Remedy]]) -> None:
         judged, snapshot = self._judge()
@@ -83,6 +93,7 @@ class Mender:
                 ):
                     continue
                 try:
+                    self._require_no_hidden_budget(each)
                     parts.append(
                         parts.index_of(each.manifest.document.line), _budget(each, snapshot)
                     )
@@ -92,6 +103,14 @@ class Mender:
                     told = "added a budget that lets one Pod go at a time. Mind any in other files."
                     self._note(each, rule, True, told)
             self.texts[file] = "".join(parts.texts)
+
+    def _require_no_hidden_budget(self, judged: Judged) -> None:
+        if self._is_budget_unread:
+            raise UnsafeEditError("a budget that cannot be read may be its own")
+        if (judged.request.kind, judged.request.name) in self._twins:
+            raise UnsafeEditError("it is given twice, so it is not clear where its budget belongs")
+        if any(pdb_missing.ELSEWHERE in each.message for each in judged.decision.findings):
+            raise UnsafeEditError("its budget seems to be in another namespace; see --namespace")
 
     def _note(self, judged: Judged, rule: str, is_made: bool, text: str) -> None:
         subject = messages.subject(judged.request)
@@ -111,26 +130,28 @@ class _Documents:
         cuts = [starts[number - 1] for number in self._first_lines]
         self.texts = [text[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        # kubectl reads a file that starts so as JSON throughout.
-        self._is_json = len(cuts) == 1 and text.lstrip().startswith("{")
 
     def index_of(self, line: int) -> int:
         return bisect(self._first_lines, line) - 1
 
     def append(self, index: int, manifest: Json) -> None:
-        added = json.dumps(manifest, indent=2) + "\n" if self._is_json else f"---\n{dump(manifest)}"
-        if self._is_json and not _is_json_stream(self.texts[index]):
-            added = f"---\n{added}"
-        lead = "" if self.texts[index].endswith("\n") else "\n"
-        self.texts[index] += (lead + added).replace("\n", self._newline)
+        text = self.texts[index]
+        if self.texts[0].lstrip().startswith("{"):
+            raise UnsafeEditError("a JSON file has no room for a second object")
+        lead = "" if text.endswith("\n") else "\n"
+        longer = text + f"{lead}---\n{dump(manifest)}".replace("\n", self._newline)
+        if parse_documents(longer, "")[0].value != parse_documents(text, "")[0].value:
+            raise UnsafeEditError("the file ends inside a block of text, with no line break")
+        self.texts[index] = longer
 
 
-def _is_json_stream(text: str) -> bool:
-    try:
-        json.JSONDecoder().raw_decode(text.lstrip())
-    except ValueError:
+def _is_whole_workload(judged: Judged) -> bool:
+    """A kustomize patch looks like a workload, and says too little to be mended."""
+    manifest = judged.manifest
+    kind = KINDS.get((manifest.group, manifest.kind))
+    if kind is None or not value_at(manifest.body, (*kind.template, "spec", "containers")):
         return False
-    return True
+    return kind.group != "apps" or bool(value_at(manifest.body, ("spec", "selector")))
 
 
 def _is_shown(action: Action) -> bool:

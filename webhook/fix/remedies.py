@@ -91,9 +91,17 @@ def _spread_instead(patient: Patient, finding: Finding) -> str:
     written, selector = value_at(editor.value, patient.steps_to(finding)), term.body.label_selector
     if term.side == "podAffinity":
         raise UnsafeEditError("nothing else can require one Pod to be beside another")
-    is_plain = {key for key, value in written.items() if value is not None}
-    if is_plain != {"topologyKey", "labelSelector"} or not selects(selector, workload.labels):  # type: ignore[arg-type]
+    is_plain = {key for key in written if written[key] is not None} == {
+        "topologyKey",
+        "labelSelector",
+    }
+    if selector is None or not (is_plain and selects(selector, workload.labels)):
         raise UnsafeEditError("the term is about other Pods than its own, which a spread is not")
+    others = patient.snapshot.pod_makers.candidates(patient.judged.request.namespace, selector)
+    if other := next(
+        (e for e in others if e.name != workload.name and selects(selector, e.labels)), None
+    ):
+        raise UnsafeEditError(f"the term also keeps it away from {other.title}")
     key, steps = term.body.topology_key, (*patient.pod, "topologySpreadConstraints")
     for each in value_at(editor.value, steps) or ():
         if each.get("topologyKey") == key and each.get("whenUnsatisfiable") != "ScheduleAnyway":

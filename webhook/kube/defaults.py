@@ -3,7 +3,9 @@
 from typing import Any
 
 from webhook.kube.decode import without_nulls
+from webhook.kube.quantities import format_amount, thousandths
 from webhook.kube.tolerations import ADDED_BY_KUBERNETES, tolerates
+from webhook.model.errors import FieldError
 from webhook.model.objects import DEFAULT_SCHEDULER, Json, Taint, Toleration
 from webhook.model.paths import value_at
 from webhook.model.workload import WorkloadKind
@@ -15,11 +17,21 @@ _POD: Json = {
     "terminationGracePeriodSeconds": 30,
     "securityContext": {},
 }
-_ONLY_ON_A_POD: Json = {"enableServiceLinks": True, "serviceAccountName": "default"}
+_ONLY_ON_A_POD: Json = {
+    "enableServiceLinks": True,
+    "serviceAccountName": "default",
+    "serviceAccount": "default",
+}
 _CONTAINER: Json = {
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",
     "resources": {},
+}
+_PROBE: Json = {
+    "timeoutSeconds": 1,
+    "periodSeconds": 10,
+    "successThreshold": 1,
+    "failureThreshold": 3,
 }
 # Go writes none of these when it is empty or false.
 _OMITTED = ("hostNetwork", "hostPID", "hostIPC")
@@ -35,9 +47,15 @@ def with_defaults(kind: WorkloadKind, raw: Json, namespace: str) -> Json:
     pod = value_at(filled, (*kind.template, "spec"))
     if not isinstance(pod, dict):
         return filled
+    if account := pod.get("serviceAccountName") or pod.get("serviceAccount"):
+        pod["serviceAccountName"] = pod["serviceAccount"] = account
     _fill(pod, _POD | ({} if kind.template else _ONLY_ON_A_POD))
     for container in (*_mappings(pod, "containers"), *_mappings(pod, "initContainers")):
         _fill_container(container, is_pod=not kind.template)
+        for port in (
+            _mappings(container, "ports") if pod.get("hostNetwork") and not kind.template else ()
+        ):
+            port.setdefault("hostPort", port.get("containerPort"))
     for volume in _mappings(pod, "volumes"):
         if volume.keys() == {"name"}:
             volume["emptyDir"] = {}
@@ -64,6 +82,11 @@ def _fill_container(container: Json, *, is_pod: bool) -> None:
     _fill(container, {**_CONTAINER, "imagePullPolicy": "Always" if is_latest else "IfNotPresent"})
     for port in _mappings(container, "ports"):
         port.setdefault("protocol", "TCP")
+    for name in ("livenessProbe", "readinessProbe", "startupProbe"):
+        if isinstance(probe := container.get(name), dict):
+            _fill(probe, _PROBE)
+            if isinstance(probe.get("httpGet"), dict):
+                _fill(probe["httpGet"], {"path": "/", "scheme": "HTTP"})
     resources = container["resources"]
     if not isinstance(resources, dict) or not all(
         isinstance(e, dict | list) for e in resources.values()
@@ -71,16 +94,26 @@ def _fill_container(container: Json, *, is_pod: bool) -> None:
         return
     for side in ("requests", "limits"):
         if isinstance(amounts := resources.get(side), dict):
-            resources[side] = {name: _as_text(amount) for name, amount in amounts.items()}
+            resources[side] = {name: _canonical(amount) for name, amount in amounts.items()}
     limits, requests = resources.get("limits"), resources.get("requests", {})
     if is_pod and limits and isinstance(limits, dict) and isinstance(requests, dict):
         resources["requests"] = limits | requests
 
 
-def _as_text(amount: Any) -> Any:
-    if type(amount) is float:
-        return f"{amount * 1000:.0f}m"
-    return str(amount) if type(amount) is int else amount
+def _canonical(amount: Any) -> Any:
+    """As Kubernetes writes a quantity: 0.5 is 500m, and 1024Mi is 1Gi."""
+    try:
+        whole, rest = divmod(milli := thousandths({"": amount}, "")[""], 1000)
+    except FieldError:
+        return amount
+    if rest:
+        return f"{milli}m"
+    if "e" in str(amount):
+        return str(amount)
+    if str(amount).endswith("i"):
+        return format_amount("", whole)
+    power = max(each for each in range(7) if whole % 1000**each == 0) if whole else 0
+    return f"{whole // 1000**power}{' kMGTPE'[power].strip()}"
 
 
 def _add_default_tolerations(pod: Json) -> None:

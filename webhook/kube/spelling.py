@@ -13,7 +13,14 @@ from msgspec import inspect
 
 from webhook.kube.budgets import BUDGET
 from webhook.model.findings import Violation
-from webhook.model.objects import Affinity, Json, LabelSelector, SpreadConstraint, Toleration
+from webhook.model.objects import (
+    REQUIRED,
+    Affinity,
+    Json,
+    LabelSelector,
+    SpreadConstraint,
+    Toleration,
+)
 from webhook.model.paths import Steps, format_path
 from webhook.model.text import MAX_SHOWN, listed, quoted
 from webhook.model.workload import KINDS
@@ -108,7 +115,7 @@ def _walk(value: Any, shape: Shape, steps: Steps) -> Iterator[Violation]:
             yield from _walk(item, shape[0], (*steps, index))
     elif isinstance(value, dict) and shape is TEXT:
         for key, item in value.items():
-            yield from _walk(item, TEXT, (*steps, key))
+            yield from _walk(key if _TEMPLATE.search(key) else item, TEXT, (*steps, key))
     elif isinstance(value, dict) and isinstance(shape, dict):
         for key, item in value.items():
             if key in shape:
@@ -125,6 +132,8 @@ def _fix_for(key: str, known: tuple[str, ...]) -> str | None:
     if key in _PLACEMENT_KEYS:
         inside = "affinity, in " if key.endswith("Affinity") else ""
         return f"move it into {inside}the Pod's spec, beside containers."
+    if key == REQUIRED:
+        return "move it under nodeAffinity, podAffinity or podAntiAffinity."
     by_lower_case = {each.lower(): each for each in known}
     plain = re.sub(r"[\s_-]", "", key.lower())
     close = get_close_matches(plain, by_lower_case, n=1, cutoff=0.8)

@@ -1,8 +1,11 @@
 """Judging a set of manifests together, as `check`, `--fix` and `policy test` do."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, groupby
 
 from msgspec.structs import replace
 
@@ -38,12 +41,32 @@ class Court:
         self, manifests: Sequence[Manifest], cluster: Snapshot | None = None
     ) -> tuple[list[Judged], Snapshot]:
         """Each as a create, in a world where all the others exist. That changes `cluster`."""
-        snapshot = self.state(manifests, cluster)
-        return [
-            self.judge(each, creation_of(each, self.namespace), snapshot)
-            for each in manifests
-            if (each.group, each.kind) in JUDGED_KINDS
-        ], snapshot
+        snapshot, judged = self.state(manifests, cluster), []
+        twins, last_folder = defaultdict(list), None
+        for each in chain.from_iterable(self.twins(manifests)):
+            for place in (each.file, os.path.dirname(each.file)):
+                twins[place].append(each)
+        for file, in_file in groupby(manifests, lambda each: each.file):
+            # Of objects with one name, as in a folder for each environment, the nearest counts.
+            folder = os.path.dirname(file)
+            near = twins.get(folder, []) if folder != last_folder or file in twins else []
+            if near:
+                self.state(near + twins.get(file, []), snapshot)
+            last_folder = folder
+            judged += [
+                self.judge(each, creation_of(each, self.namespace), snapshot)
+                for each in in_file
+                if (each.group, each.kind) in JUDGED_KINDS
+            ]
+        return judged, snapshot
+
+    def twins(self, manifests: Iterable[Manifest]) -> list[list[Manifest]]:
+        """The groups of manifests that would be one object in a cluster."""
+        by_key = defaultdict(list)
+        for each in manifests:
+            if (each.group, each.kind) in JUDGED_KINDS and (name := each.metadata("name")):
+                by_key[each.kind, each.metadata("namespace") or self.namespace, name].append(each)
+        return [group for group in by_key.values() if len(group) > 1]
 
     def state(self, manifests: Iterable[Manifest], cluster: Snapshot | None = None) -> Snapshot:
         return snapshot_of(

@@ -1,6 +1,7 @@
 """Kubernetes objects from files, folders and standard input."""
 
 import logging
+import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from webhook.model.workload import KINDS
 
 log = logging.getLogger(__name__)
 
+_MISNAMED_GROUPS = ("apps.k8s.io", "batch.k8s.io", "policy.k8s.io", "core.k8s.io")
 _SUFFIXES = (".yaml", ".yml", ".json")
 _JUDGED_GROUPS = {kind.lower(): (group, kind) for group, kind in (*KINDS, BUDGET)}
 
@@ -59,7 +61,8 @@ class Reading:
 def read_manifests(paths: Iterable[str]) -> Reading:
     """Read all that can be read. One bad file does not hide what the others hold."""
     reading = Reading()
-    for file in dict.fromkeys(each for path in paths for each in files_in(path)):
+    files = (each for path in paths for each in files_in(path))
+    for file in {os.path.realpath(each): each for each in files}.values():
         try:
             _add(reading, file, read_text(file))
         except InputError as error:
@@ -106,10 +109,19 @@ def files_in(path: str) -> Iterator[str]:
     if path == STDIN or not folder.is_dir():
         yield path
         return
-    for file in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in file.parts[len(folder.parts) :])
-        if file.suffix.lower() in _SUFFIXES and not hidden and not file.is_dir():
-            yield str(file)
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=_unreadable, followlinks=True):
+        # A link can lead back to a folder that has been read.
+        is_new = (real := os.path.realpath(parent)) not in seen
+        seen.add(real)
+        folders[:] = sorted(each for each in folders if is_new and not each.startswith("."))
+        for name in sorted(names) if is_new else ():
+            if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
+                yield os.path.normpath(os.path.join(parent, name))
+
+
+def _unreadable(error: OSError) -> None:
+    raise InputError(f"{error.filename}: cannot be read: {error.strerror}.")
 
 
 def _collect(reading: Reading, file: str, document: Document, steps: Steps, implied: Json) -> None:
@@ -119,6 +131,7 @@ def _collect(reading: Reading, file: str, document: Document, steps: Steps, impl
         raise InputError(f"{where}: kubectl takes no bare list of objects. Wrap it in kind: List.")
     header = {**implied, **body} if isinstance(body, dict) else {}
     kind, api_version = header.get("kind"), header.get("apiVersion")
+    _refuse_wrong_case(where, header)
     if not (kind and isinstance(kind, str) and api_version and isinstance(api_version, str)):
         if api_version and "metadata" in header:
             raise InputError(f"{where}: this object has no kind.")
@@ -136,9 +149,17 @@ def _collect(reading: Reading, file: str, document: Document, steps: Steps, impl
         reading.manifests.append(Manifest(file, group, kind, body, document, steps))
 
 
+def _refuse_wrong_case(where: str, header: Json) -> None:
+    by_lower_case = {key.lower(): key for key in header}
+    if "kind" in by_lower_case and "apiversion" in by_lower_case:
+        for key in ("apiVersion", "kind", "items"):
+            if key not in header and (written := by_lower_case.get(key.lower())):
+                raise InputError(f'{where}: the key {quoted(written)} must be written "{key}".')
+
+
 def _refuse_near_miss(where: str, api_version: str, group: str, kind: str) -> None:
     """A mistyped workload must not pass as an unrelated kind. Custom groups have a dot."""
-    meant = None if "." in group else _judged_kind_like(kind)
+    meant = None if "." in group and group not in _MISNAMED_GROUPS else _judged_kind_like(kind)
     if meant and meant != (group, kind):
         raise InputError(
             f"{where}: Kubernetes has no {quoted(kind)} in {quoted(api_version)}. "

@@ -1,6 +1,5 @@
 """A policy, prepared once at load so that a request pays only for look-ups."""
 
-import hashlib
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
@@ -13,6 +12,7 @@ from webhook.model.objects import Json
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.text import quoted
+from webhook.policy.digest import digest_of
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE, ExceptionSpec, PolicySpec, RuleTable
 from webhook.policy.exceptions import ExceptionIndex
 from webhook.policy.matching import Globs, Matcher
@@ -74,8 +74,7 @@ class Policy:
         self._overrides = [Matcher(override.match) for override in spec.overrides]
         self._overridden = lru_cache(maxsize=1024)(self._apply_overrides)
         self._exceptions = ExceptionIndex(spec.exceptions)
-        canonical = msgspec.json.encode(self.resolved(), order="sorted")
-        self.digest = f"sha256:{hashlib.sha256(canonical).hexdigest()}"
+        self.digest = digest_of(self.resolved())
 
     def resolved(self) -> Json:
         """The spec with every default filled in, as plain JSON."""

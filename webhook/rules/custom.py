@@ -20,6 +20,8 @@ MOST_RULES = 100
 # The library also stops an evaluation at 10,000 loop iterations in all.
 MAX_OBJECT_BYTES = 256 * 1024
 
+TOO_LARGE = f"the object is larger than {MAX_OBJECT_BYTES >> 10} KiB"
+
 _VARIABLES = ("object", "oldObject", "request", "podSpec")
 _COMPILE_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
 _WORD = re.compile(r"\w+")
@@ -44,8 +46,8 @@ class CustomRuleSpec(Record, frozen=True):
     path: Annotated[
         str,
         Meta(
-            description="The offending field, such as podSpec.priorityClassName or "
-            "object.metadata.labels. An update may keep its value, and not change it.",
+            description="The offending field, such as podSpec.priorityClassName. An update may "
+            "keep its value, and not change it. With no field, an old failure only warns.",
             extra_json_schema={
                 "pattern": r"^(podSpec|object)(\.[\w.\[\]-]+)?$",
                 "x-expects": "must start with podSpec or object",
@@ -116,6 +118,9 @@ def _check(
         problem = f"The rule could not be evaluated: {result}. It is meant to find this: {problem}"
         fix = "ask your platform team to mend the rule's expression."
     offending = value_at(workload.raw, where) if steps else None
+    if isinstance(offending, dict | list) and request.operation == "UPDATE":
+        # Whether it is the same as the old one can hang on anything inside it.
+        case.require_whole(request.left_out)
     yield Violation(
         path=format_path(where),
         problem=problem,
@@ -147,7 +152,7 @@ def _evaluate(program: Any, variables: Json, words: set[str]) -> bool | str:
     """The verdict, or why there is none."""
     used = {name: value for name, value in variables.items() if name in words}
     if any(len(msgspec.json.encode(each)) > MAX_OBJECT_BYTES for each in used.values()):
-        return f"the object is larger than {MAX_OBJECT_BYTES >> 10} KiB"
+        return TOO_LARGE
     try:
         result = program.eval(data=used)
     except RuntimeError as error:

@@ -16,6 +16,8 @@ from webhook.model.text import printable, quoted
 from webhook.model.workload import Workload
 from webhook.rules.base import Rule, Settings
 
+ELSEWHERE = "would, but it is in namespace"
+
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
     for workload, budgets in case.coverage:
@@ -34,7 +36,7 @@ def _note(case: BudgetCase, workload: Workload) -> str:
     if case.snapshot.from_files:
         for (namespace, _), budget in case.snapshot.records[Part.BUDGETS].items():
             if namespace != case.namespace and covers(budget, workload):
-                return f" {budget.title} would, but it is in namespace {quoted(namespace)}."
+                return f" {budget.title} {ELSEWHERE} {quoted(namespace)}."
     return ""
 
 

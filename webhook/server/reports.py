@@ -72,6 +72,7 @@ async def publish(api: Api, reports: dict[str, Report]) -> None:
             "results": each.get("results", []),
         }
         for each in msgspec.json.decode(listed)["items"]
+        if _LABEL in each["metadata"].get("labels", {}).items()
     }
     failure = None
     for namespace in sorted(stored.keys() | reports.keys()):

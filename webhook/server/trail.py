@@ -49,7 +49,7 @@ class Trail:
             self._recorder.run,
         ]
         if options.audit_key:
-            self.journal.key = SigningKey.from_pem(read_file(options.audit_key), "--audit-key")
+            self.journal.set_key(SigningKey.from_pem(read_file(options.audit_key), "--audit-key"))
         elif api:
             managed = ManagedKey(api, options.own_namespace, self.journal.set_key)
             self.jobs += [managed.run, managed.secret.watcher.run, managed.published.watcher.run]

@@ -1,16 +1,17 @@
 """An auditor's questions, put to the store. A log is loaded into a scratch one first."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
+from weakref import WeakSet
 
 import msgspec
 import sqlalchemy as sql
 
 from webhook.audit.filters import Filter
-from webhook.audit.lines import Entry, LogReader
+from webhook.audit.lines import Entry, exact_entry
 from webhook.audit.record import DecisionRecord, PolicyRecord, decode_record
 from webhook.audit.store import rows
 from webhook.audit.store.database import Database
@@ -19,13 +20,14 @@ from webhook.model.errors import InputError
 from webhook.model.text import shown
 
 _SHORTEST_ID = 6
+_MOST_FAULTS = 10
 
 
 class Archive:
     def __init__(self, database: Database) -> None:
         self._database = database
-        # The first of each stream.
-        self.misfiled: dict[str, DecisionRecord] = {}
+        self._open_queries: WeakSet[Generator[Any, None, None]] = WeakSet()
+        self.faults: list[str] = []
 
     def add(self, entries: Iterable[Entry]) -> tuple[int, int]:
         """How many were read, and how many of them were new."""
@@ -75,19 +77,39 @@ class Archive:
         return []
 
     def policies(self, digest: str | None = None) -> list[tuple[bytes, PolicyRecord]]:
-        query = sql.select(POLICIES.c.line)
+        """Only those that are what their digest says."""
+        query = sql.select(POLICIES)
         query = query if digest is None else query.where(POLICIES.c.digest == shown(digest))
-        return [
-            (line, each) for line, each in self._entries(query) if isinstance(each, PolicyRecord)
-        ]
+        return list(filter(None, map(_sound_policy, self._rows(query))))
 
-    def in_chain_order(self, reader: LogReader) -> Iterator[Entry]:
-        """Also notes each record that a search would miss, because its columns were changed."""
+    def in_chain_order(self) -> Iterator[Entry]:
+        """What the chain cannot show goes to `faults`: rows that would mislead a search."""
+        for row in self._rows(sql.select(POLICIES)):
+            if _sound_policy(row) is None:
+                self._fault(f"The stored policy {shown(row.digest)} does not match its digest.")
         for row in self._rows(sql.select(RECORDS).order_by(RECORDS.c.stream, RECORDS.c.seq)):
-            for line, record in reader.of_lines((row.line.encode(),)):
-                if isinstance(record, DecisionRecord) and not _is_filed_right(row, record):
-                    self.misfiled.setdefault(row.stream, record)
-                yield line, record
+            entry = exact_entry(row.line.encode())
+            if entry is None or not _is_filed_right(row, entry[1]):
+                problem = "is filed so that a search would miss it" if entry else "is damaged"
+                self._fault(f"Record {row.seq} of stream {shown(row.stream)} {problem}.")
+            if entry is not None:
+                yield entry
+
+    def _fault(self, fault: str) -> None:
+        if len(self.faults) < _MOST_FAULTS:
+            self.faults.append(fault)
+
+    def latest_start(self) -> datetime | None:
+        """Of the youngest stream, when there are several."""
+        query = sql.select(sql.func.min(RECORDS.c.time)).group_by(RECORDS.c.stream)
+        starts = [row[0] for row in self._rows(query.where(RECORDS.c.seq > 0))]
+        return _moment(max(starts)) if len(starts) > 1 else None
+
+    def close(self) -> None:
+        """A query that its reader left, as under `| head`, must end before its database does."""
+        for query in list(self._open_queries):
+            query.close()
+        self._database.close()
 
     def anchors(self) -> dict[str, tuple[int, str]]:
         return {row.stream: (row.seq, row.hash) for row in self._rows(sql.select(ANCHORS))}
@@ -119,8 +141,12 @@ class Archive:
                 raise InputError("A stored record is damaged. `audit verify` names it.") from None
 
     def _rows(self, query: sql.Select[Any]) -> Iterator[Any]:
-        with self._database.transaction() as connection:
-            yield from connection.execute(query.execution_options(yield_per=rows.BATCH_RECORDS))
+        def fetch() -> Generator[Any, None, None]:
+            with self._database.transaction() as connection:
+                yield from connection.execute(query.execution_options(yield_per=rows.BATCH_RECORDS))
+
+        self._open_queries.add(fetching := fetch())
+        return fetching
 
 
 def _matching(wanted: Filter, *columns: Any) -> sql.Select[Any]:
@@ -143,10 +169,19 @@ def _matching(wanted: Filter, *columns: Any) -> sql.Select[Any]:
     return sql.select(*columns).select_from(RECORDS).where(*tests)
 
 
-def _is_filed_right(row: Any, record: DecisionRecord) -> bool:
-    return all(
-        getattr(row, name) == value for name, value in rows.columns_of(record).items()
-    ) and row.time == rows.milliseconds(datetime.fromisoformat(record.time))
+def _sound_policy(row: Any) -> tuple[bytes, PolicyRecord] | None:
+    line, record = exact_entry(row.line.encode()) or (b"", None)
+    if isinstance(record, PolicyRecord) and row.digest == record.policy_digest == digest_of(
+        record.spec
+    ):
+        return line, record
+    return None
+
+
+def _is_filed_right(row: Any, record: AnyRecord) -> bool:
+    columns = rows.columns_of(record) if isinstance(record, DecisionRecord) else {}
+    columns["time"] = rows.milliseconds(datetime.fromisoformat(record.time))
+    return all(getattr(row, name) == value for name, value in columns.items())
 
 
 def _moment(milliseconds: int) -> datetime:

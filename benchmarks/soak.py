@@ -1,0 +1,143 @@
+"""Ten minutes of mixed reviews at half the peak rate, on a large cluster that keeps changing."""
+
+import argparse
+import asyncio
+import os
+import random
+import re
+import statistics
+import time
+from collections import Counter
+from contextlib import closing
+
+import uvloop
+
+from benchmarks.contenders import Stage, contender_of
+from benchmarks.fleet import Fleet
+from benchmarks.load import keep_a_core_free, megabytes, run_wrk, save
+from benchmarks.loaded import loaded_control_plane, put
+from benchmarks.reviews import VARIANTS, clean_deployment, clean_pod, refused_pod, review_of
+from webhook.lab.processes import LOOPBACK, Workspace
+from webhook.lab.server import Server
+from webhook.model.objects import Json
+
+CONNECTIONS = 128
+POD_CHANGES_PER_SECOND = 50
+_MIX = (*[clean_pod] * 6, *[clean_deployment] * 3, refused_pod)
+
+# When it was due, the request, and whether it must be allowed.
+_Due = tuple[float, bytes, bool]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=5000)
+    parser.add_argument("--minutes", type=int, default=10)
+    options = parser.parse_args()
+    core, fleet = keep_a_core_free(), Fleet(options.nodes)
+    with closing(Workspace()) as workspace:
+        plane = loaded_control_plane(workspace, fleet)
+        stage = Stage(workspace, plane, core)
+        server, seconds = stage.guard()
+        print(
+            f"{fleet.nodes} Nodes, {fleet.workloads * fleet.replicas} Pods: ready in {seconds:.1f} s"
+        )
+        makers = [_MIX[number % len(_MIX)] for number in range(VARIANTS)]
+        bodies = [review_of(make(number, fleet)) for number, make in enumerate(makers)]
+        file, path = save(bodies, workspace.folder / "mixed.jsonl"), contender_of(server).path
+        # The first background scan would lower the peak, and so make the test easier.
+        while _metric(server, "scan_finished_seconds") == 0:
+            time.sleep(1)
+        peak = statistics.median(run_wrk(server.port, path, file, 4).per_second for _ in range(3))
+        print(f"Peak {peak:.0f}/s, so the load is {peak / 2:.0f}/s", flush=True)
+        head = f"POST {path} HTTP/1.1\r\nHost: {LOOPBACK}\r\nContent-Length: %d\r\n\r\n".encode()
+        requests = [
+            (head % len(body) + body, make is not refused_pod)
+            for body, make in zip(bodies, makers, strict=True)
+        ]
+        pods = [each for each in Fleet(100).objects() if each["kind"] == "Pod"]
+        soak = _Soak(stage, server, requests, peak / 2)
+        uvloop.run(soak.run(options.minutes, plane.etcd_port, pods))
+
+
+class _Soak:
+    """Requests are due on a fixed schedule, and their time counts from then, sent or not."""
+
+    def __init__(
+        self, stage: Stage, server: Server, requests: list[tuple[bytes, bool]], rate: float
+    ) -> None:
+        self._stage = stage
+        self._server = server
+        self._requests = requests
+        self._rate = rate
+        self._due: asyncio.Queue[_Due] = asyncio.Queue()
+        self._milliseconds: list[float] = []
+        self._counts: Counter[str] = Counter()
+
+    async def run(self, minutes: int, etcd_port: int, pods: list[Json]) -> None:
+        async with asyncio.TaskGroup() as group:
+            work = [self._schedule(), self._churn(etcd_port, pods)]
+            jobs = list(map(group.create_task, work + [self._send() for _ in range(CONNECTIONS)]))
+            for minute in range(1, minutes + 1):
+                first = len(self._milliseconds)
+                await asyncio.sleep(60)
+                memory = megabytes(self._server.child.process.pid, "VmRSS")
+                p99 = _p99(self._milliseconds[first::10])
+                print(f"Minute {minute}: p99 about {p99:.1f} ms, {memory:.0f} MB", flush=True)
+                os.truncate(self._server.child.output, 0)
+            for job in jobs:
+                job.cancel()
+        times = self._milliseconds
+        print(
+            f"{len(times)} reviews, {self._counts['wrong']} errors, {self._counts['changes']} Pod "
+            f"changes: median {statistics.median(times):.1f} ms, p99 {_p99(times):.1f} ms, worst "
+            f"{max(times):.0f} ms. Records lost: {_metric(self._server, 'audit_dropped_total'):.0f}; "
+            f"spans lost: {_metric(self._server, 'spans_dropped_total'):.0f}"
+        )
+
+    async def _schedule(self) -> None:
+        started, sent = time.perf_counter(), 0
+        while True:
+            while (due := started + sent / self._rate) <= time.perf_counter():
+                self._due.put_nowait((due, *self._requests[sent % len(self._requests)]))
+                sent += 1
+            await asyncio.sleep(0.001)
+
+    async def _send(self) -> None:
+        reader, writer = await asyncio.open_connection(
+            LOOPBACK, self._server.port, ssl=self._stage.tls
+        )
+        with closing(writer):
+            while True:
+                due, request, is_allowed = await self._due.get()
+                writer.write(request)
+                head = await reader.readuntil(b"\r\n\r\n")
+                body = await reader.readexactly(int(head.split(b"Content-Length: ")[1].split()[0]))
+                self._milliseconds.append((time.perf_counter() - due) * 1000)
+                is_right = (
+                    b'"allowed":true' in body
+                ) == is_allowed and b"not be checked" not in body
+                self._counts["wrong"] += not (head.startswith(b"HTTP/1.1 200") and is_right)
+
+    async def _churn(self, etcd_port: int, pods: list[Json]) -> None:
+        """Pods move between Nodes, written straight to etcd and seen through the real watch."""
+        chance = random.Random(1)
+        while True:
+            moved = chance.sample(pods, POD_CHANGES_PER_SECOND // 10)
+            for pod in moved:
+                pod["spec"]["nodeName"] = f"sw-{chance.randrange(100)}"
+            await asyncio.gather(asyncio.to_thread(put, etcd_port, moved), asyncio.sleep(0.1))
+            self._counts["changes"] += len(moved)
+
+
+def _p99(times: list[float]) -> float:
+    return statistics.quantiles(times, n=100)[98]
+
+
+def _metric(server: Server, name: str) -> float:
+    values = re.findall(rf"^cvk_guard_{name}(?:{{.*}})? (\S+)$", server.get("/metrics")[1], re.M)
+    return sum(map(float, values))
+
+
+if __name__ == "__main__":
+    main()
