@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from webhook.drain.label import DRAIN_SAFE
+from webhook.kube.resources import RESOURCES
 from webhook.lab.nodes import device_node
 from webhook.model.objects import ZONE_LABEL, Json
+from webhook.model.snapshot import Snapshot
 
 REPLICAS = 15
 NAMESPACES = 20
@@ -30,6 +32,14 @@ class Fleet:
             yield node
         for number in range(self.workloads):
             yield from self._workload(number)
+
+    def snapshot(self) -> Snapshot:
+        snapshot, by_kind = Snapshot(None), {each.kind: each for each in RESOURCES}
+        for raw in self.objects():
+            resource, metadata = by_kind[raw["kind"]], raw["metadata"]
+            key = metadata.get("namespace", ""), metadata["name"]
+            snapshot.put(resource.part, key, resource.read(raw))
+        return snapshot
 
     def _workload(self, number: int) -> Iterator[Json]:
         top = deployment(number)

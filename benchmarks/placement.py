@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 
 from benchmarks.fleet import Fleet, deployment
 from webhook import engine
-from webhook.kube.resources import RESOURCES
 from webhook.model.decision import Decision
 from webhook.model.objects import HOSTNAME_LABEL, ZONE_LABEL, Json
 from webhook.model.request import Request
@@ -58,12 +57,7 @@ CASES: dict[str, Callable[[int], Json]] = {
 
 
 def main() -> None:
-    snapshot, by_kind = Snapshot(None), {each.kind: each for each in RESOURCES}
-    for raw in Fleet(5000).objects():
-        resource, metadata = by_kind[raw["kind"]], raw["metadata"]
-        snapshot.put(
-            resource.part, (metadata.get("namespace", ""), metadata["name"]), resource.read(raw)
-        )
+    snapshot = Fleet(5000).snapshot()
     gc.freeze()
     without = Policy(PolicySpec(rules={rule: {"action": "ignore"} for rule in PLACEMENT_RULES}))
     shipped = Policy()

@@ -39,9 +39,7 @@ def main() -> None:
         plane = loaded_control_plane(workspace, fleet)
         stage = Stage(workspace, plane, core)
         server, seconds = stage.guard()
-        print(
-            f"{fleet.nodes} Nodes, {fleet.workloads * fleet.replicas} Pods: ready in {seconds:.1f} s"
-        )
+        print(f"{fleet.nodes} Nodes: ready in {seconds:.1f} s")
         makers = [_MIX[number % len(_MIX)] for number in range(VARIANTS)]
         bodies = [review_of(make(number, fleet)) for number, make in enumerate(makers)]
         file, path = save(bodies, workspace.folder / "mixed.jsonl"), contender_of(server).path
@@ -88,11 +86,11 @@ class _Soak:
             for job in jobs:
                 job.cancel()
         times = self._milliseconds
+        lost = sum(_metric(self._server, f"{each}_dropped_total") for each in ("audit", "spans"))
         print(
             f"{len(times)} reviews, {self._counts['wrong']} errors, {self._counts['changes']} Pod "
             f"changes: median {statistics.median(times):.1f} ms, p99 {_p99(times):.1f} ms, worst "
-            f"{max(times):.0f} ms. Records lost: {_metric(self._server, 'audit_dropped_total'):.0f}; "
-            f"spans lost: {_metric(self._server, 'spans_dropped_total'):.0f}"
+            f"{max(times):.0f} ms, {lost:.0f} records or spans lost"
         )
 
     async def _schedule(self) -> None:

@@ -15,6 +15,8 @@ def test_the_shortcut_never_finds_a_node_that_the_full_model_rules_out():
         dice = Dice(seed, is_current=True)
         residents = [dice.resident(f"resident-{n}") for n in range(dice.randint(0, 4))]
         nodes = [{**dice.node(name), "kind": "Node"} for name in dice.names]
+        for node in nodes:
+            node["status"]["conditions"] = [{"type": "Ready", "status": str(dice.chance(0.8))}]
         state = cluster(
             *nodes,
             *residents,

@@ -93,7 +93,7 @@ decode_record = msgspec.json.Decoder(AnyRecord).decode
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return moment.astimezone(UTC).isoformat("T", "milliseconds")[:23] + "Z"
 
 
 def record_schema() -> Json:

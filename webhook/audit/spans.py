@@ -74,10 +74,7 @@ class Spans:
                 "cvk_guard.decision.id": shown(decision_id),
                 "cvk_guard.outcome": record.outcome,
                 "cvk_guard.scope": record.scope,
-                "cvk_guard.operation": record.operation,
-                "cvk_guard.object": shown(record.subject),
-                "cvk_guard.dry_run": record.dry_run,
-                "cvk_guard.patched": bool(record.patch),
+                "cvk_guard.request": f"{record.operation} {shown(record.subject)}",
                 "cvk_guard.policy.digest": record.policy_digest,
                 "cvk_guard.facts": msgspec.json.encode(record.facts).decode()[:_LONGEST_FACTS],
                 "k8s.namespace.name": shown(record.namespace),
@@ -85,6 +82,10 @@ class Spans:
                 **{f"cvk_guard.rules.{key}": ",".join(ids) for key, ids in by_outcome.items()},
             }
         )
+        # Each attribute costs about as much to export as a rule does to run.
+        for key, is_so in (("dry_run", record.dry_run), ("patched", bool(record.patch))):
+            if is_so:
+                span.set_attribute(f"cvk_guard.{key}", True)
         for finding in record.findings[:_MOST_EVENTS]:
             details = {"action": finding.action.value, "message": finding.message}
             if finding.exception:

@@ -79,9 +79,8 @@ class _Translation:
 
     def _of_pod(self) -> Iterator[Violation]:
         spec = self._spec
-        for key in _POD_IGNORED:
-            if spec.get(key):
-                yield self._ignored(("spec", key))
+        for key in filter(spec.get, _POD_IGNORED):
+            yield self._ignored(("spec", key))
         for key, default in _POD_DEFAULTS.items():
             # A Job must set a restartPolicy, so that is no choice of its author's.
             is_required = key == "restartPolicy" and self._workload.kind.group == "batch"
@@ -155,7 +154,7 @@ class _Translation:
         for index, variable in enumerate(container.env):
             name, value = variable.name, variable.value
             is_named_well = name.isidentifier() and name.isascii()
-            if is_named_well and 0 < len(value) < 50 - len(name) and _PLAIN(value):
+            if is_named_well and len(name) + len(value) < 200 and _PLAIN(value):
                 continue
             if not is_named_well:
                 problem = "is not of letters, digits and _, which fails on the device"

@@ -143,6 +143,8 @@ async def _read_body(http: web.BaseRequest) -> tuple[bytes, bool]:
         size += len(chunk)
         if size > (wire.UID_WINDOW if is_too_large else MAX_REVIEW_BYTES):
             return b"".join(chunks), False
+        if http.content.at_eof():
+            break
     return b"".join(chunks), True
 
 

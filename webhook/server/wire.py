@@ -92,7 +92,8 @@ def read_request(body: bytes, phase: Phase) -> Request:
 
 def is_too_deep(body: bytes) -> bool:
     """Measured on the bytes, so that the parser never meets what it would recurse on."""
-    if body.count(b"{") + body.count(b"[") - body.count(b"{}") < MAX_DEPTH:
+    opened = body.count(b"{") + body.count(b"[")
+    if opened < MAX_DEPTH or opened - body.count(b"{}") < MAX_DEPTH:
         return False
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = unescaped.translate(_STEPS, _NEITHER_BRACKET_NOR_QUOTE).replace(b'""', b"")

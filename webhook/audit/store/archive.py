@@ -12,12 +12,13 @@ import sqlalchemy as sql
 
 from webhook.audit.filters import Filter
 from webhook.audit.lines import Entry, exact_entry
-from webhook.audit.record import DecisionRecord, PolicyRecord, decode_record
+from webhook.audit.record import AnyRecord, DecisionRecord, PolicyRecord, decode_record
 from webhook.audit.store import rows
 from webhook.audit.store.database import Database
 from webhook.audit.store.schema import ANCHORS, POLICIES, RECORDS
 from webhook.model.errors import InputError
 from webhook.model.text import shown
+from webhook.policy.digest import digest_of
 
 _SHORTEST_ID = 6
 _MOST_FAULTS = 10
