@@ -1,9 +1,12 @@
 import re
+import shlex
 
+import click
 import pytest
 
 from tests.build import ROOT
 from tests.command import cvk_guard
+from webhook.cli.main import main
 from webhook.drain.blocker import Reason
 from webhook.manifest.policy_file import parse_policy
 from webhook.rules.registry import RULES
@@ -51,3 +54,22 @@ WORKED_EXAMPLES = re.findall(
 @pytest.mark.parametrize(("command", "output"), WORKED_EXAMPLES, ids=["typo", "zoned"])
 def test_a_worked_example_shows_the_real_output(command, output):
     assert cvk_guard(*command.split(), cwd=ROOT).stdout == output
+
+
+def commands_in(page):
+    text = page.read_text().replace("\\\n", " ")
+    blocks = "\n".join(re.findall(r"```(?:sh|console)\n(.*?)```", text, re.DOTALL))
+    in_blocks = re.findall(r"(?:^|\$ |\| |-- )cvk-guard ([^|#>\n]*)", blocks, re.MULTILINE)
+    return in_blocks + re.findall(r"^\| `cvk-guard ([^`]*)`", text, re.MULTILINE)
+
+
+def test_every_command_in_the_docs_is_one_that_exists_with_files_that_do():
+    commands = [shlex.split(each) for page in PAGES for each in commands_in(page)]
+    assert len(commands) > 25
+    for words in commands:
+        command, rest = main, words
+        while isinstance(command, click.Group):
+            command, rest = command.get_command(click.Context(command), rest[0]), rest[1:]
+        command.make_context(words[0], list(rest))
+        ours = [each for each in rest if each.startswith(("manifests/", "policies/", "docs/"))]
+        assert [each for each in ours if not (ROOT / each).exists()] == []

@@ -136,6 +136,19 @@ def test_any_workload_replays(new, old, phase):
     assert_replays(entries(log))
 
 
+def test_a_crash_while_gathering_facts_still_leaves_a_record(monkeypatch, caplog):
+    monkeypatch.setattr("webhook.audit.capture.facts_of", lambda *_: {}["hunter2"])
+    log = Log()
+    log.add(workload(nodeName="sw-1"))
+    [(record, again)] = replays(entries(log))
+    assert (record.allowed, again.result, "KeyError" in caplog.text, "hunter2" in caplog.text) == (
+        False,
+        "unknown",
+        True,
+        False,
+    )
+
+
 def results(log, under, now=NOW):
     return [again.result for _, again in replays(entries(log), under, now)]
 

@@ -1,16 +1,22 @@
 """The record of one decision."""
 
+import logging
 from datetime import datetime
 
+from webhook.audit.chain import WHOLE_OBJECT
 from webhook.audit.record import DecisionRecord, timestamp
 from webhook.audit.redaction import redacted
 from webhook.engine.facts import facts_of
 from webhook.model.decision import Decision
+from webhook.model.facts import Facts
 from webhook.model.findings import Action
 from webhook.model.readings import NOTHING_FETCHED, Fetched
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
+from webhook.model.text import shown
 from webhook.policy.compiled import Policy
+
+log = logging.getLogger(__name__)
 
 
 def decision_record(
@@ -24,7 +30,16 @@ def decision_record(
     span_id: str | None = None,
 ) -> DecisionRecord:
     """Call it before the snapshot changes, or the facts are not those of the decision."""
-    new, old, left_out = redacted(request)
+    facts: Facts | None
+    try:
+        new, old, left_out = redacted(request)
+        facts = facts_of(request, decision, snapshot, fetched)
+    except Exception as error:
+        # The answer stands, and so must its record. The error's text may quote the object.
+        log.error(
+            "Decision %s is recorded bare, after %s.", shown(request.uid), type(error).__name__
+        )
+        new, old, left_out, facts = None, None, (WHOLE_OBJECT,), None
     return DecisionRecord(
         id=request.uid,
         time=timestamp(now),
@@ -47,7 +62,7 @@ def decision_record(
         unchecked=decision.unchecked,
         patch=decision.patch,
         rules=_outcomes(request, decision, policy, snapshot),
-        facts=facts_of(request, decision, snapshot, fetched),
+        facts=facts,
         left_out=left_out,
         object=new,
         old_object=old,

@@ -104,7 +104,11 @@ class Verifier:
         if not is_intact(line):
             return _problem("altered", record, "does not match its own hash")
         if record.seq > expected:
-            hint = " If the log was rotated, add --partial." if stream.records == 1 else ""
+            hint = (
+                " A rotated log needs --partial, and an export --all."
+                if stream.records == 1
+                else ""
+            )
             message = f"Record {expected} is missing: the next one is {record.seq}.{hint}"
             return Problem("missing", expected, None, message)
         if record.seq < expected:

@@ -15,7 +15,7 @@ from webhook.audit.filters import Filter, parse_since, parse_until
 from webhook.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
 from webhook.cli import audit_upkeep
 from webhook.cli.audit_source import Source, with_source
-from webhook.cli.common import REFUSED, echo_json, output_option, policy_option, table
+from webhook.cli.common import REFUSED, echo_json, output_option, table
 from webhook.model.errors import InputError
 from webhook.model.text import counted, nearest, printable, quoted, shown
 
@@ -44,6 +44,8 @@ def _with_filter(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(*arguments: Any, **keys: Any) -> None:
         wanted = Filter(**{name: keys.pop(name) for name in vars(Filter())})
+        if wanted.since and wanted.until and wanted.since > wanted.until:
+            raise click.UsageError("--since is later than --until.")
         command(*arguments, wanted, **keys)
 
     return run
@@ -122,7 +124,7 @@ def _with_id(archive: "Archive", decision_id: str) -> list[tuple[bytes, Decision
 @click.argument("decision_id", metavar="[ID]", required=False)
 @with_source
 @_with_filter
-@policy_option
+@click.option("--policy", "policy_file", metavar="FILE", help="In place of the recorded one.")
 @output_option
 def replay(
     source: Source, wanted: Filter, decision_id: str | None, policy_file: str | None, output: str

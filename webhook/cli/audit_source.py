@@ -81,7 +81,7 @@ class Source:
         return archive.in_chain_order(), archive.anchors()
 
     def nothing_found(self) -> InputError:
-        return InputError(" ".join(["No audit record was found.", *self.notices]))
+        return InputError("\n".join(["No audit record was found.", *self.notices]))
 
     def published_keys(self) -> "PublicKeys | None":
         from webhook.audit.cluster_logs import published_keys

@@ -5,7 +5,13 @@ from datetime import UTC, datetime
 
 import click
 
-from webhook.cli.common import fail_on_option, formats_option, kubeconfig_option, policy_option
+from webhook.cli.common import (
+    fail_on_option,
+    formats_option,
+    kubeconfig_option,
+    note_default_policy,
+    policy_option,
+)
 from webhook.cli.report import Report, Result
 from webhook.manifest.judging import Court
 from webhook.manifest.objects import Reading, read_manifests, read_texts
@@ -68,6 +74,7 @@ def check(
         from webhook.cli.live import read_cluster
 
         live = read_cluster(kubeconfig)
+        note_default_policy(policy_file)
     is_changed = False
     if (fix or diff) and reading.errors:
         raise InputError("Nothing was mended, since a budget could be in a file that is unread.")

@@ -49,6 +49,13 @@ def formats_option(*others: str) -> Callable[[Any], Any]:
 output_option = formats_option()
 
 
+def note_default_policy(policy_file: str | None) -> None:
+    if policy_file is None:
+        click.echo(
+            "The default policy applies, and not one that is installed. See --policy.", err=True
+        )
+
+
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

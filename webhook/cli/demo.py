@@ -3,6 +3,7 @@
 import logging
 import shlex
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -74,14 +75,20 @@ def _heading(text: str) -> None:
 
 def _print_usage(lab: "Lab", audit_log: Path) -> None:
     from webhook.lab.control_plane import ADMIN, OWNER
+    from webhook.lab.switches import NAMESPACE as DEVICES
     from webhook.lab.tour import NAMESPACE
 
     owner, admin = (lab.control_plane.kubeconfig(user, NAMESPACE) for user in (OWNER, ADMIN))
     _heading("The lab stays up until you press Ctrl-C. In another terminal:")
+    path = f"{Path(sys.executable).parent}:{lab.programs.folder}"
+    as_admin = f"--kubeconfig {shlex.quote(str(admin))}"
     click.echo(
-        f'export PATH={shlex.quote(str(lab.programs.folder))}:"$PATH"\n'
+        f'export PATH={shlex.quote(path)}:"$PATH"\n'
         f"export KUBECONFIG={shlex.quote(str(owner))}  # may edit namespace {NAMESPACE}\n"
+        "# The lab has no kubelet, so these two stand in for `kubectl exec` and `kubectl logs`.\n"
+        f"export CVK_GUARD_DEVICE_NAMESPACE={DEVICES}\n"
+        f"export CVK_GUARD_AUDIT_FROM={shlex.quote(str(audit_log))}\n"
         "kubectl get pods -o wide\n"
-        f"kubectl --kubeconfig {shlex.quote(str(admin))} get nodes\n"
-        f"cvk-guard audit ui --from {shlex.quote(str(audit_log))}  # the audit records"
+        f"cvk-guard forecast --workloads Drain {as_admin}\n"
+        "cvk-guard audit ui  # the audit records"
     )

@@ -23,6 +23,8 @@ def mend(
             click.echo(text.encode(), nl=False)
         elif text != texts[name]:
             rewrite(name, text)
+    if as_diff and mender.changes:
+        click.echo("Nothing is written. With --fix, this would be done:", err=True)
     for change in sorted(mender.changes, key=lambda each: (each.file, each.subject)):
         told = change.text if change.is_made else f"left alone, because {change.text}"
         click.echo(f"{printable(change.file)}: {change.subject}: [{change.rule}] {told}", err=True)

@@ -90,5 +90,6 @@ def _lines(forecasts: list[Forecast]) -> Iterator[str]:
 def _row(each: Forecast) -> tuple[str, ...]:
     reasons = ", ".join(dict.fromkeys(blocker.reason for blocker in each.blockers))
     but = ", but would stall" if each.drainable is False else ", but not ready" * each.is_gated
-    verdict = each.verdict + but * (each.verdict == "clear")
+    unread = " in Kubernetes" * any(entry.rule == "device" for entry in each.unchecked)
+    verdict = each.verdict + (unread + but) * (each.verdict == "clear")
     return shown(each.title), shown(each.node), verdict, reasons or "-"

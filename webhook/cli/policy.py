@@ -29,7 +29,7 @@ def policy() -> None:
 
 @policy.command(short_help="Report every error of a policy, by line.")
 @click.argument("files", metavar="[FILE]...", nargs=-1)
-@policy_option
+@click.option("--policy", "policy_file", metavar="FILE", help="The same as giving FILE.")
 @output_option
 def validate(files: tuple[str, ...], policy_file: str | None, output: str) -> None:
     """Load each policy as the server would. The exit status is 2 if one has an error."""

@@ -5,7 +5,13 @@ from datetime import UTC, datetime
 
 import click
 
-from webhook.cli.common import fail_on_option, kubeconfig_option, output_option, policy_option
+from webhook.cli.common import (
+    fail_on_option,
+    kubeconfig_option,
+    note_default_policy,
+    output_option,
+    policy_option,
+)
 from webhook.cli.report import Report, Result
 from webhook.engine.scan import scan as scan_snapshot
 from webhook.manifest.policy_file import load_policy
@@ -36,6 +42,7 @@ def scan(
         raise click.BadParameter("is not the name of a namespace.", param_hint="--namespace")
     policy = load_policy(policy_file)
     snapshot = read_cluster(kubeconfig, keeps_whole=True)
+    note_default_policy(policy_file)
     if (
         namespace
         and Part.NAMESPACES not in snapshot.missing

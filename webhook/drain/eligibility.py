@@ -62,7 +62,7 @@ def of_specs(tenant: Tenant) -> Iterator[Blocker]:
             told.add(Reason.NOT_DRAIN_SAFE)
             mend = f'set {DRAIN_SAFE}: "true" on the Pod template, once nothing else blocks'
             yield tenant.blocker(
-                Reason.NOT_DRAIN_SAFE, "has no drain-safe label.", _fix(mend, is_top)
+                Reason.NOT_DRAIN_SAFE, 'is not labelled drain-safe: "true".', _fix(mend, is_top)
             )
         for cause in blockers(workload):
             reason, value, path = cause.reason, cause.value, cause.path

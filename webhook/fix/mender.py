@@ -14,7 +14,6 @@ from webhook.fix.edits import Editor, UnsafeEditError, dump, line_starts
 from webhook.fix.remedies import REMEDIES, Patient, add_label
 from webhook.kube.budgets import BUDGET
 from webhook.kube.workload import read_workload
-from webhook.manifest.documents import parse_documents
 from webhook.manifest.judging import Court, Judged
 from webhook.manifest.objects import read_texts
 from webhook.model import messages
@@ -94,7 +93,7 @@ class Mender:
                     continue
                 try:
                     self._require_no_hidden_budget(each)
-                    parts.append(
+                    parts.put_ahead(
                         parts.index_of(each.manifest.document.line), _budget(each, snapshot)
                     )
                 except UnsafeEditError as error:
@@ -134,15 +133,13 @@ class _Documents:
     def index_of(self, line: int) -> int:
         return bisect(self._first_lines, line) - 1
 
-    def append(self, index: int, manifest: Json) -> None:
+    def put_ahead(self, index: int, manifest: Json) -> None:
+        """Ahead, because kubectl applies in order and the workload should find its budget."""
         text = self.texts[index]
         if self.texts[0].lstrip().startswith("{"):
             raise UnsafeEditError("a JSON file has no room for a second object")
-        lead = "" if text.endswith("\n") else "\n"
-        longer = text + f"{lead}---\n{dump(manifest)}".replace("\n", self._newline)
-        if parse_documents(longer, "")[0].value != parse_documents(text, "")[0].value:
-            raise UnsafeEditError("the file ends inside a block of text, with no line break")
-        self.texts[index] = longer
+        added = f"---\n{dump(manifest)}" if text.startswith("---") else f"{dump(manifest)}---\n"
+        self.texts[index] = added.replace("\n", self._newline) + text
 
 
 def _is_whole_workload(judged: Judged) -> bool:

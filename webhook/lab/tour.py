@@ -78,7 +78,7 @@ class Tour:
         ]
         for arguments in (wanted, ("audit", "show", refusal["id"])):
             output = run_in_pod(self.lab, *arguments, *source).stdout
-            self._show(f"cvk-guard {shlex.join(arguments)} --from audit.log", output, refusal["id"])
+            self._show(f"cvk-guard {shlex.join(arguments)}", output, refusal["id"])
 
     def _in_pod(self, *arguments: str, shows: str) -> None:
         result = run_in_pod(self.lab, *arguments)

@@ -1,5 +1,6 @@
 """The verdict on a write of the policy ConfigMap."""
 
+import logging
 import re
 from collections.abc import Iterable
 
@@ -11,7 +12,10 @@ from webhook.model.findings import Action, Finding
 from webhook.model.objects import Json
 from webhook.model.paths import format_path, value_at
 from webhook.model.request import Request
+from webhook.policy.compiled import Policy
 from webhook.policy.registered import MISFIT_FIX, misfit_message, misfits_with, registered_scope
+
+log = logging.getLogger(__name__)
 
 POLICY_KEY = "policy.yaml"
 POLICY_INVALID, POLICY_WARNING = "policy-invalid", "policy-warning"
@@ -28,6 +32,17 @@ def policy_text(config_map: Json | None, name: str) -> str:
     return text
 
 
+def parse_unfailing(text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
+    """Raises InputError only. Every replica reads the same text, so a crash would end them all."""
+    try:
+        return parse_policy(text, name, own_namespace)
+    except InputError:
+        raise
+    except Exception as error:
+        log.exception("Reading %s crashed.", name)
+        raise InputError(f"{name}: cvk-guard failed to read it ({type(error).__name__}).") from None
+
+
 def review_policy(request: Request, configurations: Iterable[Json] = ()) -> Decision:
     """`configurations` are the webhook configurations that the policy should fit."""
     # A broken text that got in while we were down must not trap its ConfigMap.
@@ -36,7 +51,7 @@ def review_policy(request: Request, configurations: Iterable[Json] = ()) -> Deci
         return Decision(Scope.UNCHANGED)
     try:
         text = policy_text(request.object, request.object_name)
-        policy, warnings = parse_policy(text, POLICY_KEY, request.namespace)
+        policy, warnings = parse_unfailing(text, POLICY_KEY, request.namespace)
     except InputError as error:
         return Decision(Scope.POLICY, _errors(request, error))
     findings = [_warning(line, "change it, or leave it as it is.") for line in warnings]

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.named import Bell, NamedObject
 from webhook.cluster.registration import NAME
-from webhook.manifest.policy_file import parse_policy
-from webhook.manifest.policy_review import POLICY_KEY, policy_text
+from webhook.manifest.policy_review import POLICY_KEY, parse_unfailing, policy_text
 from webhook.manifest.source import read_text
 from webhook.model.errors import InputError
 from webhook.model.paths import value_at
@@ -20,18 +19,6 @@ log = logging.getLogger(__name__)
 DEFAULT_CONFIG_MAP = "cvk-guard-policy"
 LAST_GOOD_CONFIG_MAP = "cvk-guard-last-good-policy"
 POLL_SECONDS = 1.0
-
-
-async def parse_aside(text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
-    """In a thread: a long policy takes a while to validate, and reviews must not wait for that."""
-    try:
-        return await asyncio.to_thread(parse_policy, text, name, own_namespace)
-    except InputError:
-        raise
-    except Exception as error:
-        # Every replica reads the same text, so a crash here would end them all at once.
-        log.exception("Reading %s crashed.", name)
-        raise InputError(f"{name}: cvk-guard failed to read it ({type(error).__name__}).") from None
 
 
 class LivePolicy:
@@ -58,7 +45,8 @@ class LivePolicy:
 
     async def load(self, text: str, name: str) -> None:
         """Put `text` in force, or raise InputError."""
-        policy, warnings = await parse_aside(text, name, self.own_namespace)
+        # In a thread: a long policy takes a while to validate, and reviews must not wait for that.
+        policy, warnings = await asyncio.to_thread(parse_unfailing, text, name, self.own_namespace)
         self.use(policy)
         self._loads.labels("ok").inc()
         log.info(

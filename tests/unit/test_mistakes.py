@@ -1,0 +1,84 @@
+"""Ordinary mistakes end in a message and status 2. `cvk_guard` itself fails on any traceback."""
+
+import json
+import socket
+
+import click
+import pytest
+
+from tests.build import EXAMPLES
+from tests.command import cvk_guard
+from webhook.cli.main import main
+from webhook.lab.processes import free_ports
+
+GOOD = EXAMPLES / "good.yaml"
+NEEDS_A_CLUSTER = [
+    ["scan"],
+    ["forecast"],
+    ["devices"],
+    ["explain", GOOD],
+    ["check", GOOD, "--cluster"],
+    ["audit", "list"],
+    ["audit", "verify"],
+]
+
+
+def run(tmp_path, *arguments):
+    result = cvk_guard(*arguments, cwd=tmp_path, env={"HOME": str(tmp_path)}, timeout=60)
+    assert result.returncode == 2, result.stderr
+    return result.stderr
+
+
+@pytest.mark.parametrize("command", NEEDS_A_CLUSTER, ids=lambda each: each[0])
+def test_no_cluster_and_one_that_does_not_answer(tmp_path, command):
+    assert "No cluster is configured" in run(tmp_path, *command)
+    config = {
+        "clusters": [{"name": "a", "cluster": {"server": f"https://127.0.0.1:{free_ports(1)[0]}"}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+        "current-context": "a",
+    }
+    (tmp_path / "config").write_text(json.dumps(config))
+    assert "Cannot use the cluster" in run(tmp_path, *command, "--kubeconfig=config")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "forecast --state {}",
+        "policy validate {}",
+        "policy test {}",
+        "policy export-vap --policy {}",
+        "audit list --from {}",
+        "audit verify --from - --public-key {}",
+        "audit import --from - --audit-db sqlite:///{}/",
+        "serve --no-cluster --cert-dir . --audit-key {}",
+        "serve --no-cluster --cert-dir . --audit-db sqlite:///{}/",
+    ],
+)
+def test_a_wrong_path_or_a_folder(tmp_path, command):
+    (tmp_path / "folder").mkdir()
+    for path in ("absent/a", "folder"):
+        assert run(tmp_path, *command.format(path).split()).strip()
+
+
+def test_a_port_in_use(tmp_path):
+    cvk_guard("certs", "generate", "--dir", tmp_path, "--host", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        flags = (f"--port={taken.getsockname()[1]}", f"--health-port={free_ports(1)[0]}")
+        assert "already in use" in run(tmp_path, "serve", "--no-cluster", "--cert-dir=.", *flags)
+
+
+def every_command(group=main):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield from every_command(command) if isinstance(command, click.Group) else [command]
+
+
+def test_every_command_and_option_has_help():
+    for command in every_command():
+        options = [
+            each for each in command.params if isinstance(each, click.Option) and not each.hidden
+        ]
+        assert command.help, command.name
+        assert [each.name for each in options if not each.help] == [], command.name
