@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.build import ALL_VIOLATIONS, WILDCARD, budget, label_of, workload
+from tests.build import ALL_VIOLATIONS, ON_DEVICES, WILDCARD, budget, label_of, workload
 from webhook.lab.processes import wait_for
 
 pytestmark = pytest.mark.usefixtures("guard")
@@ -40,7 +40,7 @@ def test_a_violating_deployment_can_be_deleted_through_its_finalizers(before_ins
 
 
 def test_a_running_pod_cannot_gain_a_wildcard_toleration(ns):
-    ns.apply(workload("Pod"))
+    ns.apply(workload("Pod", nodeSelector=ON_DEVICES))
     ns.running()
 
     def tolerate(toleration):

@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -19,6 +18,7 @@ from tests.build import (
     owned_by,
     workload,
 )
+from tests.server.client import records
 from webhook.lab.control_plane import ADMIN
 
 ZONE = "topology.kubernetes.io/zone"
@@ -35,12 +35,10 @@ def test_each_rule_refuses_each_kind(ns, rule):
 def test_one_message_has_every_finding_and_its_id_leads_to_the_audit_record(ns, guard):
     errors = ns.refusal(*(workload(kind, **ALL_VIOLATIONS) for kind in KINDS))
     refusals = errors.split("Error from server")[1:]
-    records = {
-        each["id"]: each for each in map(json.loads, guard.child.output.read_text().splitlines())
-    }
+    by_id = {each["id"]: each for each in records(guard)}
     for kind, refusal in zip(KINDS, refusals, strict=True):
         assert re.findall(r"^\[(.+?)\]", refusal, re.MULTILINE) == list(VIOLATIONS)
-        record = records[refusal.split("\nDecision ")[1].strip()]
+        record = by_id[refusal.split("\nDecision ")[1].strip()]
         assert (record["kind"], record["allowed"]) == (kind, False)
         assert record["user"]["username"] == "app-owner"
 

@@ -65,8 +65,8 @@ class Database:
         """Create it, or bring it up to date."""
         with self.transaction() as connection:
             if self.file:
-                # Index pages lie scattered among the rows, so larger ones mean far fewer reads.
-                connection.exec_driver_sql("PRAGMA page_size=65536")
+                # Index pages lie scattered among the rows, so larger ones mean fewer reads.
+                connection.exec_driver_sql("PRAGMA page_size=16384")
                 # So that a reader never holds up the server's writes.
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             schema.migrate(connection)
