@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from webhook.drain.label import LABELLED_KINDS
 from webhook.engine import budgets, devices, fence, workloads
 from webhook.engine.hearing import Hearing, crash_violation, is_binding
 from webhook.kube.budgets import AUTOSCALER, BUDGET
@@ -70,6 +71,8 @@ def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -
 
 def admit(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
     """Both phases, as the API server chains them: mutate, then validate the patched object."""
+    if request.kind not in LABELLED_KINDS:
+        return review(request, policy, snapshot, now)
     mutated, request = mutate(request, policy, snapshot, now)
     if mutated.faults:
         return mutated

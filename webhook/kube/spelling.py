@@ -119,7 +119,9 @@ def _walk(value: Any, shape: Shape, steps: Steps) -> Iterator[Violation]:
     elif isinstance(value, dict) and isinstance(shape, dict):
         for key, item in value.items():
             if key in shape:
-                yield from _walk(item, shape[key], (*steps, key))
+                is_plain = shape[key] is TEXT and type(item) is str and not _TEMPLATE.search(item)
+                if not is_plain:
+                    yield from _walk(item, shape[key], (*steps, key))
             elif fix := _fix_for(key[:MAX_SHOWN], tuple(shape)):
                 yield _slip(
                     (*steps, key), "is no field of Kubernetes, so it would have no effect.", fix

@@ -19,7 +19,7 @@ from webhook.model.text import printable, quoted
 
 MAX_ALIASED_VALUES = 200_000
 _MERGE = object()
-_SCALAR = yaml.ScalarEvent
+_SCALAR, _MAPPING_END = yaml.ScalarEvent, yaml.MappingEndEvent
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:binary")
 
 
@@ -135,7 +135,8 @@ class _Builder:
         mapping: dict[str, Any] = {}
         lines = self._document.lines[id(mapping)] = {}
         written: set[str] = set()
-        while type(event := self._next()) is not yaml.MappingEndEvent:
+        next_event = self._next
+        while type(event := next_event()) is not _MAPPING_END:
             line = event.start_mark.line + 1
             # Nearly every key, and most values, are plain words with no anchor or tag.
             if (
@@ -146,7 +147,7 @@ class _Builder:
                 key = event.value
             else:
                 key = self._key(event, depth)
-            following = self._next()
+            following = next_event()
             if type(following) is _SCALAR and following.tag is following.anchor is None:
                 value = following.value if following.style else resolve(following.value)
             else:

@@ -4,6 +4,7 @@
 """
 
 import re
+from functools import lru_cache
 
 Scalar = str | int | float | bool | None
 
@@ -24,6 +25,7 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 400
 
 
+@lru_cache(maxsize=4096)
 def resolve(text: str) -> Scalar:
     if text in _WORDS:
         return _WORDS[text]
@@ -41,6 +43,7 @@ def resolve(text: str) -> Scalar:
     return text
 
 
+@lru_cache(maxsize=4096)
 def is_word(text: str) -> bool:
     """Whether it is text, with or without quotes."""
     return text.isalpha() and text not in _WORDS

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from webhook.model.errors import InputError
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
+_USUAL_BYTES = 64 * 1024
 STDIN = "-"
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
@@ -51,7 +52,10 @@ def rewrite(path: str, text: str) -> None:
 
 
 def _read(stream: BinaryIO, name: str) -> str:
-    data = stream.read(MAX_FILE_BYTES + 1)
+    # Asking for the limit at once would allocate that much for every small file.
+    data = stream.read(_USUAL_BYTES)
+    if len(data) == _USUAL_BYTES:
+        data += stream.read(MAX_FILE_BYTES + 1 - _USUAL_BYTES)
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{name}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
     encoding = next((each for mark, each in _MARKS if data.startswith(mark)), "utf-8")
