@@ -13,22 +13,32 @@ from benchmarks.fleet import deployment
 from webhook.lab.shipped import EXAMPLES
 
 MANIFESTS, RUNS = 10_000, 5
+_GOOD = EXAMPLES / "good.yaml"
 _STRICT = EXAMPLES.parents[1] / "policies" / "strict.yaml"
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for number in range(MANIFESTS // 2):
-            top = deployment(number, **({} if number % 10 else {"nodeName": "sw-1"}))
-            spec = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}
-            budget = {**top, "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "spec": spec}
-            (folder / f"{number}.yaml").write_text(
-                yaml.dump_all([top, budget], Dumper=yaml.CSafeDumper)
-            )
-        _measure("One file", 2, str(EXAMPLES / "good.yaml"))
-        _measure("One file, with a policy", 2, str(EXAMPLES / "good.yaml"), f"--policy={_STRICT}")
-        _measure(f"{MANIFESTS} manifests in {MANIFESTS // 2} files", MANIFESTS, name)
+    _measure("One file", 2, str(_GOOD))
+    _measure("One file, with a policy", 2, str(_GOOD), f"--policy={_STRICT}")
+    for title, make in (("like good.yaml", _like_the_example), ("of the fleet", _of_the_fleet)):
+        with tempfile.TemporaryDirectory() as folder:
+            for number in range(MANIFESTS // 2):
+                (Path(folder) / f"{number}.yaml").write_text(make(number))
+            _measure(f"{MANIFESTS} manifests {title}", MANIFESTS, folder)
+
+
+def _like_the_example(number: int) -> str:
+    """A budget and its Deployment. One in ten is refused."""
+    text = _GOOD.read_text().replace("sensor", f"sensor-{number}")
+    return text if number % 10 else f"{text}      nodeName: sw-1\n"
+
+
+def _of_the_fleet(number: int) -> str:
+    """The same, but longer: with ten variables, a request and aliases."""
+    top = deployment(number, **({} if number % 10 else {"nodeName": "sw-1"}))
+    spec = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}
+    budget = {**top, "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "spec": spec}
+    return yaml.dump_all([top, budget], Dumper=yaml.CSafeDumper)
 
 
 def _measure(title: str, objects: int, *arguments: str) -> None:

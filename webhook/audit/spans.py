@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 CLEAN_RATIO = 0.01
 QUEUE_SPANS = 4096
+# Encoding holds the interpreter, so the SDK's batch of 512 would stall reviews for 100 ms.
+BATCH_SPANS = 32
 _MOST_EVENTS = 20
 _LONGEST_FACTS = 8192
 _extract = TraceContextTextMapPropagator().extract
@@ -39,6 +41,9 @@ class Spans:
             self._exporter,
             # We turn spans away ourselves, to count them. A device's span may be one more.
             max_queue_size=max(self._room + 128, 512),
+            max_export_batch_size=int(
+                _number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", BATCH_SPANS, 1, 512)
+            ),
         )
         ours = Resource.create({"service.name": "cvk-guard", "service.version": __version__})
         resource = ours.merge(OTELResourceDetector().detect())
