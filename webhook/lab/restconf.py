@@ -126,7 +126,7 @@ class Simulator:
         return device
 
     def close(self) -> None:
-        self._run(self._runner.cleanup())
+        self._run(self._stop())
         self._run(self._loop.shutdown_default_executor())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -140,6 +140,15 @@ class Simulator:
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
         return runner
+
+    async def _stop(self) -> None:
+        server = self._runner.server
+        for connection in server.connections if server else ():
+            if connection.transport:
+                connection.transport.abort()
+        await self._runner.cleanup()
+        # A transport closes its socket on a later turn of the loop.
+        await asyncio.sleep(0.1)
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
         device = self._devices[http.get_extra_info("sockname")[1]]
