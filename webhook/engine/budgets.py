@@ -16,7 +16,7 @@ from webhook.model.paths import value_at
 from webhook.model.snapshot import Part
 from webhook.model.workload import Workload
 
-_PARTS = {"Deployment": Part.DEPLOYMENTS, "ReplicaSet": Part.REPLICA_SETS}
+SCALED_PARTS = {"Deployment": Part.DEPLOYMENTS, "ReplicaSet": Part.REPLICA_SETS}
 
 
 class _Scale(Record, frozen=True):
@@ -54,12 +54,14 @@ def review_budget(hearing: Hearing) -> Decision:
 
 def review_scale(hearing: Hearing) -> Decision:
     request = hearing.request
-    kind = next((kind for kind, part in _PARTS.items() if part == request.resource), None)
+    kind = next((kind for kind, part in SCALED_PARTS.items() if part == request.resource), None)
     replicas = read(request.object, ("spec",), _Scale).replicas
     if kind is None or not replicas:
         return Decision(Scope.NOT_JUDGED)
     try:
-        parent = hearing.snapshot.lookup(_PARTS[kind], (request.namespace, request.name), kind)
+        parent = hearing.snapshot.lookup(
+            SCALED_PARTS[kind], (request.namespace, request.name), kind
+        )
     except MissingStateError as error:
         return _unchecked(hearing, error)
     return advise(hearing, replace(parent, replicas=replicas), "spec.replicas")
@@ -70,16 +72,16 @@ def review_autoscaler(hearing: Hearing) -> Decision:
         return Decision(Scope.UNCHANGED)
     autoscaler = read_autoscaler(hearing.request.object)
     kind, name = autoscaler.target
-    if kind not in _PARTS:
+    if kind not in SCALED_PARTS:
         return Decision(Scope.NOT_JUDGED)
     try:
-        hearing.snapshot.require(_PARTS[kind])
+        hearing.snapshot.require(SCALED_PARTS[kind])
     except MissingStateError as error:
         return _unchecked(hearing, error)
-    target = hearing.snapshot.records[_PARTS[kind]].get((hearing.request.namespace, name))
+    target = hearing.snapshot.records[SCALED_PARTS[kind]].get((hearing.request.namespace, name))
     if target is None:
         # The workload is judged with this autoscaler when it comes, unless it just has.
-        return Decision(Scope.ADVICE, awaits=_PARTS[kind])
+        return Decision(Scope.ADVICE, awaits=SCALED_PARTS[kind])
     return advise(hearing, target, "spec.minReplicas", autoscaler=autoscaler)
 
 

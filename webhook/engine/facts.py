@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from webhook.drain.coverage import covers
 from webhook.drain.label import LABELLED_KINDS
+from webhook.engine.budgets import SCALED_PARTS
 from webhook.kube.budgets import AUTOSCALER, BUDGET, read_autoscaler, read_budget
 from webhook.kube.workload import read_workload
 from webhook.model.cluster import Budget, Pod, PodShape
@@ -24,7 +25,6 @@ from webhook.placement.devices import named_hosts
 
 MOST_WORKLOADS = 100
 _TOO_MANY = f"more than {MOST_WORKLOADS} workloads share a budget, so none is in the record"
-_SCALED = {"Deployment": Part.DEPLOYMENTS, "ReplicaSet": Part.REPLICA_SETS}
 
 
 def facts_of(request: Request, decision: Decision, snapshot: Snapshot, fetched: Fetched) -> Facts:
@@ -82,9 +82,12 @@ def _arriving(request: Request, snapshot: Snapshot) -> tuple[list[Workload], lis
             return [], list(map(read_budget, objects))
         if key == AUTOSCALER:
             kind, name = read_autoscaler(request.object).target
-            target = _SCALED.get(kind), name
+            target = SCALED_PARTS.get(kind), name
     if request.subresource == "scale":
-        target = next((p for p in _SCALED.values() if p == request.resource), None), request.name
+        target = (
+            next((p for p in SCALED_PARTS.values() if p == request.resource), None),
+            request.name,
+        )
     if target is None or target[0] is None:
         return [], []
     stored = snapshot.records[target[0]].get((request.namespace, target[1]))

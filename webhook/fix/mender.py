@@ -160,11 +160,7 @@ def _placement_remedies(judged: Judged) -> Iterator[Remedy]:
     # From the last, so that a removal shifts no index that is still to come.
     for finding in reversed(judged.decision.findings):
         if finding.rule in REMEDIES and _is_shown(finding.action) and not finding.exception:
-            yield finding.rule, partial(_at, REMEDIES[finding.rule], finding)
-
-
-def _at(remedy: Callable[..., str], finding: object, patient: Patient) -> str:
-    return remedy(patient, finding)
+            yield finding.rule, partial(REMEDIES[finding.rule], finding)
 
 
 def _label_remedies(judged: Judged) -> Iterator[Remedy]:

@@ -43,13 +43,13 @@ class Patient:
         self.editor.remove(self.steps_to(finding), self.pod)
 
 
-def _drop_scheduler(patient: Patient, finding: Finding) -> str:
+def _drop_scheduler(finding: Finding, patient: Patient) -> str:
     name = value_at(patient.editor.value, patient.steps_to(finding))
     patient.remove(finding)
     return f"removed schedulerName. The default scheduler places these Pods, not {quoted(name)}."
 
 
-def _drop_toleration(patient: Patient, finding: Finding) -> str:
+def _drop_toleration(finding: Finding, patient: Patient) -> str:
     toleration = value_at(patient.editor.value, patient.steps_to(finding))
     if not isinstance(toleration, dict):
         raise UnsafeEditError("the toleration is its RuntimeClass's")
@@ -64,7 +64,7 @@ def _drop_toleration(patient: Patient, finding: Finding) -> str:
     return "removed the guard toleration. The Pods now stay off a device under that guard."
 
 
-def _select_hostname(patient: Patient, finding: Finding) -> str:
+def _select_hostname(finding: Finding, patient: Patient) -> str:
     editor, steps = patient.editor, (*patient.pod, "nodeSelector", HOSTNAME_LABEL)
     name = value_at(editor.value, patient.steps_to(finding))
     node = patient.snapshot.current_nodes.get(name)
@@ -84,7 +84,7 @@ def _select_hostname(patient: Patient, finding: Finding) -> str:
     )
 
 
-def _spread_instead(patient: Patient, finding: Finding) -> str:
+def _spread_instead(finding: Finding, patient: Patient) -> str:
     editor, manifest = patient.editor, patient.judged.manifest
     workload = read_workload(KINDS[manifest.group, manifest.kind], manifest.body)
     [term] = [each for each in workload.required_affinity_terms() if each.path == finding.path]
@@ -133,7 +133,7 @@ def add_label(patient: Patient) -> str:
 
 
 # Each returns what it did, or raises UnsafeEditError.
-REMEDIES: dict[str, Callable[[Patient, Finding], str]] = {
+REMEDIES: dict[str, Callable[[Finding, Patient], str]] = {
     scheduler_name.RULE.id: _drop_scheduler,
     guard_toleration.RULE.id: _drop_toleration,
     node_name.RULE.id: _select_hostname,
