@@ -11,6 +11,7 @@ from webhook.lab.processes import wait_for
 from webhook.lab.server import start_server
 from webhook.tls import folder
 from webhook.tls.issue import new_authority, new_key, new_leaf, private_pem
+from webhook.tls.serving import ServingCertificate
 
 PINNED = workload("Pod", nodeName="sw-1")
 
@@ -93,3 +94,11 @@ def test_client_certificates_are_checked_by_ca_and_by_name(workspace, certs, ca)
     folder.write_atomically(client_ca, theirs.certificate_pem)
     wait_for("the new client CA", lambda: is_answered(theirs, "api"))
     assert not is_answered(ours, "api")
+
+
+def test_a_python_without_memory_files_serves_its_certificate(monkeypatch, certs):
+    # conda-forge builds Python so, even for Linux.
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    serving = ServingCertificate()
+    serving.load((certs / "tls.crt").read_bytes(), (certs / "tls.key").read_bytes())
+    assert serving.certificate.subject.rfc4514_string() == "CN=cvk-guard"

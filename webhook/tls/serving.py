@@ -3,7 +3,6 @@
 import logging
 import os
 import ssl
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -95,8 +94,8 @@ def _checked(chain: bytes, key: bytes) -> x509.Certificate:
 
 @contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
-    """`ssl` loads keys from paths only. On Linux the file is memory, so no disk is needed."""
-    if sys.platform == "linux":
+    """`ssl` loads keys from paths only. Where Python can, the file is memory, and needs no disk."""
+    if hasattr(os, "memfd_create"):
         with open(os.memfd_create("tls"), "wb", buffering=0) as memory:
             memory.write(content)
             yield f"/proc/self/fd/{memory.fileno()}"
