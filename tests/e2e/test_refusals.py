@@ -18,7 +18,7 @@ from tests.build import (
     owned_by,
     workload,
 )
-from tests.server.client import records
+from tests.server.client import metric, records
 from webhook.lab.control_plane import ADMIN
 
 ZONE = "topology.kubernetes.io/zone"
@@ -41,6 +41,17 @@ def test_one_message_has_every_finding_and_its_id_leads_to_the_audit_record(ns, 
         record = by_id[refusal.split("\nDecision ")[1].strip()]
         assert (record["kind"], record["allowed"]) == (kind, False)
         assert record["user"]["username"] == "app-owner"
+
+
+def test_the_api_server_takes_the_express_path_with_a_large_object_too(ns, guard):
+    large = workload("Deployment")
+    large["metadata"]["annotations"] = {"notes": "x" * 200_000}
+    reviews, unusual = (
+        metric(guard, f"{name}_total") for name in ("reviews", "connections_unusual")
+    )
+    ns.create(large, "?dryRun=All")
+    assert metric(guard, "reviews_total") >= reviews + 2
+    assert metric(guard, "connections_unusual_total") == unusual == 0
 
 
 def test_soft_affinity_node_affinity_spread_and_unrelated_tolerations_pass(ns):

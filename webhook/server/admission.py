@@ -1,4 +1,4 @@
-"""`POST /mutate` and `POST /validate`."""
+"""From a call to its reply: limits, what the engine needs fetched, the record, the answer."""
 
 import logging
 import time
@@ -6,8 +6,6 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-
-from aiohttp import web
 
 from webhook import engine
 from webhook.cluster.cache import Cache
@@ -17,11 +15,12 @@ from webhook.model.decision import Decision
 from webhook.model.findings import Action
 from webhook.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
 from webhook.model.readings import NOTHING_FETCHED, Fetched
-from webhook.model.request import Phase, Request
+from webhook.model.request import Request
 from webhook.model.snapshot import Part, Snapshot
 from webhook.model.text import shown
 from webhook.policy.compiled import Policy
 from webhook.server import wire
+from webhook.server.call import Call, Reply
 from webhook.server.metrics import Metrics
 from webhook.server.policy_review import PolicyReview
 from webhook.server.trail import Trail
@@ -32,7 +31,6 @@ log = logging.getLogger(__name__)
 AWAIT_SECONDS = 0.1
 
 _NO_CLUSTER = Snapshot()
-_ROUTES = {f"/{phase}": phase for phase in Phase}
 _LIMITS = {
     "too-large": (413, f"The review is larger than the limit of {MAX_REVIEW_BYTES >> 20} MiB."),
     "too-deep": (400, f"The review is nested deeper than the limit of {MAX_DEPTH} levels."),
@@ -49,44 +47,36 @@ class Admission:
     trail: Trail
     metrics: Metrics
 
-    async def handle(self, http: web.BaseRequest) -> web.Response:
-        phase = _ROUTES.get(http.path)
-        if phase is None:
-            return self._bad_request("no-such-route", 404, "Use /mutate or /validate.")
-        if http.method != "POST":
-            return self._bad_request("no-such-route", 405, "Use POST.")
-        try:
-            body, is_whole = await _read_body(http)
-        except (ConnectionError, web.RequestPayloadError):
-            return self._bad_request("incomplete", 400, "The body ended early.")
+    async def answer(self, call: Call) -> Reply:
         started, now, policy = time.perf_counter(), datetime.now(UTC), self.policy()
         fetched = NOTHING_FETCHED
-
-        if not is_whole or wire.is_too_deep(body):
-            limit = "too-deep" if is_whole else "too-large"
+        if call.cut == "incomplete":
+            return self.bad_request(call.cut, 400, "The body ended early.")
+        if call.cut or wire.is_too_deep(call.body):
+            limit = call.cut or "too-deep"
             status, problem = _LIMITS[limit]
             # With a uid, the author reads our reason and not "failed calling webhook".
-            if (uid := wire.peek_uid(body)) is None:
-                return self._bad_request(limit, status, problem)
+            if (uid := wire.peek_uid(call.body)) is None:
+                return self.bad_request(limit, status, problem)
             self.metrics.bad_requests.labels(limit).inc()
-            request = Request(uid=uid, phase=phase, operation="")
+            request = Request(uid=uid, phase=call.phase, operation="")
             decision = engine.past_limit(request, problem, policy)
         else:
             try:
-                request = wire.read_request(body, phase)
+                request = wire.read_request(call.body, call.phase)
             except wire.NotAReviewError as error:
-                return self._bad_request("not-a-review", 400, str(error))
+                return self.bad_request("not-a-review", 400, str(error))
             if self.policy_review.concerns(request):
                 decision = await self.policy_review.decide(request)
             else:
-                decision, fetched = await self._decide(request, policy, now, http)
+                decision, fetched = await self._decide(request, policy, now, call)
 
         decision_id, is_logged = None, True
         is_recorded, spans = self._is_recorded(decision, policy), self.trail.spans
-        if is_recorded or (spans and spans.samples_clean(http.headers.get("traceparent", ""))):
+        if is_recorded or (spans and spans.samples_clean(call.headers.get("traceparent", ""))):
             grounds = policy, self.cache.snapshot if self.cache else _NO_CLUSTER, now, fetched
             decision_id = self.trail.leave(
-                request, decision, grounds, http.headers, started, is_recorded=is_recorded
+                request, decision, grounds, call.headers, started, is_recorded=is_recorded
             )
             _log_crashes(request, decision)
             if not decision.allowed and self.trail.log.backlog_bytes:
@@ -94,14 +84,18 @@ class Admission:
                 self.trail.unwritten.inc(not is_logged)
         # Running with no cluster is the operator's choice, and no news to each author.
         warns = self.cache is not None and policy.spec.mode != "observe"
-        answer = wire.write_response(
+        body = wire.write_response(
             request, decision, decision_id=decision_id, is_logged=is_logged, warn_of_unchecked=warns
         )
-        self.metrics.observe(phase, decision, time.perf_counter() - started)
-        return web.Response(body=answer, content_type="application/json")
+        self.metrics.observe(call.phase, decision, time.perf_counter() - started)
+        return Reply(body)
+
+    def bad_request(self, reason: str, status: int, message: str) -> Reply:
+        self.metrics.bad_requests.labels(reason).inc()
+        return Reply(f"{message}\n".encode(), status, "text/plain; charset=utf-8")
 
     async def _decide(
-        self, request: Request, policy: Policy, now: datetime, http: web.BaseRequest
+        self, request: Request, policy: Policy, now: datetime, call: Call
     ) -> tuple[Decision, Fetched]:
         """The snapshot does not change between the last review and the return."""
         cache, fetched = self.cache, NOTHING_FETCHED
@@ -110,7 +104,7 @@ class Admission:
         deadline = time.monotonic() + AWAIT_SECONDS
         while True:
             if request.group == OPS_GROUP and self.fetcher:
-                seconds = wire.seconds_to_fetch(http.query.get("timeout", ""))
+                seconds = wire.seconds_to_fetch(call.timeout)
                 await cache.look_for(Part.DEVICES, seconds / 10)
                 if needs := engine.needs(request, policy, cache.snapshot, now):
                     fetched = await self.fetcher.fetch(needs, seconds)
@@ -127,25 +121,6 @@ class Admission:
         # With no cluster nearly every decision has an unchecked rule. Record those that matter.
         rules = (policy.rules.get(entry.rule) for entry in decision.unchecked)
         return any(rule is None or rule.action is Action.DENY for rule in rules)
-
-    def _bad_request(self, reason: str, status: int, message: str) -> web.Response:
-        self.metrics.bad_requests.labels(reason).inc()
-        return web.Response(status=status, text=message + "\n")
-
-
-async def _read_body(http: web.BaseRequest) -> tuple[bytes, bool]:
-    """The body and True; or, past the size limit, its start and False."""
-    is_too_large = (http.content_length or 0) > MAX_REVIEW_BYTES
-    chunks: list[bytes] = []
-    size = 0
-    while chunk := await http.content.readany():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > (wire.UID_WINDOW if is_too_large else MAX_REVIEW_BYTES):
-            return b"".join(chunks), False
-        if http.content.at_eof():
-            break
-    return b"".join(chunks), True
 
 
 def _log_crashes(request: Request, decision: Decision) -> None:

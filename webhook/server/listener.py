@@ -14,6 +14,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from webhook.model.errors import InputError
+from webhook.server.call import Answerer, Reply
+from webhook.server.express import Express
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -38,17 +40,21 @@ class Limits:
 
 
 class Listener:
-    def __init__(self, handler: Handler, limits: Limits) -> None:
+    def __init__(self, handler: Handler, limits: Limits, express: Answerer | None = None) -> None:
         self._handler = handler
+        self.express = express
         self._limits = limits
         self._server: asyncio.Server | None = None
         self._sweeper: asyncio.Task[None] | None = None
         # The API server never compresses a review, and inflating one would dodge the size limit.
-        self._http = web.Server(
+        self.http = web.Server(
             self._handle, access_log=None, logger=_http_log, auto_decompress=False
         )
         self.connections: set[_Connection] = set()
         self.dropped: Counter[str] = Counter()
+        self.handed_over = 0
+        # Reviews that go on after their caller has hung up.
+        self.orphans: set[asyncio.Task[Reply]] = set()
         # Each answer then closes its connection, so that callers move to other replicas.
         self.is_leaving = False
 
@@ -56,7 +62,7 @@ class Listener:
         timeout = self._limits.request_seconds if tls else None
         try:
             self._server = await asyncio.get_running_loop().create_server(
-                lambda: _Connection(self, self._http()),
+                lambda: _Connection(self),
                 None if host == EVERY_ADDRESS else host,
                 port,
                 ssl=tls,
@@ -80,7 +86,9 @@ class Listener:
                 connection.close_if_idle()
             await asyncio.sleep(0.02)
         self._sweeper.cancel()
-        await self._http.shutdown(1)
+        await self.http.shutdown(1)
+        for task in self.orphans:
+            task.cancel()
 
     def admit(self, connection: "_Connection") -> None:
         if len(self.connections) >= self._limits.connections:
@@ -95,10 +103,8 @@ class Listener:
         transport = request.transport
         connection = cast("_Connection | None", transport and transport.get_protocol())
         response = await self._handler(request)
-        if self.is_leaving:
+        if connection is not None and not connection.answered():
             response.force_close()
-        if connection is not None:
-            connection.is_busy, connection.since = False, time.monotonic()
         return response
 
     async def _sweep(self) -> None:
@@ -118,33 +124,46 @@ class Listener:
 
 
 class _Connection(asyncio.Protocol):
-    """Passes everything on to aiohttp, and notes since when it has been busy or idle."""
+    """Passes everything on to its reader, and notes since when it has been busy or idle."""
 
-    def __init__(self, listener: Listener, http: asyncio.Protocol) -> None:
+    def __init__(self, listener: Listener) -> None:
         self._listener = listener
-        self._http = http
+        self._reader = Express(self, listener.express) if listener.express else listener.http()
         self.is_busy = False
         self.since = time.monotonic()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self._http.connection_made(transport)
+        self._reader.connection_made(transport)
         self._listener.admit(self)
 
     def data_received(self, data: bytes) -> None:
         if not self.is_busy:
             self.is_busy, self.since = True, time.monotonic()
-        self._http.data_received(data)
+        self._reader.data_received(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._listener.connections.discard(self)
-        self._http.connection_lost(exc)
+        self._reader.connection_lost(exc)
 
     def pause_writing(self) -> None:
-        self._http.pause_writing()
+        self._reader.pause_writing()
 
     def resume_writing(self) -> None:
-        self._http.resume_writing()
+        self._reader.resume_writing()
+
+    def answered(self) -> bool:
+        self.is_busy, self.since = False, time.monotonic()
+        return not self._listener.is_leaving
+
+    def hand_over(self) -> None:
+        self._listener.handed_over += 1
+        self._reader = self._listener.http()
+        self._reader.connection_made(self.transport)
+
+    def outlived_by(self, task: asyncio.Task[Reply]) -> None:
+        self._listener.orphans.add(task)
+        task.add_done_callback(self._listener.orphans.discard)
 
     def close_if_idle(self) -> None:
         # The pause lets a last answer leave, and a new connection send its first request.

@@ -7,6 +7,7 @@ import signal
 import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 
 from webhook.cluster.api import Api, NoClusterError, connect
 from webhook.cluster.named import Bell
@@ -19,6 +20,7 @@ from webhook.server.options import Options
 from webhook.server.parts import Parts
 from webhook.server.policy_review import PolicyReview
 from webhook.server.policy_source import DEFAULT_CONFIG_MAP
+from webhook.server.routes import route
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +37,11 @@ async def serve(options: Options) -> None:
             options.max_connections,
         )
         health = Listener(Health(lambda: life.why_unready, metrics).handle, limits)
+        reviews = _admission(options, parts, metrics)
         admission = Listener(
-            _admission(options, parts, metrics).handle,
+            partial(route, reviews),
             replace(limits, client_names=frozenset(options.client_name)),
+            express=reviews.answer,
         )
         _publish(metrics, admission)
         for listener in (health, admission):
@@ -130,6 +134,12 @@ def _admission(options: Options, parts: Parts, metrics: Metrics) -> Admission:
 
 def _publish(metrics: Metrics, admission: Listener) -> None:
     metrics.gauge("connections", "Open admission connections.", lambda: len(admission.connections))
+    metrics.totals(
+        "connections_unusual",
+        "Admission connections with a request that is not in the API server's plain form.",
+        (),
+        lambda: {(): admission.handed_over},
+    )
     metrics.totals(
         "connections_dropped",
         "Admission connections that we cut.",

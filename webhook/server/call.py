@@ -1,0 +1,28 @@
+"""One HTTP request for a review, and its reply, apart from how they travel."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from webhook.model.request import Phase
+
+
+class Call(Struct, frozen=True):
+    phase: Phase
+    # The API server's `?timeout=`.
+    timeout: str
+    # `traceparent` and `tracestate`, at least.
+    headers: Mapping[str, str]
+    body: bytes
+    # Why `body` is only the start of what was sent.
+    cut: Literal["too-large", "incomplete"] | None = None
+
+
+class Reply(Struct, frozen=True):
+    body: bytes
+    status: int = 200
+    content_type: str = "application/json"
+
+
+Answerer = Callable[[Call], Coroutine[Any, Any, Reply]]
