@@ -13,12 +13,13 @@ from webhook.model.decision import Decision
 from webhook.model.objects import HOSTNAME_LABEL, ZONE_LABEL, Json
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
+from webhook.placement.question import Question
 from webhook.policy.compiled import Policy
 from webhook.policy.document import PolicySpec
 from webhook.rules.registry import RULES
 
 REVIEWS = 200
-PLACEMENT_RULES = [rule.id for rule in RULES.values() if rule.on_placement]
+PLACEMENT_RULES = [rule.id for rule in RULES.values() if rule.case is Question]
 
 
 def _spread(number: int, key: str, replicas: int = 15) -> Json:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.command import COMMAND, cvk_guard
 from webhook.lab.processes import wait_for
+from webhook.rules.base import FenceCase
 from webhook.rules.registry import RULES
 
 
@@ -65,4 +66,4 @@ def test_with_no_programs_the_demo_says_so_and_runs_check(tmp_path):
     result = cvk_guard("demo", env={"PATH": str(tmp_path), "HOME": str(tmp_path)})
     assert result.returncode == 0
     assert "Found none of micromamba, mamba, conda" in result.stderr
-    assert all(f"[{rule}]" in result.stdout for rule in RULES if not RULES[rule].on_fence)
+    assert all(f"[{rule}]" in result.stdout for rule in RULES if RULES[rule].case is not FenceCase)

@@ -9,13 +9,14 @@ import yaml
 
 from tests.build import EXAMPLES, REQUIRED, TERM, template_of, workload
 from webhook.model.paths import parse_path, value_at
+from webhook.rules.base import WorkloadCase
 from webhook.rules.registry import RULES
 
 FINDING = re.compile(r"\[([a-z-]+)\] (spec\.template\.spec\.\S+) .*?\s+Fix: (.*)")
 CASES = {
     rule.id: list(yaml.safe_load_all((EXAMPLES / f"{rule.id}.yaml").read_text()))[-1]
     for rule in RULES.values()
-    if rule.on_workload
+    if rule.case is WorkloadCase
 } | {"pod-affinity": workload(affinity={"podAffinity": {REQUIRED: [TERM]}})}
 
 

@@ -152,7 +152,7 @@ def test_a_wrong_type_refuses_with_the_right_uid_and_is_counted(server, ca, path
 SERVE_WITH_A_BROKEN_RULE = """
 from webhook.cli.main import main
 from webhook.rules import node_name
-object.__setattr__(node_name.RULE, "on_workload", lambda case, settings: {}[case.workload.meta.name])
+object.__setattr__(node_name.RULE, "check", lambda case, settings: {}[case.workload.meta.name])
 main()
 """
 

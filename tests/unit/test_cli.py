@@ -9,6 +9,7 @@ from tests.command import cvk_guard
 from tests.fleet import switch
 from webhook.cli.main import COMMANDS
 from webhook.lab.nodes import DEVICE_ZONES, device_node
+from webhook.rules.base import FenceCase
 from webhook.rules.registry import RULES
 
 
@@ -24,7 +25,7 @@ def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
         rules = by_file.setdefault(each["file"].rpartition("/")[2], set())
         rules.update(finding["rule"] for finding in each["findings"])
     # The fence acts on live Bindings, which only the demo can show.
-    static = {f"{rule.id}.yaml": {rule.id} for rule in RULES.values() if not rule.on_fence}
+    static = {f"{rule.id}.yaml": {rule.id} for rule in RULES.values() if rule.case is not FenceCase}
     static["drain-blocker.yaml"].add("device-unsupported")
     assert by_file == {
         "-": set(),

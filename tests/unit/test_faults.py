@@ -32,7 +32,7 @@ def crash(*_):
 
 @pytest.fixture
 def broken_node_name(monkeypatch):
-    broken = dataclasses.replace(RULES["node-name"], on_workload=crash)
+    broken = dataclasses.replace(RULES["node-name"], check=crash)
     monkeypatch.setitem(RULES, "node-name", broken)
 
 

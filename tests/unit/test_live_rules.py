@@ -95,7 +95,7 @@ def test_the_fence_never_refuses_on_stale_data_or_for_a_node_it_does_not_know():
 
 
 def test_a_crash_never_refuses_a_binding(monkeypatch):
-    broken = dataclasses.replace(RULES["fenced-device"], on_fence=lambda *_: 1 / 0)
+    broken = dataclasses.replace(RULES["fenced-device"], check=lambda *_: 1 / 0)
     monkeypatch.setitem(RULES, "fenced-device", broken)
     decision = validate(binding("sw-2"), snapshot=fleet(), policy=policy(), user=SCHEDULER)
     assert found(decision) == [("fenced-device", "warn")]

@@ -5,7 +5,7 @@ The same questions are asked whichever side arrives: a workload, a budget or an 
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from itertools import chain
+from operator import attrgetter
 
 from webhook.kube.selectors import selects
 from webhook.model.cluster import Autoscaler, Budget
@@ -15,41 +15,34 @@ from webhook.model.snapshot import WORKLOAD_PARTS, Part, Snapshot
 from webhook.model.workload import Workload
 
 BARE_POD = "bare Pod"
+_name = attrgetter("name")
 
 
-@dataclass(kw_only=True)
+@dataclass
 class BudgetCase:
     snapshot: Snapshot
     namespace: str
     # The field of the arriving object that a finding points at.
     path: str
     is_drain_safe: Callable[[Workload], bool]
+    dry_run: bool = False
     # What arrives. Each takes the place of its stored version.
     workload: Workload | None = None
     budget: Budget | None = None
     autoscaler: Autoscaler | None = None
     # On an update of a budget, its stored version: the workloads that it leaves matter too.
     former_budget: Budget | None = None
-    dry_run: bool = False
     _members: dict[str, dict[str, list[Workload]]] = field(default_factory=dict)
     _totals: dict[str, int] = field(default_factory=dict)
 
     @lazy
     def coverage(self) -> list[tuple[Workload, list[Budget]]]:
         """Each drain-safe workload that the request concerns, with all its budgets."""
-        if self.workload is not None:
-            concerned = [self.workload]
-        else:
-            self.snapshot.require(Part.DEPLOYMENTS, Part.REPLICA_SETS)
-            selected = (
-                each for b in (self.budget, self.former_budget) for each in self.selected(b)
-            )
-            concerned = sorted({each.title: each for each in selected}.values(), key=_title)
-        return [
-            (workload, self._budgets_of(workload))
-            for workload in concerned
-            if workload.replicas > 0 and self.is_drain_safe(workload)
-        ]
+        covered = []
+        for workload in (self.workload,) if self.workload else self._under_the_budget():
+            if workload.replicas > 0 and self.is_drain_safe(workload):
+                covered.append((workload, self._budgets_of(workload)))
+        return covered
 
     @lazy
     def pairs(self) -> list[tuple[Workload, Budget]]:
@@ -66,7 +59,7 @@ class BudgetCase:
         if budget.name not in self._members:
             self.snapshot.require(*WORKLOAD_PARTS)
             by_kind = self._members[budget.name] = {}
-            for each in sorted(self.selected(budget), key=_title):
+            for each in self.selected(budget):
                 is_bare = each.is_pod and not each.meta.controller
                 if each.replicas or each.kind.name != "DaemonSet":
                     by_kind.setdefault(BARE_POD if is_bare else each.kind.name, []).append(each)
@@ -74,8 +67,10 @@ class BudgetCase:
 
     def smallest_total(self, budget: Budget) -> int:
         if budget.name not in self._totals:
-            members = chain.from_iterable(self.members(budget).values())
-            self._totals[budget.name] = sum(map(self.smallest_size, members))
+            total = 0
+            for members in self.members(budget).values():
+                total += sum(map(self.smallest_size, members))
+            self._totals[budget.name] = total
         return self._totals[budget.name]
 
     def autoscaler_of(self, workload: Workload) -> Autoscaler | None:
@@ -83,7 +78,7 @@ class BudgetCase:
             return self.autoscaler
         self.snapshot.require(Part.AUTOSCALERS)
         found = self.snapshot.autoscalers[self.namespace, workload.kind.name, workload.name]
-        return min(found, key=lambda each: each.min_replicas, default=None)
+        return min(found, key=lambda each: each.min_replicas) if found else None
 
     def smallest_size(self, workload: Workload) -> int:
         # An autoscaler leaves a workload at zero replicas alone.
@@ -100,22 +95,36 @@ class BudgetCase:
             stands_alone=True,
         )
 
+    def selected(self, budget: Budget | None) -> list[Workload]:
+        if budget is None or (selector := budget.selector) is None:
+            return []
+        new, found = self.workload, []
+        for each in self.snapshot.pod_makers.candidates(self.namespace, selector):
+            is_replaced = new is not None and each.kind is new.kind and each.name == new.name
+            if not is_replaced and selects(selector, each.labels):
+                found.append(each)
+        if new is not None and selects(selector, new.labels):
+            found.append(new)
+        return sorted(found, key=_title) if len(found) > 1 else found
+
+    def _under_the_budget(self) -> list[Workload]:
+        self.snapshot.require(Part.DEPLOYMENTS, Part.REPLICA_SETS)
+        selected = self.selected(self.budget) + self.selected(self.former_budget)
+        return sorted({each.title: each for each in selected}.values(), key=_title)
+
     def _budgets_of(self, workload: Workload) -> list[Budget]:
         self.snapshot.require(Part.BUDGETS)
-        stored = self.snapshot.budgets.candidates(self.namespace, workload.labels)
-        budgets = {budget.name: budget for budget in stored}
-        if self.budget is not None:
-            budgets[self.budget.name] = self.budget
-        return [each for _, each in sorted(budgets.items()) if covers(each, workload)]
+        budgets = stored_budgets(self.snapshot, self.namespace, workload)
+        if (arriving := self.budget) is not None:
+            budgets = [each for each in budgets if each.name != arriving.name]
+            budgets += [arriving] * covers(arriving, workload)
+        budgets.sort(key=_name)
+        return budgets
 
-    def selected(self, budget: Budget | None) -> list[Workload]:
-        if budget is None or budget.selector is None:
-            return []
-        found = list(self.snapshot.pod_makers.candidates(self.namespace, budget.selector))
-        if new := self.workload:
-            found = [each for each in found if each.name != new.name or each.kind is not new.kind]
-            found.append(new)
-        return [workload for workload in found if covers(budget, workload)]
+
+def stored_budgets(snapshot: Snapshot, namespace: str, workload: Workload) -> list[Budget]:
+    candidates = snapshot.budgets.candidates(namespace, workload.labels)
+    return [each for each in candidates if covers(each, workload)]
 
 
 def covers(budget: Budget, workload: Workload) -> bool:

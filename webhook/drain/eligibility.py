@@ -27,7 +27,7 @@ class Tenant:
         self.title = shown(f"{pod.namespace}/{pod.name}")
         # The Pod, then as many of its owners as are known.
         self.chain = [as_workload(pod)]
-        while len(self.chain) < 3 and (owner := self._stored_owner(self.chain[-1])):
+        while len(self.chain) < 3 and (owner := snapshot.owner_of(pod.namespace, self.chain[-1])):
             self.chain.append(owner)
 
     @property
@@ -39,13 +39,6 @@ class Tenant:
 
     def blocker(self, reason: Reason, problem: str, fix: str) -> Blocker:
         return Blocker(reason, f"Pod {self.title} {problem}", fix, self.title, self.owner)
-
-    def _stored_owner(self, child: Workload) -> Workload | None:
-        owner = child.meta.controller
-        kind = KINDS.get((owner.group, owner.kind)) if owner else None
-        if owner is None or kind is None or not kind.template:
-            return None
-        return self.snapshot.records[Part(kind.resource)].get((self.pod.namespace, owner.name))
 
 
 def of_specs(tenant: Tenant) -> Iterator[Blocker]:

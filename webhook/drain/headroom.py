@@ -34,9 +34,10 @@ def lasting_obstacles(case: BudgetCase, budget: Budget) -> Iterator[Obstacle]:
 def present_obstacle(case: BudgetCase, budget: Budget, workload: Workload) -> Obstacle | None:
     if needs_scale(budget):
         # A Job's Pods stop the controller's count. A bare Pod makes it one that CVK rejects.
+        members = case.members(budget)
         for kind in ("Job", "CronJob", BARE_POD):
-            if members := case.members(budget).get(kind):
-                return _without_scale(members[0])
+            if kind in members:
+                return _without_scale(members[kind][0])
     pods = case.smallest_total(budget)
     if disruptions_allowed(budget, pods) > 0:
         return None

@@ -5,12 +5,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from webhook.drain.coverage import BudgetCase
-from webhook.engine.hearing import Cases, Hearing
+from webhook.engine.hearing import Hearing
 from webhook.kube.budgets import never_evicts, read_autoscaler, read_budget
 from webhook.kube.decode import read
 from webhook.model.decision import Decision, Scope
 from webhook.model.errors import MissingStateError
-from webhook.model.findings import Action, Unchecked
+from webhook.model.findings import Unchecked
 from webhook.model.objects import Record
 from webhook.model.paths import value_at
 from webhook.model.snapshot import Part
@@ -25,12 +25,13 @@ class _Scale(Record, frozen=True):
 
 
 def case_of(hearing: Hearing, path: str, **arriving: Any) -> BudgetCase:
+    request = hearing.request
     return BudgetCase(
-        snapshot=hearing.snapshot,
-        namespace=hearing.request.namespace,
-        path=path,
-        is_drain_safe=hearing.is_drain_safe,
-        dry_run=hearing.request.dry_run,
+        hearing.snapshot,
+        request.namespace,
+        path,
+        hearing.is_drain_safe,
+        request.dry_run,
         **arriving,
     )
 
@@ -43,8 +44,8 @@ def review_budget(hearing: Hearing) -> Decision:
     former = read_budget(request.old_object) if request.operation == "UPDATE" else None
     decision = hearing.judge(
         Scope.BUDGET,
-        Cases(budgets=case_of(hearing, "spec", budget=budget, former_budget=former)),
-        Cases(budgets=case_of(hearing, "spec", budget=former)) if former else None,
+        {BudgetCase: case_of(hearing, "spec", budget=budget, former_budget=former)},
+        {BudgetCase: case_of(hearing, "spec", budget=former)} if former else None,
     )
     if former is None and never_evicts(budget) and not decision.findings:
         # kustomize sends a budget right behind its Deployment.
@@ -88,7 +89,7 @@ def review_autoscaler(hearing: Hearing) -> Decision:
 def advise(hearing: Hearing, workload: Workload, path: str, **arriving: Any) -> Decision:
     """Findings that never refuse: nothing may stand in the way of scaling."""
     case = case_of(hearing, path, workload=workload, **arriving)
-    return hearing.judge(Scope.ADVICE, Cases(budgets=case))
+    return hearing.judge(Scope.ADVICE, {BudgetCase: case})
 
 
 def _keeps_spec(hearing: Hearing) -> bool:
@@ -97,9 +98,5 @@ def _keeps_spec(hearing: Hearing) -> bool:
 
 
 def _unchecked(hearing: Hearing, error: MissingStateError) -> Decision:
-    unchecked = tuple(
-        Unchecked(rule_id, str(error))
-        for rule_id, each in hearing.rules.items()
-        if each.rule.on_budgets and each.action is not Action.IGNORE
-    )
+    unchecked = tuple(Unchecked(rule_id, str(error)) for rule_id in hearing.rules.about(BudgetCase))
     return Decision(Scope.ADVICE, unchecked=unchecked)

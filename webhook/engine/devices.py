@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from webhook.drain.campaign import targets_of
-from webhook.engine.hearing import Cases, Hearing
+from webhook.engine.hearing import Hearing
 from webhook.kube.cvk import read_action, read_rollout, read_upgrade
 from webhook.model.cvk import ACTION, OPS_GROUP, ROLLOUT, UPGRADE
 from webhook.model.decision import Decision, Scope
@@ -42,9 +42,9 @@ def review(hearing: Hearing) -> Decision:
     if isinstance(case, Scope):
         return Decision(case)
     if isinstance(case, CampaignCase):
-        return hearing.judge(Scope.CAMPAIGN, Cases(campaign=case))
+        return hearing.judge(Scope.CAMPAIGN, {CampaignCase: case})
     # A changed spec can start another reload, so the old object excuses nothing.
-    decision = hearing.judge(Scope.DEVICE_OPERATION, Cases(operation=case))
+    decision = hearing.judge(Scope.DEVICE_OPERATION, {OperationCase: case})
     is_known = case.key in hearing.snapshot.records[Part.DEVICES]
     return decision if is_known else replace(decision, awaits=Part.DEVICES)
 

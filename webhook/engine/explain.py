@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
-from webhook.engine.hearing import Cases, Hearing
+from webhook.engine.hearing import Hearing
 from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.model.decision import Scope
 from webhook.model.findings import Finding, Unchecked
@@ -82,9 +82,7 @@ def explain(
         nodes.append(NodeVerdict(name, not reasons, list(reasons), victims.get(name)))
 
     request = Request(kind=workload.kind.name, namespace=namespace, name=workload.name)
-    decision = Hearing(request, policy, snapshot, now).judge(
-        Scope.MAY_LAND, Cases(placement=question)
-    )
+    decision = Hearing(request, policy, snapshot, now).judge(Scope.MAY_LAND, {Question: question})
     return Explanation(
         kind=workload.kind.name,
         namespace=namespace,

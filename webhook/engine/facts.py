@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from webhook.drain.coverage import covers
+from webhook.drain.coverage import covers, stored_budgets
 from webhook.drain.label import LABELLED_KINDS
 from webhook.engine.budgets import SCALED_PARTS
 from webhook.kube.budgets import AUTOSCALER, BUDGET, read_autoscaler, read_budget
@@ -21,7 +21,7 @@ from webhook.model.readings import Fetched
 from webhook.model.request import Phase, Request
 from webhook.model.snapshot import Part, Snapshot
 from webhook.model.workload import KINDS, Workload
-from webhook.placement.devices import named_hosts
+from webhook.placement.targeting import named_hosts
 
 MOST_WORKLOADS = 100
 _TOO_MANY = f"more than {MOST_WORKLOADS} workloads share a budget, so none is in the record"
@@ -102,8 +102,7 @@ def _around(
     def budgets_over(workloads: list[Workload]) -> Iterator[Budget]:
         for workload in workloads:
             if workload.kind.name in LABELLED_KINDS:
-                candidates = snapshot.budgets.candidates(namespace, workload.labels)
-                yield from (each for each in candidates if covers(each, workload))
+                yield from stored_budgets(snapshot, namespace, workload)
 
     def under(budgets: list[Budget]) -> Iterator[Workload]:
         for budget in budgets:

@@ -1,12 +1,13 @@
 """The last moment before a Pod is on a Node: a Binding, or a controller's Pod with `nodeName`."""
 
-from webhook.engine.hearing import Cases, Hearing, is_binding
+from webhook.engine.hearing import Hearing, is_binding
 from webhook.kube.callers import CONTROLLER_USERS
 from webhook.kube.decode import read
 from webhook.model.decision import Decision, Scope
 from webhook.model.objects import Record
 from webhook.model.paths import value_at
 from webhook.model.request import Phase, Request
+from webhook.rules.base import FenceCase
 
 
 class _Target(Record, frozen=True):
@@ -35,4 +36,4 @@ def review(hearing: Hearing) -> Decision:
     else:
         target = read(request.object, ("target",), _Target)
         case = hearing.fence_case(target.name, "target.name", request.user.username)
-    return hearing.judge(Scope.FENCE, Cases(fence=case))
+    return hearing.judge(Scope.FENCE, {FenceCase: case})

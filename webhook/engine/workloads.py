@@ -3,9 +3,11 @@
 from msgspec.structs import replace
 
 from webhook.drain.contract import blockers
+from webhook.drain.coverage import BudgetCase
 from webhook.drain.label import DRAIN_SAFE, INJECTED, label_is_ours
 from webhook.engine import budgets
-from webhook.engine.hearing import Cases, Hearing
+from webhook.engine.hearing import Hearing
+from webhook.engine.testimony import Cases
 from webhook.kube.workload import keeps_template, read_workload
 from webhook.model.decision import Decision, Scope
 from webhook.model.errors import FieldError
@@ -18,6 +20,7 @@ from webhook.placement.question import Question
 from webhook.policy.grading import grade
 from webhook.policy.scope import scope_doubts
 from webhook.rules import drain_blocker, pdb_missing
+from webhook.rules.base import FenceCase, WorkloadCase
 
 _CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
 _REPLICAS = ("spec", "replicas")
@@ -37,10 +40,10 @@ def review(hearing: Hearing, kind: WorkloadKind) -> Decision:
     scope = hearing.scope_of(workload)
     if request.phase is Phase.MUTATE:
         return _mutate(hearing, workload, old, scope)
-    if scope is Scope.NOT_TARGETING:
-        return Decision(scope, unchecked=scope_doubts(hearing.workload_case(workload)))
     if not scope.is_in:
-        return Decision(scope)
+        is_unsure = scope is Scope.NOT_TARGETING
+        doubts = scope_doubts(hearing.workload_case(workload)) if is_unsure else ()
+        return Decision(scope, unchecked=doubts)
     decision = hearing.judge(
         scope,
         cases_of(hearing, workload),
@@ -57,17 +60,16 @@ def review(hearing: Hearing, kind: WorkloadKind) -> Decision:
 
 
 def cases_of(hearing: Hearing, workload: Workload) -> Cases:
-    fence = None
-    if workload.is_pod and workload.names_a_node:
-        fence = hearing.fence_case(workload.pod.node_name, "spec.nodeName")
-    budget_case = None
+    cases: Cases = {WorkloadCase: hearing.workload_case(workload)}
+    if workload.names_a_node and workload.is_pod:
+        cases[FenceCase] = hearing.fence_case(workload.pod.node_name, "spec.nodeName")
     if hearing.is_drain_safe(workload):
-        budget_case = budgets.case_of(hearing, "spec.template.metadata.labels", workload=workload)
-    question = None
+        path = "spec.template.metadata.labels"
+        cases[BudgetCase] = budgets.case_of(hearing, path, workload=workload)
     if not workload.bound:
         namespace = hearing.request.namespace
-        question = Question(workload, namespace, hearing.snapshot, hearing.policy.devices)
-    return Cases(hearing.workload_case(workload), budget_case, fence, question)
+        cases[Question] = Question(workload, namespace, hearing.snapshot, hearing.policy.devices)
+    return cases
 
 
 def _old_workload(kind: WorkloadKind, raw: object) -> Workload | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from webhook.hosting.platforms import PACKAGE_DESTINATION, PLATFORMS, Platform, Trouble, is_url
 from webhook.kube.decode import read
+from webhook.kube.demand import requests_of
 from webhook.kube.quantities import thousandths
 from webhook.model.errors import FieldError, MissingStateError
 from webhook.model.findings import Violation
@@ -16,8 +17,8 @@ from webhook.model.workload import Workload
 _LONGEST_POD_NAME = 204
 # The most that a controller appends to its own name.
 _SUFFIX_LENGTHS = {"Pod": 0, "StatefulSet": 2}
-# A short value of these passes everywhere.
-_PLAIN = re.compile(r"[\w ./:=,@-]+", re.ASCII).fullmatch
+# A variable's name and value, on two lines, that pass everywhere.
+_is_plain = re.compile(r"[A-Za-z_][0-9A-Za-z_]{0,63}\n[0-9A-Za-z_ ./:=,@-]{1,128}").fullmatch
 _SECONDS_OR_DURATION = re.compile(r"[+-]?(\d+|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)")
 _PACKAGE_TIMEOUT = "cisco.io/apphost-package-timeout"
 _TOKEN_VOLUME = "kube-api-access-"
@@ -52,10 +53,10 @@ class _Containers(Record, frozen=True):
 
 def problems(workload: Workload, platform_labels: frozenset[str]) -> Iterator[Violation]:
     """With no label, the platform is not known, and only what holds on every one is told."""
-    platforms = [PLATFORMS[each] for each in sorted(platform_labels) if each in PLATFORMS]
+    platforms = [PLATFORMS[each] for each in sorted(PLATFORMS.keys() & platform_labels)]
     if platform_labels and not platforms:
-        return
-    yield from _Translation(workload, platforms).problems()
+        return iter(())
+    return _Translation(workload, platforms).problems()
 
 
 class _Translation:
@@ -124,7 +125,7 @@ class _Translation:
             yield self._found((*steps, _PACKAGE_TIMEOUT), problem, 'write it as "300" or "5m"')
 
     def _of_container(self, steps: Steps, container: _Container) -> Iterator[Violation]:
-        raw = value_at(self._spec, steps[1:]) or {}
+        raw = self._spec["containers"][steps[-1]] or {}
         for key in sorted(_CONTAINER_IGNORED.intersection(raw)):
             if raw[key]:
                 fix = "build it into the image" if key in ("command", "args") else "remove it"
@@ -135,7 +136,7 @@ class _Translation:
             problem = "is Never, so an image with a URL fails on the device"
             yield self._found((*steps, "imagePullPolicy"), problem, "use IfNotPresent")
         path = f"{self._workload.kind.spec_path}.containers[{steps[-1]}].resources"
-        for resource, amount in thousandths(resources.limits | resources.requests, path).items():
+        for resource, amount in requests_of(resources, path).items():
             side = "requests" if resource in resources.requests else "limits"
             yield from self._failing(
                 (*steps, "resources", side, resource), Platform.request, resource, amount
@@ -153,10 +154,9 @@ class _Translation:
             yield self._found((*steps, "envFrom"), unreliable, f"{by_key} for each variable")
         for index, variable in enumerate(container.env):
             name, value = variable.name, variable.value
-            is_named_well = name.isidentifier() and name.isascii()
-            if is_named_well and len(name) + len(value) < 200 and _PLAIN(value):
+            if _is_plain(f"{name}\n{value}"):
                 continue
-            if not is_named_well:
+            if not (name.isidentifier() and name.isascii()):
                 problem = "is not of letters, digits and _, which fails on the device"
                 yield self._found((*steps, "env", index, "name"), problem, "rename it", name)
             if not variable.value_from.keys().isdisjoint(("fieldRef", "resourceFieldRef")):

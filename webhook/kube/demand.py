@@ -18,8 +18,10 @@ def demand_of(pod: PodSpec, path: str = "spec") -> Demand:
         and pod.resources == _NONE
     ):
         # The usual Pod, with nothing to add up.
-        alone = _ONE_POD | in_scheduler_units(_requests(pod.containers, f"{path}.containers")[0])
-        return Demand(alone, alone, _host_ports(pod) if pod.containers[0].ports else ())
+        [container] = pod.containers
+        requests = requests_of(container.resources, f"{path}.containers[0].resources")
+        alone = _ONE_POD | in_scheduler_units(requests)
+        return Demand(alone, alone, _host_ports(pod) if container.ports else ())
     running = _sum(_requests(pod.containers, f"{path}.containers"))
     starting = _requests(pod.init_containers, f"{path}.initContainers")
     overhead = thousandths(pod.overhead, f"{path}.overhead")
@@ -44,10 +46,14 @@ def demand_of(pod: PodSpec, path: str = "spec") -> Demand:
     )
 
 
+def requests_of(resources: Resources, path: str) -> Amounts:
+    """In thousandths. A limit stands in for a missing request."""
+    return thousandths(resources.limits | resources.requests, path)
+
+
 def _requests(containers: tuple[Container, ...], path: str) -> list[Amounts]:
-    """A limit stands in for a missing request."""
     return [
-        thousandths(each.resources.limits | each.resources.requests, f"{path}[{index}].resources")
+        requests_of(each.resources, f"{path}[{index}].resources")
         for index, each in enumerate(containers)
     ]
 

@@ -49,6 +49,9 @@ def _parse(text: str) -> int | None:
     if found is None:
         return None
     number, exponent, suffix = found.groups()
+    if number.isdecimal() and suffix in _BINARY:
+        # The usual form, for which fractions are needlessly slow.
+        return min(_LARGEST, int(number) * _BINARY[suffix] * 1000)
     # Past these bounds the result no longer changes, and the arithmetic would be without end.
     scale = Fraction(10) ** max(-99, min(99, int(exponent or 0)))
     scale *= _BINARY.get(suffix) or _DECIMAL.get(suffix, 1)

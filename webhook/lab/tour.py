@@ -19,6 +19,7 @@ from webhook.lab.switches import NAMESPACE as DEVICES
 from webhook.lab.switches import Switches
 from webhook.model.findings import Action
 from webhook.rules import direct_binding, fenced_device, pdb_overlap
+from webhook.rules.base import CampaignCase, OperationCase
 from webhook.rules.registry import RULES
 
 NAMESPACE = "edge"
@@ -50,7 +51,7 @@ class Tour:
                 self._fence()
             elif rule is direct_binding.RULE:
                 self._kubectl("create", "-f", _example(rule.id), user=ADMIN, admitted=False)
-            elif rule.on_operation or rule.on_campaign:
+            elif rule.case in (OperationCase, CampaignCase):
                 self._kubectl(
                     "create",
                     "-f",

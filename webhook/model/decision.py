@@ -34,7 +34,10 @@ class Scope(Enum):
 
     @property
     def is_in(self) -> bool:
-        return self is Scope.MAY_LAND or self is Scope.TARGETS_DEVICE
+        return self in _IN_SCOPE
+
+
+_IN_SCOPE = (Scope.MAY_LAND, Scope.TARGETS_DEVICE)
 
 
 class Fault(Struct, frozen=True):

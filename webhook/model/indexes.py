@@ -32,6 +32,13 @@ class Buckets(Generic[T]):
     def size(self, group: Hashable) -> int:
         return len(self._groups.get(group, ()))
 
+    def of_labels(self, namespace: str, labels: Iterable[_Label | None]) -> list[T]:
+        found: list[T] = []
+        for label in labels:
+            if items := self._groups.get((namespace, label)):
+                found += items.values()
+        return found
+
     def __getitem__(self, group: Hashable) -> Iterable[T]:
         items = self._groups.get(group)
         return items.values() if items else ()
@@ -51,9 +58,9 @@ class LabelIndex(Generic[T]):
         for label in (None, *labels.items()):
             self._buckets.discard((namespace, label), key)
 
-    def candidates(self, namespace: str, selector: LabelSelector) -> Iterator[T]:
-        for label in _rarest_demand(self._buckets, namespace, selector):
-            yield from self._buckets[namespace, label]
+    def candidates(self, namespace: str, selector: LabelSelector) -> list[T]:
+        labels = _rarest_demand(self._buckets, namespace, selector)
+        return self._buckets.of_labels(namespace, labels)
 
 
 class SelectorIndex(Generic[T]):
@@ -74,9 +81,8 @@ class SelectorIndex(Generic[T]):
         for label in (None, *(label for labels in _demands(selector) for label in labels)):
             self._buckets.discard((namespace, label), key)
 
-    def candidates(self, namespace: str, labels: Labels) -> Iterator[T]:
-        for label in (None, *labels.items()):
-            yield from self._buckets[namespace, label]
+    def candidates(self, namespace: str, labels: Labels) -> list[T]:
+        return self._buckets.of_labels(namespace, (None, *labels.items()))
 
 
 def _rarest_demand(

@@ -40,20 +40,19 @@ class Column:
             changed ^= 1 << digit
 
     def at_least(self, value: int) -> NodeSet:
-        wanted = value + 1
-        if wanted.bit_length() > len(self._digits):
+        wanted, digit = value + 1, len(self._digits)
+        if wanted >> digit:
             return 0
         # From the highest digit down: the Nodes that are known to have more, and those still level.
-        more, level = 0, -1
-        for digit in range(len(self._digits) - 1, -1, -1):
+        more, level = 0, self._any
+        while level and digit:
+            digit -= 1
+            with_digit = level & self._digits[digit]
             if wanted >> digit & 1:
-                level &= self._digits[digit]
+                level = with_digit
             else:
-                more |= level & self._digits[digit]
-                level &= ~more
-            if not level & self._any:
-                return more
-        return more | level & self._any
+                more, level = more | with_digit, level ^ with_digit
+        return more | level
 
 
 class Ledger:

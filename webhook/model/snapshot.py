@@ -45,6 +45,7 @@ class Part(StrEnum):
     ACTIONS = "iosxeoperationalactions"
 
 
+NODES_AND_PODS = (Part.NODES, Part.PODS)
 WORKLOAD_PARTS = tuple(Part(kind.resource) for kind in KINDS.values())
 
 
@@ -76,7 +77,7 @@ class Snapshot:
     @property
     def current_nodes(self) -> Mapping[str, Node]:
         """The Nodes that we are sure of, for questions that have an answer without them too."""
-        return {} if Part.NODES in self.missing else self.nodes
+        return {} if self.missing and Part.NODES in self.missing else self.nodes
 
     def node(self, name: str) -> Node:
         node: Node = self.lookup(Part.NODES, ("", name), "Node")
@@ -100,6 +101,14 @@ class Snapshot:
         for pods in found.values():
             pods.sort(key=lambda pod: (pod.namespace, pod.name))
         return found
+
+    def owner_of(self, namespace: str, child: Workload) -> Workload | None:
+        """Its controller, where that is a workload that is here."""
+        owner = child.meta.controller
+        kind = KINDS.get((owner.group, owner.kind)) if owner else None
+        if owner is None or kind is None or kind is POD:
+            return None
+        return self.records[Part(kind.resource)].get((namespace, owner.name))
 
     def lookup(self, part: Part, key: Key, kind: str) -> Any:
         """An object that is not here may be a moment old, so that is missing state too."""

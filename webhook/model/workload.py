@@ -1,6 +1,6 @@
 """One view over a Pod and every built-in kind that makes Pods."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 import msgspec
 from msgspec import Struct
@@ -104,14 +104,12 @@ class Workload(Struct, frozen=True, gc=False):
     def label_steps(self, key: str) -> Steps:
         return (*self.kind.template, "metadata", "labels", key)
 
-    def required_affinity_terms(self) -> Iterator[AffinityTerm]:
-        affinity = self.pod.affinity
-        if not (affinity.pod_affinity.required or affinity.pod_anti_affinity.required):
-            return
-        for side, terms in (
-            ("podAffinity", affinity.pod_affinity.required),
-            ("podAntiAffinity", affinity.pod_anti_affinity.required),
-        ):
-            for index, body in enumerate(terms):
-                path = self.spec_path(f"affinity.{side}.{REQUIRED}[{index}]")
-                yield AffinityTerm(side, path, body)
+    def required_affinity_terms(self) -> list[AffinityTerm]:
+        near, apart = self.pod.affinity.pod_affinity, self.pod.affinity.pod_anti_affinity
+        if not (near.required or apart.required):
+            return []
+        return [
+            AffinityTerm(side, self.spec_path(f"affinity.{side}.{REQUIRED}[{index}]"), body)
+            for side, terms in (("podAffinity", near.required), ("podAntiAffinity", apart.required))
+            for index, body in enumerate(terms)
+        ]

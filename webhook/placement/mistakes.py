@@ -9,13 +9,13 @@ from webhook.model.findings import Violation
 from webhook.model.node_table import union
 from webhook.model.objects import REQUIRED, Requirement
 from webhook.model.paths import format_path
-from webhook.model.snapshot import Part
+from webhook.model.snapshot import NODES_AND_PODS, Part
 from webhook.model.text import nearest, quoted, shown
 from webhook.model.workload import Workload
 from webhook.placement.candidate import pod_labels
-from webhook.placement.devices import targets_devices
 from webhook.placement.filters import node_affinity, spread, taints
 from webhook.placement.question import Question
+from webhook.placement.targeting import targets_devices
 
 _AFFINITY = f"affinity.nodeAffinity.{REQUIRED}"
 _COMPARISON_STEPS = 100
@@ -29,7 +29,7 @@ def mistakes(question: Question) -> Iterator[Violation]:
         yield from _spread_that_misses_itself(workload)
     if pod.affinity.node_affinity.required:
         yield from _contradiction(workload)
-    question.snapshot.require(Part.NODES, Part.PODS)
+    question.snapshot.require(*NODES_AND_PODS)
     for path, requirement in _label_demands(question):
         yield from _unknown_label(question, workload.spec_path(path), requirement)
     if pod.topology_spread_constraints:
@@ -102,8 +102,9 @@ def _label_demands(question: Question) -> Iterator[tuple[str, Requirement]]:
     for key, value in pod.node_selector.items():
         if not table.labelled(key, value):
             yield format_path(("nodeSelector", key)), Requirement(key, "In", (value,))
-    is_met = pod.node_terms and node_affinity.meeting_affinity(pod, question.view)
-    for number, term in enumerate(pod.node_terms):
+    terms = pod.node_terms
+    is_met = terms and node_affinity.meeting_affinity(pod, question.view)
+    for number, term in enumerate(terms):
         # Beside a term that is met, one that is not is a fallback for other clusters.
         if is_met and not node_affinity.meeting_term(term, question.view):
             continue

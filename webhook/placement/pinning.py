@@ -2,6 +2,7 @@
 
 from webhook.model.objects import HOSTNAME_LABEL, REQUIRED, NodeSelectorTerm, PodSpec
 from webhook.model.paths import format_path
+from webhook.placement.targeting import HOST_KEYS
 
 
 def pinned_host(pod: PodSpec) -> tuple[str, str] | None:
@@ -21,6 +22,6 @@ def _hosts_allowed_by(term: NodeSelectorTerm) -> set[str] | None:
     lists = [
         set(requirement.values)
         for requirement in (*term.match_expressions, *term.match_fields)
-        if requirement.key in (HOSTNAME_LABEL, "metadata.name") and requirement.operator == "In"
+        if requirement.key in HOST_KEYS and requirement.operator == "In"
     ]
     return set.intersection(*lists) if lists else None

@@ -4,7 +4,7 @@ from webhook.kube.demand import demand_of
 from webhook.model.cluster import Demand
 from webhook.model.lazy import lazy
 from webhook.model.node_table import NodeSet
-from webhook.model.snapshot import Part, Snapshot
+from webhook.model.snapshot import NODES_AND_PODS, Snapshot
 from webhook.model.workload import Workload
 from webhook.placement import scheduler, shortcut
 from webhook.placement.candidate import Candidate, candidate_of
@@ -40,7 +40,7 @@ class Question:
     def surely_feasible(self) -> NodeSet:
         """Some of `feasible`, perhaps none, for a fraction of its cost."""
         snapshot, pod = self.snapshot, self.workload.pod
-        snapshot.require(Part.NODES, Part.PODS)
+        snapshot.require(*NODES_AND_PODS)
         if not shortcut.is_plain(pod, self.demand, snapshot):
             return 0
         return shortcut.by_scheduler(pod, self.demand, snapshot.node_table)

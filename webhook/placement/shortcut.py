@@ -27,7 +27,7 @@ def by_scheduler(pod: PodSpec, demand: Demand, table: NodeTable) -> NodeSet:
         nodes &= table.labelled(key, value)
     for resource, amount in demand.scheduler.items():
         nodes &= table.for_scheduler.with_free(resource, amount)
-    return nodes & ~_tainted(pod, table, tolerates) if table.with_taint else nodes
+    return nodes & ~_tainted(pod, table, tolerates)
 
 
 def also_by_cvk(nodes: NodeSet, pod: PodSpec, demand: Demand, table: NodeTable) -> NodeSet:

@@ -10,7 +10,7 @@ from webhook.model.errors import MissingStateError
 from webhook.model.node_table import Ledger, NodeSet, union
 from webhook.model.objects import LabelSelector, Taint
 from webhook.model.pod_table import ANY_NAMESPACE, PodGroup
-from webhook.model.snapshot import Part, Snapshot
+from webhook.model.snapshot import NODES_AND_PODS, Part, Snapshot
 from webhook.model.workload import POD, Workload
 
 # The Nodes that a group has had Pods on, and how many it has in each domain of one label key.
@@ -35,7 +35,7 @@ class Allowance:
 
 class View:
     def __init__(self, snapshot: Snapshot, allowance: Allowance) -> None:
-        snapshot.require(Part.NODES, Part.PODS)
+        snapshot.require(*NODES_AND_PODS)
         self.snapshot = snapshot
         self.table = snapshot.node_table
         self.spend = allowance.spend

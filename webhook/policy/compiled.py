@@ -1,13 +1,12 @@
 """A policy, prepared once at load so that a request pays only for look-ups."""
 
-from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from webhook.model.findings import Action, Unchecked, Violation
+from webhook.model.findings import Action, Unchecked
 from webhook.model.objects import Json
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
@@ -16,22 +15,17 @@ from webhook.policy.digest import digest_of
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE, ExceptionSpec, PolicySpec, RuleTable
 from webhook.policy.exceptions import ExceptionIndex
 from webhook.policy.matching import Globs, Matcher
-from webhook.rules.base import CASES, Rule
+from webhook.rules.base import AnyRule
 from webhook.rules.custom import rule_of
 from webhook.rules.registry import RULES
 
 _MODE_CAPS = {"enforce": Action.DENY, "warn": Action.WARN, "observe": Action.AUDIT}
 
 
-# Each with the position in `CASES` of the case that it takes.
-Checks = tuple[tuple[int, Callable[[Any, Any], Iterable[Violation]]], ...]
-
-
 class ConfiguredRule(Struct, frozen=True):
-    rule: Rule[Any]
+    rule: AnyRule
     action: Action
     settings: Any
-    checks: Checks
 
     def as_policy(self) -> Json:
         return {"action": self.action.value, **msgspec.to_builtins(self.settings)}
@@ -39,23 +33,17 @@ class ConfiguredRule(Struct, frozen=True):
 
 class RuleSet(dict[str, ConfiguredRule]):
     def __init__(self) -> None:
-        self._plans: dict[tuple[bool, ...], Plan] = {}
+        self._plans: dict[tuple[type, ...], dict[str, ConfiguredRule]] = {}
 
-    def plan_for(self, has_case: tuple[bool, ...]) -> "Plan":
-        """The rules that are on and have a say in these of `CASES`, each with those checks."""
-        if has_case not in self._plans:
-            concerned = (
-                (each, tuple(check for check in each.checks if has_case[check[0]]))
-                for each in self.values()
-                if each.action is not Action.IGNORE
-            )
-            self._plans[has_case] = {
-                each.rule.id: (each, checks) for each, checks in concerned if checks
+    def about(self, *cases: type) -> dict[str, ConfiguredRule]:
+        """The rules that are on, and judge one of these types of case."""
+        if cases not in self._plans:
+            self._plans[cases] = {
+                rule_id: each
+                for rule_id, each in self.items()
+                if each.rule.case in cases and each.action is not Action.IGNORE
             }
-        return self._plans[has_case]
-
-
-Plan = dict[str, tuple[ConfiguredRule, Checks]]
+        return self._plans[cases]
 
 
 class Policy:
@@ -71,6 +59,7 @@ class Policy:
         self.rules = _configure(self._known, [spec.rules])
         self._included = Globs(spec.scope.include_namespaces)
         self._excluded = Globs((*spec.scope.exclude_namespaces, own_namespace))
+        self.covers_namespace = lru_cache(maxsize=4096)(self._covers_namespace)
         self._overrides = [Matcher(override.match) for override in spec.overrides]
         self._overridden = lru_cache(maxsize=1024)(self._apply_overrides)
         self._exceptions = ExceptionIndex(spec.exceptions)
@@ -82,7 +71,7 @@ class Policy:
         spec = msgspec.structs.replace(self.spec, rules=rules)
         return msgspec.json.decode(msgspec.json.encode(spec), type=Json)
 
-    def covers_namespace(self, namespace: str) -> bool:
+    def _covers_namespace(self, namespace: str) -> bool:
         return namespace in self._included and namespace not in self._excluded
 
     def rules_for(self, request: Request, snapshot: Snapshot) -> tuple[RuleSet, list[Unchecked]]:
@@ -119,17 +108,14 @@ class Policy:
         return _configure(self._known, tables)
 
 
-def _configure(known: list[Rule[Any]], tables: list[RuleTable]) -> RuleSet:
+def _configure(known: list[AnyRule], tables: list[RuleTable]) -> RuleSet:
     configured = RuleSet()
     for rule in known:
         keys: Json = {}
         for table in tables:
             keys |= table.get(rule.id, {})
         action = Action(keys.pop("action", rule.default))
-        named = (getattr(rule, f"on_{case}") for case in CASES)
-        checks = tuple((index, check) for index, check in enumerate(named) if check)
-        settings = msgspec.convert(keys, rule.settings)
-        configured[rule.id] = ConfiguredRule(rule, action, settings, checks)
+        configured[rule.id] = ConfiguredRule(rule, action, msgspec.convert(keys, rule.settings))
     return configured
 
 

@@ -10,7 +10,7 @@ from webhook.model.findings import Action
 from webhook.model.objects import Json
 from webhook.model.workload import KINDS
 from webhook.policy.document import API_VERSION, PolicySpec
-from webhook.rules.base import Rule
+from webhook.rules.base import AnyRule
 from webhook.rules.custom import ID_PATTERN
 from webhook.rules.registry import RULES
 
@@ -55,7 +55,7 @@ def policy_schema(custom_ids: tuple[str, ...] | None = None) -> Json:
     }
 
 
-def rule_schema(rule: Rule[Any]) -> Json:
+def rule_schema(rule: AnyRule) -> Json:
     schema = closed({"action": _ACTIONS, **schema_of(rule.settings)["properties"]})
     return {**schema, "description": f"Finds {rule.finds}."}
 

@@ -6,7 +6,8 @@ from webhook.model.errors import MissingStateError
 from webhook.model.findings import Unchecked
 from webhook.model.request import Request
 from webhook.model.snapshot import Part
-from webhook.placement.devices import is_device, is_off_device, names_a_host
+from webhook.placement.devices import is_device, is_off_device
+from webhook.placement.targeting import names_a_host
 from webhook.policy.compiled import Policy, RuleSet
 from webhook.rules import guard_toleration
 from webhook.rules.base import WorkloadCase
@@ -16,9 +17,10 @@ def exemption(request: Request, policy: Policy) -> Scope | None:
     """The exemptions that need no look at placement. The chart's match conditions mirror them."""
     if not policy.covers_namespace(request.namespace):
         return Scope.EXCLUDED_NAMESPACE
-    if request.user.username in CONTROLLER_USERS:
+    user = request.user.username
+    if user in CONTROLLER_USERS:
         return Scope.KUBERNETES_CONTROLLER
-    if request.user.username in policy.trusted_users:
+    if user in policy.trusted_users:
         return Scope.TRUSTED_USER
     if is_own_mirror_pod(request):
         return Scope.MIRROR_POD
@@ -27,7 +29,8 @@ def exemption(request: Request, policy: Policy) -> Scope | None:
 
 def placement_scope(case: WorkloadCase, policy: Policy, rules: RuleSet) -> Scope:
     workload = case.workload
-    node = case.snapshot.current_nodes.get(workload.pod.node_name)
+    name = workload.pod.node_name
+    node = case.snapshot.current_nodes.get(name) if name else None
     on_ordinary_node = node is not None and not is_device(node, case.devices)
     if workload.bound and node is not None:
         return Scope.ON_ORDINARY_NODE if on_ordinary_node else Scope.TARGETS_DEVICE

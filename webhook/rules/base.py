@@ -6,7 +6,7 @@ overrides, exceptions, the update rule and reporting are the engine's business.
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -22,8 +22,9 @@ from webhook.model.request import Request, User
 from webhook.model.snapshot import Snapshot
 from webhook.model.text import listed
 from webhook.model.workload import Workload
-from webhook.placement.devices import OS_LABEL, DeviceNodes, is_device, targets_devices
+from webhook.placement.devices import OS_LABEL, DeviceNodes, is_device
 from webhook.placement.question import Question
+from webhook.placement.targeting import targets_devices
 
 OVERRIDE = "cvk-guard.io/override"
 
@@ -101,33 +102,29 @@ class CampaignCase(Struct, frozen=True):
     fetched: Fetched
 
 
-CASES = ("workload", "budgets", "fence", "placement", "operation", "campaign")
+C = TypeVar("C", WorkloadCase, BudgetCase, Question, FenceCase, OperationCase, CampaignCase)
 S = TypeVar("S", bound=Settings)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Rule(Generic[S]):
+class Rule(Generic[C, S]):
     id: str
     # Completes "Finds ...".
     finds: str
     why: str
     default: Action
     settings: type[S]
-    # One check for each kind of case that the rule has a say in. A check that lacks cluster state
-    # raises MissingStateError: what it yielded before that stands, and the rule is `unchecked`.
-    on_workload: Callable[[WorkloadCase, S], Iterable[Violation]] | None = None
-    on_budgets: Callable[[BudgetCase, S], Iterable[Violation]] | None = None
-    on_placement: Callable[[Question, S], Iterable[Violation]] | None = None
-    on_fence: Callable[[FenceCase, S], Iterable[Violation]] | None = None
-    on_operation: Callable[[OperationCase, S], Iterable[Violation]] | None = None
-    on_campaign: Callable[[CampaignCase, S], Iterable[Violation]] | None = None
+    # The rule runs for each request that gives a case of this type.
+    case: type[C]
+    # One that lacks cluster state raises MissingStateError: what it yielded before that stands,
+    # and the rule is `unchecked`.
+    check: Callable[[C, S], Iterable[Violation]]
     # Stay quiet about a field that another rule refuses: one cause needs one finding.
     defers_to_refusals: bool = False
 
     @property
     def asks_about_every_node(self) -> bool:
-        return bool(self.on_placement or self.on_campaign)
+        return self.case in (Question, CampaignCase)
 
-    @property
-    def sees_workloads_only(self) -> bool:
-        return not (self.on_budgets or self.on_fence or self.on_operation or self.on_campaign)
+
+AnyRule = Rule[Any, Any]

@@ -74,5 +74,6 @@ RULE = Rule(
     "names one blocker at a time.",
     default=Action.WARN,
     settings=Settings,
-    on_campaign=check,
+    case=CampaignCase,
+    check=check,
 )

@@ -63,14 +63,15 @@ class ExpressionError(ValueError):
         self.line = line
 
 
-def rule_of(spec: CustomRuleSpec) -> Rule[Settings]:
+def rule_of(spec: CustomRuleSpec) -> Rule[WorkloadCase, Settings]:
     return Rule(
         id=spec.id,
         finds=f"what the policy calls: {printable(spec.message).removesuffix('.')}",
         why=f"It passes when this is true: {printable(' '.join(spec.expression.split()))}",
         default=spec.action,
         settings=Settings,
-        on_workload=partial(_check, spec, compiled(spec.expression)),
+        case=WorkloadCase,
+        check=partial(_check, spec, compiled(spec.expression)),
     )
 
 

@@ -1,20 +1,20 @@
 """Fields that CVK's drivers fail on or never read, in a workload that can run on devices only."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from webhook.hosting.translation import problems
 from webhook.model.findings import Action, Violation
-from webhook.placement.devices import platforms_if_devices_only
+from webhook.placement.targeting import platforms_if_devices_only
 from webhook.rules.base import Rule, Settings, WorkloadCase
 
 
-def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
+def check(case: WorkloadCase, _: Settings) -> Iterable[Violation]:
     workload = case.workload
     platforms = platforms_if_devices_only(workload.pod, case.devices, case.snapshot.current_nodes)
     if platforms is None:
-        return
+        return ()
     case.require_whole(("env", "image", "cisco.io"))
-    yield from problems(workload, platforms)
+    return problems(workload, platforms)
 
 
 RULE = Rule(
@@ -24,6 +24,7 @@ RULE = Rule(
     "command, volume or probe that its author gave it.",
     default=Action.WARN,
     settings=Settings,
-    on_workload=check,
+    case=WorkloadCase,
+    check=check,
     defers_to_refusals=True,
 )

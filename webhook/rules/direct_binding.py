@@ -35,5 +35,6 @@ RULE = Rule(
     why="A Binding skips every check that the scheduler makes, as nodeName does.",
     default=Action.DENY,
     settings=BindingSettings,
-    on_fence=check,
+    case=FenceCase,
+    check=check,
 )

@@ -43,6 +43,7 @@ RULE = Rule(
     "than Deployment and ReplicaSet never can be, and are reported only when they target devices.",
     default=Action.WARN,
     settings=Settings,
-    on_workload=check,
+    case=WorkloadCase,
+    check=check,
     defers_to_refusals=True,
 )

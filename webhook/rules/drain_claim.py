@@ -43,5 +43,6 @@ RULE = Rule(
     "out in the upgrade window.",
     default=Action.DENY,
     settings=Settings,
-    on_workload=check,
+    case=WorkloadCase,
+    check=check,
 )

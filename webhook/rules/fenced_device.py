@@ -38,5 +38,6 @@ RULE = Rule(
     "rest, old and excepted workloads included. The guards are those of guard-toleration.",
     default=Action.DENY,
     settings=Settings,
-    on_fence=check,
+    case=FenceCase,
+    check=check,
 )

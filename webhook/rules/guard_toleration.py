@@ -53,7 +53,10 @@ def check(case: WorkloadCase, settings: GuardSettings) -> Iterator[Violation]:
 
 
 def _guards(toleration: Toleration, workload: Workload, settings: GuardSettings) -> list[Taint]:
-    guards = [taint for taint in settings.taints if tolerates(toleration, taint)]
+    guards = []
+    for taint in settings.taints:
+        if toleration.key in (taint.key, "") and tolerates(toleration, taint):
+            guards.append(taint)
     return [] if guards and workload.is_pod and is_added_by_kubernetes(toleration) else guards
 
 
@@ -77,5 +80,6 @@ RULE = Rule(
     "Pods that do not tolerate it.",
     default=Action.DENY,
     settings=GuardSettings,
-    on_workload=check,
+    case=WorkloadCase,
+    check=check,
 )

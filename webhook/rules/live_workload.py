@@ -119,5 +119,6 @@ RULE = Rule(
     "under whatever runs there, including apps that Kubernetes does not know of.",
     default=Action.DENY,
     settings=LiveSettings,
-    on_operation=check,
+    case=OperationCase,
+    check=check,
 )

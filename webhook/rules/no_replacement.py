@@ -42,5 +42,6 @@ RULE = Rule(
     "scheduler has placed the replacement. The two differ, and either can stall an upgrade.",
     default=Action.WARN,
     settings=Settings,
-    on_placement=check,
+    case=Question,
+    check=check,
 )

@@ -46,5 +46,6 @@ RULE = Rule(
     "starting on a device in the middle of an upgrade.",
     default=Action.DENY,
     settings=NodeNameSettings,
-    on_workload=check,
+    case=WorkloadCase,
+    check=check,
 )

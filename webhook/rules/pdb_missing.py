@@ -66,5 +66,6 @@ RULE = Rule(
     "by default, because kustomize and Flux send a Deployment before its budget.",
     default=Action.WARN,
     settings=Settings,
-    on_budgets=check,
+    case=BudgetCase,
+    check=check,
 )

@@ -25,5 +25,6 @@ RULE = Rule(
     "device that runs one of these Pods.",
     default=Action.DENY,
     settings=Settings,
-    on_budgets=check,
+    case=BudgetCase,
+    check=check,
 )

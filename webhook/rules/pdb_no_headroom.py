@@ -27,5 +27,6 @@ RULE = Rule(
     "because a valid release can pass through such a state while it is being applied.",
     default=Action.WARN,
     settings=Settings,
-    on_budgets=check,
+    case=BudgetCase,
+    check=check,
 )

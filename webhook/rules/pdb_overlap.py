@@ -26,5 +26,6 @@ RULE = Rule(
     why="The Eviction API fails for a Pod that two budgets select, and CVK demands exactly one.",
     default=Action.WARN,
     settings=Settings,
-    on_budgets=check,
+    case=BudgetCase,
+    check=check,
 )

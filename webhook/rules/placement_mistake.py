@@ -19,5 +19,6 @@ RULE = Rule(
     "Nodes, and a CPU request that no managed IOS-XE Node can meet, and says nothing.",
     default=Action.WARN,
     settings=Settings,
-    on_placement=check,
+    case=Question,
+    check=check,
 )

@@ -29,5 +29,6 @@ RULE = Rule(
     "it, and the device's upgrade stalls. Preferred affinity and spread constraints are fine.",
     default=Action.DENY,
     settings=Settings,
-    on_workload=check,
+    case=WorkloadCase,
+    check=check,
 )

@@ -36,5 +36,6 @@ RULE = Rule(
     "taint, and it will not drain a Pod that another scheduler placed.",
     default=Action.DENY,
     settings=SchedulerSettings,
-    on_workload=check,
+    case=WorkloadCase,
+    check=check,
 )

@@ -43,5 +43,6 @@ RULE = Rule(
     "counted against it. This only warns by default, because Nodes come and Pods go.",
     default=Action.WARN,
     settings=Settings,
-    on_placement=check,
+    case=Question,
+    check=check,
 )

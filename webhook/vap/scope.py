@@ -5,7 +5,8 @@ from msgspec import UNSET
 from webhook.kube.callers import CONTROLLER_USERS
 from webhook.kube.tolerations import KUBERNETES_TAINT_PREFIX
 from webhook.model.objects import REQUIRED, LabelSelector
-from webhook.placement.devices import PLATFORMS, DeviceNodes
+from webhook.placement.devices import DeviceNodes
+from webhook.placement.targeting import PLATFORM_LABELS
 from webhook.policy.compiled import Policy
 from webhook.policy.document import MatchSpec
 from webhook.vap.cel import all_of, any_of, literal, matches, tolerates
@@ -113,7 +114,7 @@ def _meets(value: str) -> str:
 
 
 def _targets(pod: str, devices: DeviceNodes) -> str:
-    platforms, known = literal(sorted(PLATFORMS)), literal(list(devices.labels))
+    platforms, known = literal(sorted(PLATFORM_LABELS)), literal(list(devices.labels))
     ours = '{}.matches("^([^/]*[.])?cisco[.]vk/")'
     selector = f"{pod}.nodeSelector"
     by_key = any_of(
