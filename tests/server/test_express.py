@@ -1,5 +1,6 @@
 """The express path and aiohttp must be impossible to tell apart."""
 
+import asyncio
 import json
 from contextlib import suppress
 from http.client import HTTPResponse
@@ -11,6 +12,9 @@ from hypothesis import strategies as st
 from tests.build import review_body, workload
 from tests.server.client import connect, metric, post, records
 from webhook.lab.processes import wait_for
+from webhook.model.request import Phase
+from webhook.server.call import Call, Reply
+from webhook.server.express import Queue
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
@@ -132,3 +136,22 @@ def test_a_caller_that_hangs_up_before_its_answer_still_leaves_a_record(server, 
     with connect(server, ca) as link, suppress(ConnectionError):
         link.request("POST", "/validate", body_of("gone", nodeName="sw-1"))
     wait_for("the record", lambda: any(each["id"] == "gone" for each in records(server)))
+
+
+@pytest.mark.parametrize("is_later", [False, True])
+def test_a_crash_costs_one_reply_and_its_text_reaches_no_log(caplog, is_later):
+    async def later(call):
+        return Reply({b"fine": b"ok"}[call.body])
+
+    def answer(call):
+        return later(call) if is_later else Reply({b"fine": b"ok"}[call.body])
+
+    async def statuses(*bodies):
+        queue, replies = Queue(answer), asyncio.Queue()
+        for body in bodies:
+            queue.put(Call(Phase.VALIDATE, "", {}, body), replies.put_nowait)
+        return [(await replies.get()).status for _ in bodies]
+
+    secret = b"hunter2"
+    assert asyncio.run(statuses(b"fine", secret, b"fine")) == [200, 500, 200]
+    assert ("KeyError" in caplog.text, "hunter2" in caplog.text) == (True, False)

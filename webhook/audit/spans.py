@@ -46,7 +46,7 @@ class Spans:
             ),
         )
         ours = Resource.create({"service.name": "cvk-guard", "service.version": __version__})
-        resource = ours.merge(OTELResourceDetector().detect())
+        resource = _Resource(ours.merge(OTELResourceDetector().detect()).attributes)
         provider = TracerProvider(sampling.ALWAYS_ON, resource, shutdown_on_exit=False)
         provider.add_span_processor(self._processor)
         self._tracer = provider.get_tracer("cvk-guard", __version__)
@@ -128,6 +128,12 @@ class Spans:
     def report_unsent(self) -> None:
         if self._waiting:
             log.error("%d spans could not be exported before exit.", self._waiting)
+
+
+class _Resource(Resource):
+    def __hash__(self) -> int:
+        # The exporter hashes it for each span, and the SDK's hash writes it out as JSON.
+        return 0
 
 
 class _Counting(SpanExporter):

@@ -47,12 +47,12 @@ class BudgetCase:
     @lazy
     def pairs(self) -> list[tuple[Workload, Budget]]:
         """When a budget arrives, it answers for itself and not for its neighbours."""
-        return [
-            (workload, budget)
-            for workload, budgets in self.coverage
-            for budget in budgets
-            if self.budget is None or budget is self.budget
-        ]
+        pairs = []
+        for workload, budgets in self.coverage:
+            for budget in budgets:
+                if self.budget is None or budget is self.budget:
+                    pairs.append((workload, budget))
+        return pairs
 
     def members(self, budget: Budget) -> dict[str, list[Workload]]:
         """By kind, everything whose Pods the budget counts, drain-safe or not."""

@@ -32,7 +32,7 @@ _SCALE = ("autoscaling", "Scale")
 # By phase, subresource, group and kind.
 _REVIEWERS: dict[tuple[Phase, str, str, str], Callable[[Hearing], Decision]] = {
     **{
-        (phase, "", *key): partial(workloads.review, kind=kind)
+        (phase, "", *key): partial(workloads.review, kind)
         for key, kind in KINDS.items()
         for phase in Phase
     },
@@ -98,16 +98,17 @@ def past_limit(request: Request, problem: str, policy: Policy) -> Decision:
 def _review(
     request: Request, policy: Policy, snapshot: Snapshot, now: datetime, fetched: Fetched
 ) -> Decision:
+    hearing = Hearing(request, policy, snapshot, now, fetched)
     if devices.concerns(request):
-        return devices.review(Hearing(request, policy, snapshot, now, fetched))
+        return devices.review(hearing)
     if fence.concerns(request):
-        return fence.review(Hearing(request, policy, snapshot, now))
+        return fence.review(hearing)
     reviewer = _REVIEWERS.get((request.phase, request.subresource, request.group, request.kind))
     if reviewer is None or request.operation not in ("CREATE", "UPDATE"):
         return Decision(Scope.NOT_JUDGED)
-    if exempt := exemption(request, policy):
+    if (exempt := exemption(request, policy)) is not None:
         return Decision(exempt)
-    return reviewer(Hearing(request, policy, snapshot, now, fetched))
+    return reviewer(hearing)
 
 
 def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:

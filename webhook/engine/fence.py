@@ -15,13 +15,12 @@ class _Target(Record, frozen=True):
 
 
 def concerns(request: Request) -> bool:
-    if request.operation != "CREATE" or request.phase is not Phase.VALIDATE:
-        return False
-    return is_binding(request) or (
+    is_placing = is_binding(request) or (
         request.user.username in CONTROLLER_USERS
         and (request.kind, request.subresource) == ("Pod", "")
         and bool(value_at(request.object, ("spec", "nodeName")))
     )
+    return is_placing and request.operation == "CREATE" and request.phase is Phase.VALIDATE
 
 
 def review(hearing: Hearing) -> Decision:

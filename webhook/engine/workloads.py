@@ -26,7 +26,7 @@ _CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
 _REPLICAS = ("spec", "replicas")
 
 
-def review(hearing: Hearing, kind: WorkloadKind) -> Decision:
+def review(kind: WorkloadKind, hearing: Hearing) -> Decision:
     request = hearing.request
     updating = request.operation == "UPDATE"
     if updating and keeps_template(kind, request.object, request.old_object):

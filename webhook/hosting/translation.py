@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from webhook.hosting.platforms import PACKAGE_DESTINATION, PLATFORMS, Platform, Trouble, is_url
-from webhook.kube.decode import read
+from webhook.kube.decode import mapping_at, read
 from webhook.kube.demand import requests_of
 from webhook.kube.quantities import thousandths
 from webhook.model.errors import FieldError, MissingStateError
 from webhook.model.findings import Violation
 from webhook.model.objects import Json, Record, Resources
-from webhook.model.paths import Steps, format_path, value_at
+from webhook.model.paths import Steps, format_path
 from webhook.model.workload import Workload
 
 _LONGEST_POD_NAME = 204
@@ -53,17 +53,18 @@ class _Containers(Record, frozen=True):
 
 def problems(workload: Workload, platform_labels: frozenset[str]) -> Iterator[Violation]:
     """With no label, the platform is not known, and only what holds on every one is told."""
-    platforms = [PLATFORMS[each] for each in sorted(PLATFORMS.keys() & platform_labels)]
-    if platform_labels and not platforms:
-        return iter(())
-    return _Translation(workload, platforms).problems()
+    if not platform_labels:
+        return _Translation(workload, []).problems()
+    platforms = [PLATFORMS[each] for each in sorted(platform_labels) if each in PLATFORMS]
+    return _Translation(workload, platforms).problems() if platforms else iter(())
 
 
 class _Translation:
     def __init__(self, workload: Workload, platforms: list[Platform]) -> None:
         self._workload = workload
         self._template = workload.kind.template
-        self._spec: Json = value_at(workload.raw, (*self._template, "spec")) or {}
+        self._holder = mapping_at(workload.raw, self._template)
+        self._spec: Json = self._holder.get("spec") or {}
         self._is_known = bool(platforms)
         self._platforms = platforms or list(PLATFORMS.values())
 
@@ -75,17 +76,18 @@ class _Translation:
         except FieldError as error:
             raise MissingStateError(str(error).removesuffix(".")) from None
         for index, container in enumerate(containers):
-            yield from self._of_container(("spec", "containers", index), container)
-            yield from self._of_environment(("spec", "containers", index), container)
+            steps = ("spec", "containers", index)
+            yield from self._of_container(steps, container)
+            yield from self._of_environment(steps, container)
 
     def _of_pod(self) -> Iterator[Violation]:
         spec = self._spec
         for key in filter(spec.get, _POD_IGNORED):
             yield self._ignored(("spec", key))
+        # A Job must set a restartPolicy, so that is no choice of its author's.
+        forced = "restartPolicy" if self._workload.kind.group == "batch" else None
         for key, default in _POD_DEFAULTS.items():
-            # A Job must set a restartPolicy, so that is no choice of its author's.
-            is_required = key == "restartPolicy" and self._workload.kind.group == "batch"
-            if spec.get(key) not in (None, "", default) and not is_required:
+            if spec.get(key) not in (None, "", default) and key != forced:
                 yield self._ignored(("spec", key))
         for index, volume in enumerate(self._workload.pod.volumes):
             name = str(volume.get("name"))
@@ -112,7 +114,7 @@ class _Translation:
             problem = f"gives a Pod name above {_LONGEST_POD_NAME} characters, which fails."
             yield Violation(path="metadata.name", problem=problem, fix="shorten it.", value="name")
         steps = ("metadata", "annotations")
-        annotations = value_at(workload.raw, (*self._template, *steps))
+        annotations = (self._holder.get("metadata") or {}).get("annotations")
         if not isinstance(annotations, dict):
             return
         if (destination := annotations.get(PACKAGE_DESTINATION)) is not None:

@@ -39,15 +39,14 @@ def read(root: Any, steps: Steps, record: type[T]) -> T:
 
 
 def mapping_at(root: Any, steps: Steps) -> Json:
-    if not isinstance(root, dict):
-        raise _wrong_type(("object",), "a mapping", root)
-    for depth, step in enumerate(steps):
-        root = root.get(step)
-        if root is None:
+    depth = 0
+    while isinstance(root, dict):
+        if depth == len(steps):
+            return root
+        if (root := root.get(steps[depth])) is None:
             return {}
-        if not isinstance(root, dict):
-            raise _wrong_type(steps[: depth + 1], "a mapping", root)
-    return root
+        depth += 1
+    raise _wrong_type(steps[:depth] or ("object",), "a mapping", root)
 
 
 def without_nulls(value: Any) -> Any:

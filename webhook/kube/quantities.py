@@ -31,7 +31,10 @@ def thousandths(quantities: Quantities, path: str) -> Amounts:
 
 
 def in_scheduler_units(amounts: Amounts) -> Amounts:
-    return {name: each if name == "cpu" else -(-each // 1000) for name, each in amounts.items()}
+    converted = {}
+    for name, amount in amounts.items():
+        converted[name] = amount if name == "cpu" else -(-amount // 1000)
+    return converted
 
 
 def format_amount(resource: str, amount: int) -> str:

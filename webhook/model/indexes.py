@@ -1,10 +1,10 @@
 """Finding things by label without looking at all of them. Results are candidates to be tested."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
 
-from webhook.model.objects import Labels, LabelSelector
+from webhook.model.objects import Labels, LabelSelector, Requirement
 
 T = TypeVar("T")
 _Label = tuple[str, str]
@@ -78,7 +78,8 @@ class SelectorIndex(Generic[T]):
             self._buckets.add((namespace, label), key, item)
 
     def discard(self, namespace: str, key: Hashable, selector: LabelSelector) -> None:
-        for label in (None, *(label for labels in _demands(selector) for label in labels)):
+        chosen = (label for each in selector.match_expressions for label in _choices(each))
+        for label in (None, *selector.match_labels.items(), *chosen):
             self._buckets.discard((namespace, label), key)
 
     def candidates(self, namespace: str, labels: Labels) -> list[T]:
@@ -88,21 +89,21 @@ class SelectorIndex(Generic[T]):
 def _rarest_demand(
     buckets: Buckets[T], namespace: str, selector: LabelSelector
 ) -> Iterable[_Label | None]:
+    """Whatever the selector matches has one of these labels."""
     rarest: Iterable[_Label | None] = (None,)
     fewest = math.inf
-    for labels in _demands(selector):
-        size = 0
-        for label in labels:
-            size += buckets.size((namespace, label))
-        if size < fewest:
+    for label in selector.match_labels.items():
+        if (size := buckets.size((namespace, label))) < fewest:
+            rarest, fewest = (label,), size
+    for requirement in selector.match_expressions:
+        labels = _choices(requirement)
+        if (
+            requirement.operator == "In"
+            and (size := sum(buckets.size((namespace, label)) for label in labels)) < fewest
+        ):
             rarest, fewest = labels, size
     return rarest
 
 
-def _demands(selector: LabelSelector) -> Iterator[list[_Label]]:
-    """Lists of labels. Whatever the selector matches has one label from each list."""
-    for label in selector.match_labels.items():
-        yield [label]
-    for each in selector.match_expressions:
-        if each.operator == "In":
-            yield [(each.key, value) for value in dict.fromkeys(each.values)]
+def _choices(requirement: Requirement) -> list[_Label]:
+    return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]

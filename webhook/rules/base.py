@@ -43,7 +43,8 @@ class WorkloadCase(Struct, frozen=True):
         """For a rule that reads more of the object than our own records of it keep."""
         if not self.workload.raw:
             raise MissingStateError("the cache keeps no whole objects")
-        if lost := [each for each in self.request.left_out if each in fields]:
+        left_out = self.request.left_out
+        if left_out and (lost := [each for each in left_out if each in fields]):
             raise MissingStateError(f"the record leaves out {listed(lost)}")
 
     @property

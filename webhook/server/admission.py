@@ -2,10 +2,11 @@
 
 import logging
 import time
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from msgspec import Struct
 
 from webhook import engine
 from webhook.cluster.cache import Cache
@@ -20,7 +21,8 @@ from webhook.model.snapshot import Part, Snapshot
 from webhook.model.text import shown
 from webhook.policy.compiled import Policy
 from webhook.server import wire
-from webhook.server.call import Call, Reply
+from webhook.server.call import Call, Reply, ReplyOrLater, settled
+from webhook.server.crashes import without_text
 from webhook.server.metrics import Metrics
 from webhook.server.policy_review import PolicyReview
 from webhook.server.trail import Trail
@@ -32,9 +34,20 @@ AWAIT_SECONDS = 0.1
 
 _NO_CLUSTER = Snapshot()
 _LIMITS = {
+    "incomplete": (400, "The body ended early."),
     "too-large": (413, f"The review is larger than the limit of {MAX_REVIEW_BYTES >> 20} MiB."),
     "too-deep": (400, f"The review is nested deeper than the limit of {MAX_DEPTH} levels."),
 }
+
+
+class _Asked(Struct, frozen=True):
+    """A request, with what was so when it arrived."""
+
+    call: Call
+    request: Request
+    policy: Policy
+    now: datetime
+    started: float
 
 
 @dataclass(frozen=True)
@@ -47,90 +60,117 @@ class Admission:
     trail: Trail
     metrics: Metrics
 
-    async def answer(self, call: Call) -> Reply:
-        started, now, policy = time.perf_counter(), datetime.now(UTC), self.policy()
-        fetched = NOTHING_FETCHED
-        if call.cut == "incomplete":
-            return self.bad_request(call.cut, 400, "The body ended early.")
+    def answer(self, call: Call) -> ReplyOrLater:
+        """Most calls wait for nothing, and a task would add a tenth to their time."""
+        started = time.perf_counter()
         if call.cut or wire.is_too_deep(call.body):
-            limit = call.cut or "too-deep"
-            status, problem = _LIMITS[limit]
-            # With a uid, the author reads our reason and not "failed calling webhook".
-            if (uid := wire.peek_uid(call.body)) is None:
-                return self.bad_request(limit, status, problem)
-            self.metrics.bad_requests.labels(limit).inc()
-            request = Request(uid=uid, phase=call.phase, operation="")
-            decision = engine.past_limit(request, problem, policy)
-        else:
-            try:
-                request = wire.read_request(call.body, call.phase)
-            except wire.NotAReviewError as error:
-                return self.bad_request("not-a-review", 400, str(error))
-            if self.policy_review.concerns(request):
-                decision = await self.policy_review.decide(request)
-            else:
-                decision, fetched = await self._decide(request, policy, now, call)
-
-        decision_id, is_logged = None, True
-        is_recorded, spans = self._is_recorded(decision, policy), self.trail.spans
-        if is_recorded or (spans and spans.samples_clean(call.headers.get("traceparent", ""))):
-            grounds = policy, self.cache.snapshot if self.cache else _NO_CLUSTER, now, fetched
-            decision_id = self.trail.leave(
-                request, decision, grounds, call.headers, started, is_recorded=is_recorded
-            )
-            _log_crashes(request, decision)
-            if not decision.allowed and self.trail.log.backlog_bytes:
-                is_logged = await self.trail.log.catch_up()
-                self.trail.unwritten.inc(not is_logged)
-        # Running with no cluster is the operator's choice, and no news to each author.
-        warns = self.cache is not None and policy.spec.mode != "observe"
-        body = wire.write_response(
-            request, decision, decision_id=decision_id, is_logged=is_logged, warn_of_unchecked=warns
-        )
-        self.metrics.observe(call.phase, decision, time.perf_counter() - started)
-        return Reply(body)
+            return self._past_limit(call, started)
+        try:
+            request = wire.read_request(call.body, call.phase)
+        except wire.NotAReviewError as error:
+            return self.bad_request("not-a-review", 400, str(error))
+        asked = _Asked(call, request, self.policy(), datetime.now(UTC), started)
+        if self.policy_review.concerns(request):
+            return self._review_policy(asked)
+        cache = self.cache
+        if cache and request.group == OPS_GROUP:
+            return self._review_with_patience(asked, cache)
+        snapshot = cache.snapshot if cache else _NO_CLUSTER
+        decision = engine.review(request, asked.policy, snapshot, asked.now)
+        if decision.awaits and cache and not request.dry_run:
+            return self._review_with_patience(asked, cache)
+        return self._conclude(asked, decision)
 
     def bad_request(self, reason: str, status: int, message: str) -> Reply:
         self.metrics.bad_requests.labels(reason).inc()
         return Reply(f"{message}\n".encode(), status, "text/plain; charset=utf-8")
 
-    async def _decide(
-        self, request: Request, policy: Policy, now: datetime, call: Call
-    ) -> tuple[Decision, Fetched]:
-        """The snapshot does not change between the last review and the return."""
-        cache, fetched = self.cache, NOTHING_FETCHED
-        if cache is None:
-            return engine.review(request, policy, _NO_CLUSTER, now), fetched
+    def _past_limit(self, call: Call, started: float) -> ReplyOrLater:
+        limit = call.cut or "too-deep"
+        status, problem = _LIMITS[limit]
+        # With a uid, the author reads our reason and not "failed calling webhook".
+        if (uid := wire.peek_uid(call.body)) is None:
+            return self.bad_request(limit, status, problem)
+        self.metrics.bad_requests.labels(limit).inc()
+        request, policy = Request(uid=uid, phase=call.phase, operation=""), self.policy()
+        asked = _Asked(call, request, policy, datetime.now(UTC), started)
+        return self._conclude(asked, engine.past_limit(request, problem, policy))
+
+    async def _review_policy(self, asked: _Asked) -> Reply:
+        return await settled(self._conclude(asked, await self.policy_review.decide(asked.request)))
+
+    async def _review_with_patience(self, asked: _Asked, cache: Cache) -> Reply:
+        """Reads the devices that the request is about, and waits for objects still in flight."""
+        request, fetched = asked.request, NOTHING_FETCHED
         deadline = time.monotonic() + AWAIT_SECONDS
         while True:
             if request.group == OPS_GROUP and self.fetcher:
-                seconds = wire.seconds_to_fetch(call.timeout)
+                seconds = wire.seconds_to_fetch(asked.call.timeout)
                 await cache.look_for(Part.DEVICES, seconds / 10)
-                if needs := engine.needs(request, policy, cache.snapshot, now):
+                if needs := engine.needs(request, asked.policy, cache.snapshot, asked.now):
                     fetched = await self.fetcher.fetch(needs, seconds)
-            decision = engine.review(request, policy, cache.snapshot, now, fetched)
-            if decision.awaits is None or request.dry_run:
-                return decision, fetched
-            if (left := deadline - time.monotonic()) <= 0:
-                return decision, fetched
+            decision = engine.review(request, asked.policy, cache.snapshot, asked.now, fetched)
+            left = deadline - time.monotonic()
+            if decision.awaits is None or request.dry_run or left <= 0:
+                return await settled(self._conclude(asked, decision, fetched))
             await cache.changed(decision.awaits, left)
+
+    def _conclude(
+        self, asked: _Asked, decision: Decision, fetched: Fetched = NOTHING_FETCHED
+    ) -> ReplyOrLater:
+        """Call it before the snapshot changes, or the record's facts are not the decision's."""
+        headers, spans = asked.call.headers, self.trail.spans
+        is_recorded = self._is_recorded(decision, asked.policy)
+        if not (is_recorded or (spans and spans.samples_clean(headers.get("traceparent", "")))):
+            return self._reply(asked, decision)
+        snapshot = self.cache.snapshot if self.cache else _NO_CLUSTER
+        grounds = asked.policy, snapshot, asked.now, fetched
+        decision_id = self.trail.leave(
+            asked.request, decision, grounds, headers, asked.started, is_recorded=is_recorded
+        )
+        _log_crashes(asked.request, decision)
+        if self.trail.log.backlog_bytes and not decision.allowed:
+            return self._reply_once_logged(asked, decision, decision_id)
+        return self._reply(asked, decision, decision_id)
+
+    async def _reply_once_logged(
+        self, asked: _Asked, decision: Decision, decision_id: str
+    ) -> Reply:
+        is_logged = await self.trail.log.catch_up()
+        self.trail.unwritten.inc(not is_logged)
+        return self._reply(asked, decision, decision_id, is_logged)
+
+    def _reply(
+        self,
+        asked: _Asked,
+        decision: Decision,
+        decision_id: str | None = None,
+        is_logged: bool = True,
+    ) -> Reply:
+        # Running with no cluster is the operator's choice, and no news to each author.
+        warns = self.cache is not None and asked.policy.spec.mode != "observe"
+        body = wire.write_response(
+            asked.request,
+            decision,
+            decision_id=decision_id,
+            is_logged=is_logged,
+            warn_of_unchecked=warns,
+        )
+        self.metrics.observe(asked.call.phase, decision, time.perf_counter() - asked.started)
+        return Reply(body)
 
     def _is_recorded(self, decision: Decision, policy: Policy) -> bool:
         if decision.findings or decision.patch or (decision.unchecked and self.cache):
             return True
         # With no cluster nearly every decision has an unchecked rule. Record those that matter.
-        rules = (policy.rules.get(entry.rule) for entry in decision.unchecked)
-        return any(rule is None or rule.action is Action.DENY for rule in rules)
+        for entry in decision.unchecked:
+            if entry.rule not in policy.rules or policy.rules[entry.rule].action is Action.DENY:
+                return True
+        return False
 
 
 def _log_crashes(request: Request, decision: Decision) -> None:
     for fault in decision.faults:
         if fault.crash is not None:
-            # Frames only: the error's text may quote the object.
-            log.error(
-                "Rule %s crashed with %s in decision %s:\n%s",
-                fault.rule,
-                type(fault.crash).__name__,
-                shown(request.uid),
-                "".join(traceback.format_tb(fault.crash.__traceback__)).rstrip(),
-            )
+            told = fault.rule, shown(request.uid), without_text(fault.crash)
+            log.error("Rule %s crashed in decision %s with %s", *told)

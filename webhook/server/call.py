@@ -15,7 +15,7 @@ class Call(Struct, frozen=True):
     # `traceparent` and `tracestate`, at least.
     headers: Mapping[str, str]
     body: bytes
-    # Why `body` is only the start of what was sent.
+    # Why `body` is not all that was meant: it is then the start, or empty.
     cut: Literal["too-large", "incomplete"] | None = None
 
 
@@ -25,4 +25,9 @@ class Reply(Struct, frozen=True):
     content_type: str = "application/json"
 
 
-Answerer = Callable[[Call], Coroutine[Any, Any, Reply]]
+ReplyOrLater = Reply | Coroutine[Any, Any, Reply]
+Answerer = Callable[[Call], ReplyOrLater]
+
+
+async def settled(reply: ReplyOrLater) -> Reply:
+    return reply if isinstance(reply, Reply) else await reply

@@ -5,13 +5,18 @@ aiohttp for good, from that request's first byte, so the two cannot disagree on 
 """
 
 import asyncio
+import logging
 import re
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Protocol
 
 from webhook.model.limits import MAX_REVIEW_BYTES
 from webhook.model.request import Phase
 from webhook.server.call import Answerer, Call, Reply
+from webhook.server.crashes import without_text
+
+log = logging.getLogger(__name__)
 
 # None of these bears on a request's length, or on what happens to its connection.
 _HARMLESS = (
@@ -28,27 +33,61 @@ _PHASES = {phase.encode(): phase for phase in Phase}
 _REPLY = b"HTTP/1.1 %d %b\r\nContent-Type: %b\r\nContent-Length: %d\r\n%b\r\n%b"
 _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 
+_Send = Callable[[Reply], None]
+
 
 class Connection(Protocol):
     transport: asyncio.Transport
 
-    def data_received(self, data: bytes) -> None: ...
-
     def answered(self) -> bool:
         """Says whether the connection is to stay open."""
 
-    def hand_over(self) -> None:
-        """From now on, aiohttp gets what arrives."""
+    def hand_over(self, data: bytes) -> None:
+        """aiohttp gets this, and all that follows."""
 
-    def outlived_by(self, task: asyncio.Task[Reply]) -> None: ...
+
+class Queue:
+    """Answers the calls of one turn of the event loop back to back, and only then writes.
+
+    With system calls between them, each review would start on cold CPU caches.
+    """
+
+    def __init__(self, answer: Answerer) -> None:
+        self._answer = answer
+        self._calls: list[tuple[Call, _Send]] = []
+        self._waiting: set[asyncio.Task[None]] = set()
+
+    def put(self, call: Call, send: _Send) -> None:
+        if not self._calls:
+            asyncio.get_running_loop().call_soon(self._work)
+        self._calls.append((call, send))
+
+    def close(self) -> None:
+        """Ends the reviews whose callers have hung up."""
+        for task in self._waiting:
+            task.cancel()
+
+    def _work(self) -> None:
+        calls, self._calls, replies = self._calls, [], []
+        for call, _ in calls:
+            try:
+                replies.append(self._answer(call))
+            except Exception as error:
+                replies.append(_crashed(error))
+        for (_, send), reply in zip(calls, replies, strict=True):
+            if isinstance(reply, Reply):
+                send(reply)
+            else:
+                task = asyncio.create_task(_send_later(reply, send))
+                self._waiting.add(task)
+                task.add_done_callback(self._waiting.discard)
 
 
 class Express(asyncio.Protocol):
-    def __init__(self, connection: Connection, answer: Answerer) -> None:
+    def __init__(self, connection: Connection, queue: Queue) -> None:
         self._connection = connection
-        self._answer = answer
-        self._create_task = asyncio.get_running_loop().create_task
-        self._answering: asyncio.Task[Reply] | None = None
+        self._queue = queue
+        self._is_answering = False
         # Of a request whose body is still arriving: its head, and all of it so far.
         self._head: re.Match[bytes] | None = None
         self._received = bytearray()
@@ -56,15 +95,15 @@ class Express(asyncio.Protocol):
         self._early = b""
 
     def data_received(self, data: bytes) -> None:
-        if self._answering is not None:
+        if self._is_answering:
             self._early += data
             self._connection.transport.pause_reading()
             return
         head = self._head or _HEAD.match(data, 0, _LONGEST_HEAD)
-        if head is None or int(head[3]) > MAX_REVIEW_BYTES:
-            self._hand_over(data)
+        if head is None or (length := int(head[3])) > MAX_REVIEW_BYTES:
+            self._connection.hand_over(data)
             return
-        end = head.end() + int(head[3])
+        end = head.end() + length
         if self._head or len(data) < end:
             self._head = head
             self._received += data
@@ -72,11 +111,10 @@ class Express(asyncio.Protocol):
                 return
             data, self._head, self._received = bytes(self._received), None, bytearray()
         if len(data) > end:
-            self._hand_over(data)
-            return
-        self._answering = self._create_task(self._answer(_call_of(head, data[head.end() :])))
-        # That runs a turn later, so under load the reviews run back to back, on warm CPU caches.
-        self._answering.add_done_callback(self._send)
+            self._connection.hand_over(data)
+        else:
+            self._is_answering = True
+            self._queue.put(_call_of(head, data[-length:]), self._send)
 
     def pause_writing(self) -> None:
         # No one answer fills the buffer, so this caller sends requests and reads nothing.
@@ -84,29 +122,32 @@ class Express(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._head is not None:
-            call = Call(_PHASES[self._head[1]], "", {}, b"", "incomplete")
-            self._answering = self._create_task(self._answer(call))
-        if self._answering is not None:
-            self._connection.outlived_by(self._answering)
+            self._queue.put(Call(_PHASES[self._head[1]], "", {}, b"", "incomplete"), self._send)
 
-    def _hand_over(self, data: bytes) -> None:
-        self._connection.hand_over()
-        self._connection.data_received(data)
-
-    def _send(self, task: asyncio.Task[Reply]) -> None:
-        self._answering, transport = None, self._connection.transport
-        if transport.is_closing() or task.cancelled():
+    def _send(self, reply: Reply) -> None:
+        self._is_answering, transport = False, self._connection.transport
+        if transport.is_closing():
             return
-        if task.exception():
-            # The event loop logs it, as the next line raises it.
-            transport.abort()
-        reply, stays_open = task.result(), self._connection.answered()
-        transport.write(_written(reply, b"" if stays_open else b"Connection: close\r\n"))
-        if not stays_open:
+        if not self._connection.answered():
+            transport.write(_written(reply, b"Connection: close\r\n"))
             transport.close()
-        elif self._early:
+            return
+        transport.write(_written(reply))
+        if self._early:
             transport.resume_reading()
-            self._hand_over(self._early)
+            self._connection.hand_over(self._early)
+
+
+async def _send_later(reply: Awaitable[Reply], send: _Send) -> None:
+    try:
+        send(await reply)
+    except Exception as error:
+        send(_crashed(error))
+
+
+def _crashed(error: Exception) -> Reply:
+    log.error("Answering a review crashed with %s", without_text(error))
+    return Reply(b"cvk-guard failed.\n", 500, "text/plain; charset=utf-8")
 
 
 def _call_of(head: re.Match[bytes], body: bytes) -> Call:
@@ -117,6 +158,6 @@ def _call_of(head: re.Match[bytes], body: bytes) -> Call:
     return Call(_PHASES[head[1]], (head[2] or b"").decode(), headers, body)
 
 
-def _written(reply: Reply, more_headers: bytes) -> bytes:
+def _written(reply: Reply, more_headers: bytes = b"") -> bytes:
     status, kind, body = reply.status, reply.content_type.encode(), reply.body
     return _REPLY % (status, _PHRASES[status], kind, len(body), more_headers, body)

@@ -14,8 +14,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from webhook.model.errors import InputError
-from webhook.server.call import Answerer, Reply
-from webhook.server.express import Express
+from webhook.server.express import Express, Queue
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -40,7 +39,7 @@ class Limits:
 
 
 class Listener:
-    def __init__(self, handler: Handler, limits: Limits, express: Answerer | None = None) -> None:
+    def __init__(self, handler: Handler, limits: Limits, express: Queue | None = None) -> None:
         self._handler = handler
         self.express = express
         self._limits = limits
@@ -53,8 +52,6 @@ class Listener:
         self.connections: set[_Connection] = set()
         self.dropped: Counter[str] = Counter()
         self.handed_over = 0
-        # Reviews that go on after their caller has hung up.
-        self.orphans: set[asyncio.Task[Reply]] = set()
         # Each answer then closes its connection, so that callers move to other replicas.
         self.is_leaving = False
 
@@ -87,8 +84,8 @@ class Listener:
             await asyncio.sleep(0.02)
         self._sweeper.cancel()
         await self.http.shutdown(1)
-        for task in self.orphans:
-            task.cancel()
+        if self.express:
+            self.express.close()
 
     def admit(self, connection: "_Connection") -> None:
         if len(self.connections) >= self._limits.connections:
@@ -156,14 +153,11 @@ class _Connection(asyncio.Protocol):
         self.is_busy, self.since = False, time.monotonic()
         return not self._listener.is_leaving
 
-    def hand_over(self) -> None:
+    def hand_over(self, data: bytes) -> None:
         self._listener.handed_over += 1
         self._reader = self._listener.http()
         self._reader.connection_made(self.transport)
-
-    def outlived_by(self, task: asyncio.Task[Reply]) -> None:
-        self._listener.orphans.add(task)
-        task.add_done_callback(self._listener.orphans.discard)
+        self.data_received(data)
 
     def close_if_idle(self) -> None:
         # The pause lets a last answer leave, and a new connection send its first request.

@@ -1,7 +1,11 @@
 """Prometheus metrics. No label takes its value from a request, so their number is bounded."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 
 from prometheus_client import (
     CollectorRegistry,
@@ -10,7 +14,12 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
 
 from webhook.model.decision import Decision
@@ -28,19 +37,15 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        reviews = self.counter("reviews", "Reviews answered.", "phase", "allowed")
-        seconds = self.histogram("review_seconds", "Time from a whole body to its answer.", "phase")
-        self._reviews = {
-            (phase, allowed): reviews.labels(phase, str(allowed).lower())
-            for phase in Phase
-            for allowed in (True, False)
-        }
-        self._seconds = {phase: seconds.labels(phase) for phase in Phase}
-        self._findings = self.counter("findings", "Findings.", "rule", "action")
+        # Each review counts in plain numbers. The library's locks would add a tenth to its time.
+        self._reviews = {phase: _Reviews() for phase in Phase}
+        self.totals("reviews", "Reviews answered.", ("phase", "allowed"), self._answered)
+        self.registry.register(_OnScrape(self._durations))
+        self._findings = self._tally("findings", "Findings.", "rule", "action")
         self._patches = self.counter("patches", "Reviews answered with a patch.")
-        self._exceptions = self.counter("exception_uses", "Findings excepted.", "exception")
-        self._unchecked = self.counter("unchecked", "Rules that lacked state.", "rule")
-        self._errors = self.counter("errors", "Unreadable objects and crashed rules.", "rule")
+        self._exceptions = self._tally("exception_uses", "Findings excepted.", "exception")
+        self._unchecked = self._tally("unchecked", "Rules that lacked state.", "rule")
+        self._errors = self._tally("errors", "Unreadable objects and crashed rules.", "rule")
         self.bad_requests = self.counter("bad_requests", "Bodies that were not judged.", "reason")
 
     def counter(self, name: str, description: str, *labels: str) -> Counter:
@@ -56,41 +61,75 @@ class Metrics:
         self.gauges(name, description, (), lambda: {(): read()})
 
     def gauges(self, name: str, description: str, labels: tuple[str, ...], read: Readings) -> None:
-        self.registry.register(_OnScrape(GaugeMetricFamily, name, description, labels, read))
+        self._on_scrape(
+            partial(GaugeMetricFamily, _PREFIX + name, description, labels=labels), read
+        )
 
     def totals(self, name: str, description: str, labels: tuple[str, ...], read: Readings) -> None:
         """Counters that something else keeps."""
-        self.registry.register(_OnScrape(CounterMetricFamily, name, description, labels, read))
+        family = partial(CounterMetricFamily, _PREFIX + name, description, labels=labels)
+        self._on_scrape(family, read)
 
     def observe(self, phase: Phase, decision: Decision, seconds: float) -> None:
-        self._reviews[phase, decision.allowed].inc()
-        self._seconds[phase].observe(seconds)
+        reviews = self._reviews[phase]
+        reviews.buckets[bisect_left(_SECONDS, seconds)] += 1
+        reviews.seconds += seconds
+        reviews.refused += not decision.allowed
         if decision.patch:
             self._patches.inc()
         for finding in decision.findings:
-            self._findings.labels(finding.rule, finding.action).inc()
+            self._findings[finding.rule, finding.action] += 1
             if finding.exception:
-                self._exceptions.labels(finding.exception).inc()
+                self._exceptions[finding.exception,] += 1
         for entry in decision.unchecked:
-            self._unchecked.labels(entry.rule).inc()
+            self._unchecked[entry.rule,] += 1
         for fault in decision.faults:
-            self._errors.labels(fault.rule).inc()
+            self._errors[fault.rule,] += 1
 
+    def _tally(self, name: str, description: str, *labels: str) -> dict[tuple[str, ...], float]:
+        counts: dict[tuple[str, ...], float] = defaultdict(int)
+        self.totals(name, description, labels, lambda: counts)
+        return counts
 
-class _OnScrape(Collector):
-    def __init__(
-        self,
-        family: type[GaugeMetricFamily | CounterMetricFamily],
-        name: str,
-        description: str,
-        labels: tuple[str, ...],
-        read: Readings,
+    def _on_scrape(
+        self, new_family: Callable[[], GaugeMetricFamily | CounterMetricFamily], read: Readings
     ) -> None:
-        self._new_family = partial(family, _PREFIX + name, description, labels=labels)
-        self._read = read
+        def filled() -> Metric:
+            family = new_family()
+            for label_values, value in read().items():
+                family.add_metric(label_values, value)
+            return family
+
+        self.registry.register(_OnScrape(filled))
+
+    def _answered(self) -> dict[tuple[str, ...], float]:
+        counts: dict[tuple[str, ...], float] = {}
+        for phase, each in self._reviews.items():
+            counts[phase, "true"] = sum(each.buckets) - each.refused
+            counts[phase, "false"] = each.refused
+        return counts
+
+    def _durations(self) -> Metric:
+        description = "Time from a whole body to its answer."
+        family = HistogramMetricFamily(f"{_PREFIX}review_seconds", description, labels=["phase"])
+        bounds = [*map(str, map(float, _SECONDS)), "+Inf"]
+        for phase, each in self._reviews.items():
+            buckets = list(zip(bounds, accumulate(each.buckets), strict=True))
+            family.add_metric([phase], buckets, each.seconds)
+        return family
+
+
+@dataclass(slots=True)
+class _Reviews:
+    # How many took up to each of `_SECONDS`, and how many longer.
+    buckets: list[int] = field(default_factory=lambda: [0] * (len(_SECONDS) + 1))
+    seconds: float = 0
+    refused: int = 0
+
+
+@dataclass(frozen=True)
+class _OnScrape(Collector):
+    family: Callable[[], Metric]
 
     def collect(self) -> Iterator[Metric]:
-        family = self._new_family()
-        for label_values, value in self._read().items():
-            family.add_metric(label_values, value)
-        yield family
+        yield self.family()

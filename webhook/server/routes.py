@@ -6,7 +6,7 @@ from webhook.model.limits import MAX_REVIEW_BYTES
 from webhook.model.request import Phase
 from webhook.server import wire
 from webhook.server.admission import Admission
-from webhook.server.call import Call
+from webhook.server.call import Call, settled
 
 _ROUTES = {f"/{phase}": phase for phase in Phase}
 
@@ -17,7 +17,7 @@ async def route(admission: Admission, http: web.BaseRequest) -> web.Response:
     elif http.method != "POST":
         reply = admission.bad_request("no-such-route", 405, "Use POST.")
     else:
-        reply = await admission.answer(await _call_of(http))
+        reply = await settled(admission.answer(await _call_of(http)))
     headers = {"Content-Type": reply.content_type}
     return web.Response(status=reply.status, body=reply.body, headers=headers)
 

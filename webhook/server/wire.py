@@ -55,6 +55,7 @@ class _Review(Record, frozen=True):
     request: _Request
 
 
+_NOBODY = _User()
 _decode = msgspec.json.Decoder(_Review).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -62,6 +63,7 @@ _NOT_LOGGED = "The audit log is stalled, and may not get this decision."
 UID_WINDOW = 512
 _UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w.:-]{1,253})"')
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
+_NOT_OPENING = bytes(set(range(256)) - set(b"{["))
 _STEPS = bytes.maketrans(b"{[}]", b"\x01\x01\xff\xff")
 _NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'{[}]"'))
 
@@ -72,7 +74,7 @@ def read_request(body: bytes, phase: Phase) -> Request:
     except (msgspec.MsgspecError, UnicodeError) as error:
         reason = shown(str(error)) if body else "it is empty"
         raise NotAReviewError(f"The body is not an AdmissionReview: {reason}.") from None
-    user = wire.user_info or _User()
+    user = wire.user_info or _NOBODY
     return Request(
         uid=wire.uid,
         phase=phase,
@@ -92,7 +94,7 @@ def read_request(body: bytes, phase: Phase) -> Request:
 
 def is_too_deep(body: bytes) -> bool:
     """Measured on the bytes, so that the parser never meets what it would recurse on."""
-    opened = body.count(b"{") + body.count(b"[")
+    opened = len(body.translate(None, _NOT_OPENING))
     if opened < MAX_DEPTH or opened - body.count(b"{}") < MAX_DEPTH:
         return False
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
