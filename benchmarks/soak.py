@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import os
 import random
 import re
 import statistics
@@ -82,15 +81,16 @@ class _Soak:
                 memory = megabytes(self._server.child.process.pid, "VmRSS")
                 p99 = _p99(self._milliseconds[first::10])
                 print(f"Minute {minute}: p99 about {p99:.1f} ms, {memory:.0f} MB", flush=True)
-                os.truncate(self._server.child.output, 0)
             for job in jobs:
                 job.cancel()
         times = self._milliseconds
+        is_rescanned = _metric(self._server, "scan_finished_seconds") > time.time() - 60 * minutes
         lost = sum(_metric(self._server, f"{each}_dropped_total") for each in ("audit", "spans"))
         print(
             f"{len(times)} reviews, {self._counts['wrong']} errors, {self._counts['changes']} Pod "
             f"changes: median {statistics.median(times):.1f} ms, p99 {_p99(times):.1f} ms, worst "
-            f"{max(times):.0f} ms, {lost:.0f} records or spans lost"
+            f"{max(times):.0f} ms, {lost:.0f} records or spans lost; "
+            f"{'a' if is_rescanned else 'no'} background scan finished meanwhile"
         )
 
     async def _schedule(self) -> None:

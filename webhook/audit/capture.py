@@ -9,7 +9,7 @@ from webhook.audit.redaction import redacted
 from webhook.engine.facts import facts_of
 from webhook.model.decision import Decision
 from webhook.model.facts import Facts
-from webhook.model.findings import Action
+from webhook.model.findings import strongest
 from webhook.model.readings import NOTHING_FETCHED, Fetched
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
@@ -72,15 +72,8 @@ def decision_record(
 def _outcomes(
     request: Request, decision: Decision, policy: Policy, snapshot: Snapshot
 ) -> dict[str, str]:
-    outcomes = {
-        rule_id: "ignored" if each.action is Action.IGNORE else "not-applicable"
-        for rule_id, each in policy.rules_for(request, snapshot)[0].items()
-    }
+    outcomes = policy.rules_for(request, snapshot)[0].unheard.copy()
     outcomes |= dict.fromkeys(decision.heard, "passed")
     for entry in decision.unchecked:
         outcomes[entry.rule] = "unchecked"
-    strongest: dict[str, Action] = {}
-    for finding in decision.findings:
-        if finding.action.exceeds(strongest.get(finding.rule, Action.IGNORE)):
-            strongest[finding.rule] = outcomes[finding.rule] = finding.action
-    return outcomes
+    return outcomes | {rule: each.action for rule, each in strongest(decision.findings).items()}

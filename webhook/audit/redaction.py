@@ -22,6 +22,7 @@ _KEPT_ANNOTATIONS = (
     "kubernetes.io/config.mirror",
 )
 _QUERY = re.compile(r"(?<=[?#]).*", re.DOTALL)
+_MAY_HOLD_CREDENTIALS = re.compile(r"[@?#]")
 _DIGEST = re.compile(r"@sha256:[0-9a-f]+$")
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _HOOKS = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
@@ -158,6 +159,8 @@ class _Redactor:
 
 
 def _without_credentials(image: str) -> str:
+    if not _MAY_HOLD_CREDENTIALS.search(image):
+        return image
     scheme, separator, rest = image.partition("://")
     start, rest = (scheme + separator, rest) if separator else ("", image)
     user, at, host = _DIGEST.sub("", rest).rpartition("@")

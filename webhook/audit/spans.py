@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 CLEAN_RATIO = 0.01
 QUEUE_SPANS = 4096
-# Encoding holds the interpreter, so the SDK's batch of 512 would stall reviews for 100 ms.
-BATCH_SPANS = 32
+# Encoding shares the interpreter, so the SDK's batch of 512 would slow reviews for 100 ms.
+BATCH_SPANS = 64
 _MOST_EVENTS = 20
 _LONGEST_FACTS = 8192
 _extract = TraceContextTextMapPropagator().extract

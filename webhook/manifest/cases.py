@@ -18,7 +18,7 @@ from webhook.manifest.policy_file import load_policy, only_document, placed
 from webhook.manifest.source import read_text
 from webhook.manifest.state import JUDGED_KINDS, creation_of
 from webhook.model.errors import InputError
-from webhook.model.findings import Action
+from webhook.model.findings import Action, strongest
 from webhook.model.objects import Record
 from webhook.model.paths import Steps, value_at
 from webhook.model.request import User
@@ -91,19 +91,13 @@ class _Run:
                 problem = f"there is no rule {quoted(rule)}. {suggestion(rule, known)}"
                 raise self._error(("expect", "findings", rule), problem)
         judged = self._judged()
-        findings = [finding for each in judged for finding in each.decision.findings]
-        strongest: dict[str, Any] = {}
-        for finding in findings:
-            if finding.rule not in strongest or finding.action.exceeds(
-                strongest[finding.rule].action
-            ):
-                strongest[finding.rule] = finding
+        found = strongest(finding for each in judged for finding in each.decision.findings)
         unchecked = {
             entry.rule: entry.reason for each in judged for entry in each.decision.unchecked
         }
         failures = []
-        for rule in dict.fromkeys([*expected.findings, *strongest]):
-            wanted, got = expected.findings.get(rule), strongest.get(rule)
+        for rule in dict.fromkeys([*expected.findings, *found]):
+            wanted, got = expected.findings.get(rule), found.get(rule)
             if wanted != (got and got.action):
                 idle = f"it is unchecked: {unchecked[rule]}" if rule in unchecked else "got nothing"
                 said = f"got {got.action}: {got.message}" if got else idle

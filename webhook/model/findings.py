@@ -1,6 +1,6 @@
 """What a rule reports, and what the policy makes of it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -15,10 +15,10 @@ class Action(StrEnum):
     IGNORE = "ignore"
 
     def exceeds(self, other: "Action") -> bool:
-        return _SEVERITY[self] > _SEVERITY[other]
+        return SEVERITY[self] > SEVERITY[other]
 
 
-_SEVERITY = {Action.IGNORE: 0, Action.AUDIT: 1, Action.WARN: 2, Action.DENY: 3}
+SEVERITY = {Action.IGNORE: 0, Action.AUDIT: 1, Action.WARN: 2, Action.DENY: 3}
 
 
 class Violation(Struct, frozen=True, kw_only=True):
@@ -71,3 +71,12 @@ class Unchecked(Record, frozen=True):
 
     rule: str
     reason: str
+
+
+def strongest(findings: Iterable[Finding]) -> dict[str, Finding]:
+    """By rule, the first of its findings with the most severe action."""
+    by_rule: dict[str, Finding] = {}
+    for each in findings:
+        if each.rule not in by_rule or each.action.exceeds(by_rule[each.rule].action):
+            by_rule[each.rule] = each
+    return by_rule

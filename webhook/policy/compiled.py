@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from webhook.model.findings import Action, Unchecked
+from webhook.model.lazy import lazy
 from webhook.model.objects import Json
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
@@ -34,6 +35,14 @@ class ConfiguredRule(Struct, frozen=True):
 class RuleSet(dict[str, ConfiguredRule]):
     def __init__(self) -> None:
         self._plans: dict[tuple[type, ...], dict[str, ConfiguredRule]] = {}
+
+    @lazy
+    def unheard(self) -> dict[str, str]:
+        """Each rule's outcome in a review that does not run it."""
+        return {
+            rule_id: "ignored" if each.action is Action.IGNORE else "not-applicable"
+            for rule_id, each in self.items()
+        }
 
     def about(self, *cases: type) -> dict[str, ConfiguredRule]:
         """The rules that are on, and judge one of these types of case."""

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.cache import Cache
 from webhook.cluster.lease import Election
-from webhook.engine.scan import scan
+from webhook.engine.scan import scan_in_steps
 from webhook.model.snapshot import WORKLOAD_PARTS, Part
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
@@ -19,8 +19,8 @@ from webhook.server.reports import Report, publish
 log = logging.getLogger(__name__)
 
 LEASE_NAME = "cvk-guard-scan"
-# It works this long and then rests as long, so that reviews keep half of the core.
-_SLICE_SECONDS = 0.002
+_SLICE_SECONDS = 0.001
+_LONGEST_REST_SECONDS = 0.05
 
 
 class BackgroundScan:
@@ -77,14 +77,23 @@ class BackgroundScan:
         findings: Counter[tuple[str, ...]] = Counter()
         reports: dict[str, Report] = defaultdict(Report)
         slice_ends = time.monotonic() + _SLICE_SECONDS
-        for each in scan(self._live.current(), self._snapshot, datetime.now(UTC)):
-            findings.update((one.rule, one.action) for one in each.decision.findings)
-            if each.decision.findings or each.decision.heard:
+        for each in scan_in_steps(self._live.current(), self._snapshot, datetime.now(UTC)):
+            if each and (each.decision.findings or each.decision.heard):
+                findings.update((one.rule, one.action) for one in each.decision.findings)
                 reports[each.request.namespace or self._options.own_namespace].add(each)
             if time.monotonic() > slice_ends:
-                await asyncio.sleep(_SLICE_SECONDS)
+                await _rest()
                 slice_ends = time.monotonic() + _SLICE_SECONDS
         self._findings = findings
         if not self._options.no_reports and self.election.is_leader:
             await publish(self._api, reports)
         self._finished = time.time()
+
+
+async def _rest() -> None:
+    """Until the process has been idle for a slice, so that a scan takes only time that is spare."""
+    started, busy = time.monotonic(), time.process_time()
+    while (rested := time.monotonic() - started) < _LONGEST_REST_SECONDS:
+        if rested - (time.process_time() - busy) >= _SLICE_SECONDS:
+            return
+        await asyncio.sleep(2 * _SLICE_SECONDS)

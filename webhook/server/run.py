@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -92,6 +93,8 @@ class _Life:
         gc.freeze()
         # A review makes hundreds of objects, which the default would have it look over each time.
         gc.set_threshold(20_000)
+        # The threads that export and store records may hold up a review for this long at a time.
+        sys.setswitchinterval(0.001)
         await admission.open(options.host, options.port, parts.certificate.context)
         # Ready stays ready. What breaks later breaks for every replica, and the rules still work.
         self.why_unready = None

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from webhook.kube.tolerations import ADDED_BY_KUBERNETES, KUBERNETES_TAINT_PREFIX
-from webhook.model.findings import Action
+from webhook.model.findings import SEVERITY, Action
 from webhook.model.objects import REQUIRED, Json, Taint
 from webhook.model.text import listed, quoted
 from webhook.model.workload import KINDS
@@ -30,8 +30,6 @@ _MESSAGES = {
     _AFFINITY: "required Pod affinity or anti-affinity stops CVK from draining the device. Fix: "
     "make it preferred.",
 }
-# An action is its rank in CEL, so that a cap is a comparison.
-_RANKS = {Action.IGNORE: 0, Action.AUDIT: 1, Action.WARN: 2, Action.DENY: 3}
 
 
 class Export:
@@ -99,7 +97,7 @@ class Export:
             # The update rule: what the old object already had only warns.
             final = f"({rank} == 3 && {existed} ? 2 : {rank})"
             text = literal(f"[{rule}] {message}")
-            told.append(f'({new}.exists(v, {final} == {_RANKS[action]}) ? {text} : "")')
+            told.append(f'({new}.exists(v, {final} == {SEVERITY[action]}) ? {text} : "")')
         variables["found"] = f'variables.podInScope ? [{", ".join(told)}].filter(m, m != "") : []'
         return variables
 
@@ -140,7 +138,8 @@ class Export:
         return f"({chosen})"
 
     def _rank(self, rule: str) -> str:
-        caps = [str(_RANKS[self._policy.mode_cap])]
+        """An action is its severity in CEL, so that a cap is a comparison."""
+        caps = [str(SEVERITY[self._policy.mode_cap])]
         for ends_soon, cap in ((False, Action.AUDIT), (True, Action.WARN)):
             matching = [
                 scope.matching(each.match)
@@ -148,8 +147,8 @@ class Export:
                 if rule in each.rules and self._ends_soon(each) == ends_soon
             ]
             if matching:
-                caps.append(f"({all_of(any_of(*matching))} ? {_RANKS[cap]} : 3)")
-        action = self._setting(rule, "action", lambda name: str(_RANKS[Action(name)]))
+                caps.append(f"({all_of(any_of(*matching))} ? {SEVERITY[cap]} : 3)")
+        action = self._setting(rule, "action", lambda name: str(SEVERITY[Action(name)]))
         return f"[{action}, {', '.join(caps)}].min()"
 
     def _ends_soon(self, exception: ExceptionSpec) -> bool:
