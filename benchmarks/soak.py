@@ -72,9 +72,14 @@ class _Soak:
         self._counts: Counter[str] = Counter()
 
     async def run(self, minutes: int, etcd_port: int, pods: list[Json]) -> None:
+        # The API server keeps its connections, so their handshakes are off the clock.
+        links = [
+            await asyncio.open_connection(LOOPBACK, self._server.port, ssl=self._stage.tls)
+            for _ in range(CONNECTIONS)
+        ]
         async with asyncio.TaskGroup() as group:
             work = [self._schedule(), self._churn(etcd_port, pods)]
-            jobs = list(map(group.create_task, work + [self._send() for _ in range(CONNECTIONS)]))
+            jobs = list(map(group.create_task, work + [self._send(*link) for link in links]))
             for minute in range(1, minutes + 1):
                 first = len(self._milliseconds)
                 await asyncio.sleep(60)
@@ -101,10 +106,7 @@ class _Soak:
                 sent += 1
             await asyncio.sleep(0.001)
 
-    async def _send(self) -> None:
-        reader, writer = await asyncio.open_connection(
-            LOOPBACK, self._server.port, ssl=self._stage.tls
-        )
+    async def _send(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer):
             while True:
                 due, request, is_allowed = await self._due.get()

@@ -7,6 +7,7 @@ import re
 import statistics
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import plot
@@ -19,10 +20,11 @@ from webhook.lab.processes import Workspace
 from webhook.model.objects import Json
 
 GUARD, EXCEPTIONS = "cvk-guard", "cvk-guard, 1,000 exceptions"
+GENERAL = "cvk-guard, all in aiohttp"
 OPA, OPA_LOGGING, FLOOR = "OPA", "OPA, decision log on", "Empty aiohttp handler"
 _SHARED = ("scheduler-name", "node-name", "guard-toleration", "required-pod-affinity")
 _MATCHES = {
-    "Clean Pod": (GUARD, EXCEPTIONS, OPA, FLOOR),
+    "Clean Pod": (GUARD, EXCEPTIONS, OPA, GENERAL, FLOOR),
     "Clean Deployment": (GUARD, OPA),
     "Refusal": (GUARD, EXCEPTIONS, OPA_LOGGING),
 }
@@ -47,6 +49,8 @@ def main() -> None:
         contenders = {
             GUARD: contender_of(guard),
             EXCEPTIONS: contender_of(stage.guard(f"--policy={_many_exceptions(workspace)}")[0]),
+            # An unknown query takes a request off the express path.
+            GENERAL: replace(contender_of(guard), path="/validate?timeout=5s&general"),
             OPA: stage.opa(logs_decisions=False),
             OPA_LOGGING: stage.opa(logs_decisions=True),
             FLOOR: stage.floor(),
@@ -57,6 +61,10 @@ def main() -> None:
             _require_same_verdicts(stage, case, contenders, bodies[:400])
             files[case] = save(bodies, workspace.folder / f"{case}.jsonl")
         medians = _race(contenders, files, options.runs, options.seconds)
+        for case, (_, *others) in _MATCHES.items():
+            ours = medians[case, GUARD].per_second
+            ratios = (f"{ours / medians[case, name].per_second:.2f} x {name}" for name in others)
+            print(f"{case}: {'; '.join(ratios)}")
         print(f"Peak memory: {megabytes(guard.child.process.pid, 'VmHWM'):.0f} MB")
         lost = re.findall(
             r"^cvk_guard_(\w+_dropped_total\S*) ([1-9].*)", guard.get("/metrics")[1], re.M

@@ -5,7 +5,7 @@ import uuid
 
 from tests.build import LABEL, ON_DEVICES, budget, workload
 from webhook.devices import iosxe_replies as replies
-from webhook.lab import restconf
+from webhook.lab import device_replies
 from webhook.lab.cvk import cisco_device
 
 OPS = "ops.cisco.vk/v1alpha1"
@@ -75,7 +75,7 @@ def rollout(drain=None, targets=None, name="wave", **spec):
 
 def reading(*apps, iox=True):
     """What the client makes of the simulator's replies for these apps."""
-    trees = restconf.replies_for(list(apps), iox)
+    trees = device_replies.replies_for(list(apps), iox)
     return replies.reading_of(
         replies.decode(trees[replies.CONFIGURATION].encode(), replies.CONFIGURATION, replies.Configuration),
         replies.decode(trees[replies.OPERATIONAL].encode(), replies.OPERATIONAL, replies.Operational),

@@ -18,16 +18,10 @@ from webhook.lab import cvk
 from webhook.lab.client import RefusedError
 from webhook.lab.cluster import running_lab
 from webhook.lab.control_plane import ADMIN
+from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, app_of
 from webhook.lab.install import ACCOUNT, install, run_in_pod, start_replica
 from webhook.lab.processes import free_ports, wait_for
-from webhook.lab.restconf import (
-    PASSWORD,
-    PLANTED_SECRET,
-    SimulatedApp,
-    SimulatedDevice,
-    Simulator,
-    app_of,
-)
+from webhook.lab.restconf import PASSWORD, SimulatedDevice, Simulator
 from webhook.lab.switches import CHART_VALUES, NAMESPACE, running_switches
 
 VALUES = {

@@ -15,7 +15,9 @@ import pytest
 from tests.build import ON_LINUX, review_body, workload
 from tests.collector import Collector, attributes
 from tests.command import COMMAND, cvk_guard
+from tests.records import Log
 from tests.server.client import ask, connect, metric, records
+from webhook.audit.journal import Journal
 from webhook.audit.keys import SigningKey
 from webhook.audit.lines import LogReader
 from webhook.audit.store.writer import StoreWriter
@@ -176,6 +178,25 @@ def test_sqlite_ends_with_the_same_signed_stream_as_the_log(workspace, certs, ca
     )
     verified = cvk_guard("audit", "verify", "--from", url, "--public-key", tmp_path / "public.pem")
     assert (verified.returncode, "; closed." in verified.stdout) == (0, True)
+
+
+def test_a_server_removes_stored_records_past_their_retention(workspace, certs, ca):
+    old, database = Log(), f"sqlite:///{workspace.folder / 'audit.db'}"
+    old.lines.clear()
+    old.journal = Journal(old.lines.append)
+    old.add(REFUSED, uid="old", days=-5000)
+    cvk_guard(
+        "audit", "import", "--from", old.save(workspace.folder / "old.log"), "--audit-db", database
+    )
+
+    def stored():
+        listed = cvk_guard("audit", "list", "--from", database, "-o", "json").stdout
+        return [each["id"] for each in json.loads(listed)["decisions"]]
+
+    assert stored() == ["old"]
+    flags = f"--cert-dir={certs}", "--no-cluster", f"--audit-db={database}", "--audit-retention=30d"
+    ask(start_server(workspace, *flags).wait_until_ready(), ca, REFUSED, uid="new")
+    wait_for("the old record to go", lambda: stored() == ["new"])
 
 
 def test_a_store_that_stays_down_holds_a_bounded_backlog(caplog):

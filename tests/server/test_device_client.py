@@ -13,15 +13,8 @@ from webhook.devices.access import Access, Login
 from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
 from webhook.devices.reader import Reader
 from webhook.drain.apps import sort_apps, state_of
-from webhook.lab.restconf import (
-    PASSWORD,
-    PLANTED_SECRET,
-    USERNAME,
-    SimulatedApp,
-    SimulatedDevice,
-    Simulator,
-    app_of,
-)
+from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, app_of
+from webhook.lab.restconf import PASSWORD, USERNAME, SimulatedDevice, Simulator
 from webhook.model.cvk import Connection, Device
 from webhook.model.readings import Room
 

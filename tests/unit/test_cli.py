@@ -4,7 +4,7 @@ import stat
 import pytest
 from cryptography import x509
 
-from tests.build import EXAMPLES, workload
+from tests.build import EXAMPLES, ROOT, workload
 from tests.command import cvk_guard
 from tests.fleet import switch
 from webhook.cli.main import COMMANDS
@@ -35,6 +35,11 @@ def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
     }
     assert all((EXAMPLES / f"{rule}.yaml").exists() for rule in RULES)
     assert result.returncode == 1
+
+
+def test_no_rule_is_missing_from_the_registry():
+    written = [each for each in ROOT.glob("webhook/rules/*.py") if "\nRULE = " in each.read_text()]
+    assert {each.stem.replace("_", "-") for each in written} == set(RULES)
 
 
 def test_json_has_the_documented_fields():

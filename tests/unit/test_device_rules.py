@@ -4,7 +4,7 @@ from tests.build import DEFAULT, MANAGER, NOW, ROOT, cluster, device, found, pol
 from tests.fleet import action, changed, reading, rollout, running, switch, uid_of, upgrade
 from webhook import engine
 from webhook.drain.readiness import to_verify
-from webhook.lab.restconf import SimulatedApp, app_of
+from webhook.lab.device_replies import SimulatedApp, app_of
 from webhook.manifest.policy_file import load_policy
 from webhook.model.readings import OUT_OF_TIME, Fetched, Reading
 from webhook.model.snapshot import Part, Snapshot

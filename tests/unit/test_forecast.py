@@ -24,7 +24,7 @@ from tests.fleet import changed, reading, rollout, running, switch, uid_of
 from webhook.drain.forecast import Forecaster
 from webhook.kube.cvk import read_fleet_policy
 from webhook.lab.cvk import fleet_policy
-from webhook.lab.restconf import SimulatedApp, app_of
+from webhook.lab.device_replies import SimulatedApp, app_of
 from webhook.model.cvk import DrainTerms
 from webhook.model.readings import Fetched, Reading
 from webhook.model.snapshot import Part

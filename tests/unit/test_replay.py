@@ -31,7 +31,7 @@ from tests.fleet import action, reading, rollout, running, switch, uid_of, upgra
 from tests.records import Log, assert_replays, replays
 from tests.unit.test_injection_properties import manifests
 from webhook.audit.lines import LogReader
-from webhook.lab.restconf import app_of
+from webhook.lab.device_replies import app_of
 from webhook.model.readings import Fetched
 from webhook.model.request import Phase
 

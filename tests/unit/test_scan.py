@@ -14,7 +14,8 @@ from tests.build import (
     policy,
     workload,
 )
-from webhook.engine.scan import scan
+from webhook.engine.scan import scan, scan_in_steps
+from webhook.model.snapshot import Part
 
 
 def scanned(*manifests, policy=DEFAULT, namespace="edge"):
@@ -117,3 +118,13 @@ def test_an_exception_that_a_scan_cannot_see_in_use_is_not_called_unused():
 
 def test_a_finished_job_needs_no_node():
     assert found(scanned(workload("Job", nodeSelector={"gone": "x"}))["Job/web"].decision) == []
+
+
+def test_a_scan_in_steps_outlasts_a_snapshot_that_changes_between_them():
+    pods = [workload("Pod", f"p-{n}", nodeName="sw-1") for n in range(1200)]
+    snapshot = cluster(device(), *pods, namespace="edge")
+    steps = scan_in_steps(DEFAULT, snapshot, NOW)
+    assert [next(steps), next(steps)] == [None, None]
+    for number in range(600, 1200):
+        snapshot.put(Part.PODS, ("edge", f"p-{number}"), None)
+    assert {each.request.name for each in steps if each} == {f"p-{n}" for n in range(600)}

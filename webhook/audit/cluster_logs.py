@@ -7,7 +7,7 @@ import msgspec
 from webhook.audit.keys import PublicKeys, public_keys_in
 from webhook.audit.managed_key import CONFIG_MAP_NAME
 from webhook.cluster.api import Api, ApiError
-from webhook.cluster.registration import NAME
+from webhook.cluster.named import NAME
 from webhook.model.errors import InputError
 from webhook.model.paths import value_at
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+from webhook.model.durations import parse_duration
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,19 +19,10 @@ class Filter:
     dry_runs: bool = False
 
 
-def parse_duration(text: str | timedelta) -> timedelta:
-    if isinstance(text, timedelta):
-        return text
-    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)([smhd]?)", text)
-    if found is None:
-        raise ValueError(f"{text!r} is not a duration such as 30s, 5m, 12h or 365d.")
-    return timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
-
-
 def parse_since(text: str) -> datetime:
     """A date, a time, or how long ago. With no zone, it is UTC."""
     try:
-        if text[-1:] in _UNITS:
+        if text.endswith(("s", "m", "h", "d")):
             return datetime.now(UTC) - parse_duration(text)
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -2,15 +2,12 @@
 
 import base64
 import logging
-import uuid
 from collections.abc import Callable
 
 from webhook.audit.keys import SigningKey
 from webhook.cluster.api import Api, ApiError
-from webhook.cluster.named import Bell, NamedObject
-from webhook.cluster.registration import NAME
+from webhook.cluster.named import NAME, Bell, NamedObject
 from webhook.model.errors import InputError
-from webhook.model.objects import Json
 from webhook.model.paths import value_at
 
 log = logging.getLogger(__name__)
@@ -21,7 +18,6 @@ _ENTRY = "key.pem"
 
 class ManagedKey:
     def __init__(self, api: Api, namespace: str, use: Callable[[SigningKey], None]) -> None:
-        self._api = api
         self._use = use
         self._bell = Bell()
         self._failure = ""
@@ -48,20 +44,11 @@ class ManagedKey:
     async def _reconcile(self) -> None:
         stored = value_at(self.secret.raw, ("data", _ENTRY))
         if not stored:
-            data = {_ENTRY: base64.b64encode(SigningKey().private_pem).decode()}
-            # Unforced, and under a name of its own, so that a second creator gets a conflict.
-            manager = f"{NAME}-{uuid.uuid4().hex[:12]}"
-            await self._api.apply(self.secret.path, _holding("Secret", SECRET_NAME, data), manager)
+            await self.secret.create({_ENTRY: base64.b64encode(SigningKey().private_pem).decode()})
             return
         key = SigningKey.from_pem(base64.b64decode(stored), f"Secret {SECRET_NAME}")
         entry = f"{key.id}.pem"
         if value_at(self.published.raw, ("data", entry)) != key.public_pem:
             # A manager for each key, so that applying one leaves the earlier ones in place.
-            body = _holding("ConfigMap", CONFIG_MAP_NAME, {entry: key.public_pem})
-            await self._api.apply(self.published.path, body, f"{NAME}-{key.id}", force=True)
+            await self.published.write({entry: key.public_pem}, f"{NAME}-{key.id}")
         self._use(key)
-
-
-def _holding(kind: str, name: str, data: Json) -> Json:
-    metadata = {"name": name, "labels": {"app.kubernetes.io/name": NAME}}
-    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": data}

@@ -100,15 +100,12 @@ def _request_of(record: DecisionRecord) -> Request:
 def _result(
     record: DecisionRecord, decision: Decision, lost: tuple[Unchecked, ...], *, is_open: bool
 ) -> Replayed:
+    is_same = decision.allowed == record.allowed
     return Replayed(
         id=record.id,
         time=record.time,
         subject=record.subject,
-        result="unknown"
-        if is_open
-        else "same"
-        if decision.allowed == record.allowed
-        else "flipped",
+        result="unknown" if is_open else "same" if is_same else "flipped",
         recorded_allowed=record.allowed,
         allowed=None if is_open else decision.allowed,
         findings=decision.findings,

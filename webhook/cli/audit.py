@@ -17,7 +17,7 @@ from webhook.cli import audit_upkeep
 from webhook.cli.audit_source import Source, with_source
 from webhook.cli.common import REFUSED, echo_json, output_option, table
 from webhook.model.errors import InputError
-from webhook.model.text import counted, nearest, printable, quoted, shown
+from webhook.model.text import counted, did_you_mean, printable, quoted, shown
 
 if TYPE_CHECKING:
     from webhook.audit.store.archive import Archive
@@ -76,8 +76,8 @@ def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> N
         click.echo("\n".join(table([head, *(_row(record) for _, record in found)])))
     elif wanted.rule:
         rules = [rule for rule, _ in archive.top(Filter(dry_runs=True), "rules", 200)]
-        if wanted.rule not in rules and (match := nearest(wanted.rule, rules)):
-            click.echo(f"No record has that rule. Did you mean {quoted(match)}?", err=True)
+        if wanted.rule not in rules and (hint := did_you_mean(wanted.rule, rules)):
+            click.echo(f"No record has that rule.{hint}", err=True)
     more = ", and more past --limit" if has_more else ""
     covered = f"The records cover {' to '.join(span)}." if span else "There is no record."
     click.echo(f"{counted(len(found), 'decision')}{more}. {covered}")

@@ -14,7 +14,7 @@ from webhook.cli.common import (
 )
 from webhook.cli.report import Report, Result
 from webhook.manifest.judging import Court
-from webhook.manifest.objects import Reading, read_manifests, read_texts
+from webhook.manifest.objects import Loaded, read_manifests, read_texts
 from webhook.manifest.policy_file import load_policy
 from webhook.manifest.source import STDIN
 from webhook.model.errors import InputError
@@ -63,8 +63,8 @@ def check(
     # Nothing here becomes garbage, and looking for some takes a third of a large run.
     gc.disable()
     court = Court(load_policy(policy_file), datetime.now(UTC), namespace)
-    reading = _read(paths, allow_empty)
-    for first, second, *_ in court.twins(reading.manifests):
+    loaded = _read(paths, allow_empty)
+    for first, second, *_ in court.twins(loaded.manifests):
         here, there = (f"{printable(each.file)}:{each.line_of()}" for each in (second, first))
         click.echo(
             f"{here}: this {second.kind} is also at {there}; the nearer one counts.", err=True
@@ -76,26 +76,26 @@ def check(
         live = read_cluster(kubeconfig)
         note_default_policy(policy_file)
     is_changed = False
-    if (fix or diff) and reading.errors:
+    if (fix or diff) and loaded.errors:
         raise InputError("Nothing was mended, since a budget could be in a file that is unread.")
     if fix or diff:
         from webhook.cli.fixing import mend
 
-        mended = mend(reading.texts, court, live, as_diff=diff)
-        is_changed, reading = mended != reading.texts, read_texts(mended)
+        mended = mend(loaded.texts, court, live, as_diff=diff)
+        is_changed, loaded = mended != loaded.texts, read_texts(mended)
 
-    judged, _ = court.judge_all(reading.manifests, live)
+    judged, _ = court.judge_all(loaded.manifests, live)
     results = [Result(each.request, each.decision, each.manifest) for each in judged]
-    skipped = len(reading.manifests) - len(results) + reading.other_documents
-    Report(results, reading.errors, skipped).finish(output, fail_on, aside=prints_text)
+    skipped = len(loaded.manifests) - len(results) + loaded.other_documents
+    Report(results, loaded.errors, skipped).finish(output, fail_on, aside=prints_text)
     if diff and is_changed:
         raise SystemExit(1)
 
 
-def _read(paths: tuple[str, ...], allow_empty: bool) -> Reading:
-    reading = read_manifests(paths)
-    if not (reading.manifests or reading.errors or allow_empty):
+def _read(paths: tuple[str, ...], allow_empty: bool) -> Loaded:
+    loaded = read_manifests(paths)
+    if not (loaded.manifests or loaded.errors or allow_empty):
         raise InputError(f"No Kubernetes object was found in {', '.join(paths)}.")
-    for line in (*reading.warnings, *reading.errors):
+    for line in (*loaded.warnings, *loaded.errors):
         click.echo(line, err=True)
-    return reading
+    return loaded

@@ -1,6 +1,7 @@
 """Options and output that mean the same in every command."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -47,6 +48,12 @@ def formats_option(*others: str) -> Callable[[Any], Any]:
 
 
 output_option = formats_option()
+
+
+def namespace_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]{1,63}", text):
+        raise ValueError(f"{text!r} is not the name of a namespace.")
+    return text
 
 
 def note_default_policy(policy_file: str | None) -> None:

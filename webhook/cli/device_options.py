@@ -1,20 +1,14 @@
 """Which devices may be asked. The chart sets the variables, so `kubectl exec` has them too."""
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
+from webhook.cli.common import namespace_name
 from webhook.devices.access import Access
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-def namespace_name(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9-]{1,63}", text):
-        raise ValueError(f"{text!r} is not the name of a namespace.")
-    return text
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {

@@ -15,14 +15,13 @@ from webhook.cli.common import (
 )
 from webhook.cli.explanation import as_text
 from webhook.engine import explain as engine
-from webhook.kube.workload import read_workload
 from webhook.manifest.objects import Manifest, read_strictly
 from webhook.manifest.policy_file import load_policy
 from webhook.manifest.state import snapshot_of
 from webhook.model.cluster import Pod
 from webhook.model.errors import FieldError, InputError, MissingStateError
 from webhook.model.snapshot import Part, Snapshot, as_workload
-from webhook.model.text import nearest, quoted
+from webhook.model.text import did_you_mean, quoted
 from webhook.model.workload import KINDS, Workload, WorkloadKind
 
 _SHORT_NAMES = {
@@ -86,7 +85,7 @@ def explain(
             results.append(engine.explain(workload, namespace, policy, snapshot, now))
         for manifest in manifests:
             try:
-                workload = read_workload(KINDS[manifest.group, manifest.kind], manifest.body)
+                workload = manifest.workload()
                 its_namespace = manifest.metadata("namespace") or namespace
                 results.append(engine.explain(workload, its_namespace, policy, snapshot, now))
             except FieldError as error:
@@ -114,9 +113,7 @@ def _live_workload(snapshot: Snapshot, kind: WorkloadKind, namespace: str, name:
     snapshot.require(part)
     record: Workload | Pod | None = snapshot.records[part].get((namespace, name))
     if record is None:
-        match = nearest(
-            name, [each for where, each in snapshot.records[part] if where == namespace]
-        )
-        hint = f" Did you mean {quoted(match)}?" if match else ""
+        names = (each for where, each in snapshot.records[part] if where == namespace)
+        hint = did_you_mean(name, names)
         raise InputError(f"Namespace {quoted(namespace)} has no {kind.name} {quoted(name)}.{hint}")
     return as_workload(record) if isinstance(record, Pod) else record

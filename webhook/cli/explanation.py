@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from webhook.cli.common import table
 from webhook.engine.explain import Explanation, NodeVerdict, Replicas
-from webhook.model.text import counted, shown
+from webhook.model.text import counted, shown, some_of
 from webhook.rules import unschedulable
 
 # Past this many Nodes, those with the same verdict share a row.
@@ -33,9 +34,7 @@ def _table(nodes: list[NodeVerdict]) -> Iterator[str]:
             (_names([each.name for each in group]), fits, first),
             *(("", "", each) for each in rest),
         ]
-    widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
-    for name, fits, reason in rows:
-        yield f"{name:{widths[0]}}  {fits:{widths[1]}}  {reason}".rstrip()
+    yield from table(rows)
     if left_out := sum(map(len, ordered[_ROWS:])):
         yield f"{counted(left_out, 'more Node')} with other reasons; -o json has every one."
 
@@ -75,5 +74,4 @@ def _replicas(replicas: Replicas, *, preempts: bool) -> str:
 
 
 def _names(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES} more" if len(names) > _NAMES else ""
-    return ", ".join(map(shown, names[:_NAMES])) + more
+    return some_of(list(map(shown, names)), _NAMES)

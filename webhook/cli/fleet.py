@@ -10,12 +10,19 @@ from typing import Any
 import click
 import msgspec
 
-from webhook.cli.common import kubeconfig_option, output_option, policy_option, state_option
-from webhook.cli.device_options import F, device_options, namespace_name, take_access
+from webhook.cli.common import (
+    kubeconfig_option,
+    namespace_name,
+    output_option,
+    policy_option,
+    state_option,
+)
+from webhook.cli.device_options import F, device_options, take_access
 from webhook.cli.live import reached, snapshot_from
 from webhook.devices.fetch import DEVICE_SECONDS, Fetcher, fleet_policy_among
 from webhook.drain.campaign import targets_of
-from webhook.kube.selectors import parse_selector, selects
+from webhook.kube.selector_text import parse_selector
+from webhook.kube.selectors import selects
 from webhook.manifest.objects import read_strictly
 from webhook.manifest.policy_file import load_policy
 from webhook.manifest.state import snapshot_of
@@ -24,7 +31,7 @@ from webhook.model.errors import InputError, MissingStateError
 from webhook.model.objects import LabelSelector
 from webhook.model.readings import Fetched, Reading
 from webhook.model.snapshot import Part, Snapshot
-from webhook.model.text import nearest, quoted
+from webhook.model.text import did_you_mean, quoted
 from webhook.placement.devices import is_device
 
 
@@ -152,7 +159,6 @@ class Survey:
         if len(found) > 1:
             raise InputError(f"Several namespaces have a {noun} {quoted(name)}. Give --namespace.")
         if not found:
-            match = nearest(name, [key[1] for key in keys])
-            hint = f" Did you mean {quoted(match)}?" if match else ""
+            hint = did_you_mean(name, (key[1] for key in keys))
             raise InputError(f"There is no {noun} {quoted(given)}.{hint}")
         return found[0]

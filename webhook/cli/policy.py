@@ -122,7 +122,7 @@ def export_vap(file: str | None, policy_file: str | None, own_namespace: str, ou
 
     What they cannot express is named on standard error, and in comments.
     """
-    from webhook.fix.edits import dump
+    from webhook.manifest.writing import dump
     from webhook.vap.export import Export
 
     export = Export(load_policy(file or policy_file, own_namespace), datetime.now(UTC).date())

@@ -5,7 +5,7 @@ import textwrap
 
 import click
 
-from webhook.cli.common import echo_json, output_option, policy_option
+from webhook.cli.common import echo_json, output_option, policy_option, table
 from webhook.manifest.policy_file import load_policy
 from webhook.model.errors import InputError
 from webhook.model.objects import Json
@@ -49,9 +49,8 @@ def _entry(configured: ConfiguredRule) -> Json:
 
 
 def _table(entries: list[Json]) -> str:
-    width = max(len(entry["id"]) for entry in entries)
-    rows = [{"id": "RULE", "action": "ACTION", "finds": "FINDS"}, *entries]
-    return "\n".join(f"{row['id']:{width}}  {row['action']:6}  {row['finds']}" for row in rows)
+    rows = [(entry["id"], entry["action"], entry["finds"]) for entry in entries]
+    return "\n".join(table([("RULE", "ACTION", "FINDS"), *rows]))
 
 
 def _description(entry: Json) -> str:

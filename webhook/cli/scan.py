@@ -1,6 +1,5 @@
 """`cvk-guard scan`."""
 
-import re
 from datetime import UTC, datetime
 
 import click
@@ -8,6 +7,7 @@ import click
 from webhook.cli.common import (
     fail_on_option,
     kubeconfig_option,
+    namespace_name,
     note_default_policy,
     output_option,
     policy_option,
@@ -21,7 +21,9 @@ from webhook.model.snapshot import WORKLOAD_PARTS, Part
 @click.command(short_help="Judge what already runs in a cluster.")
 @policy_option
 @kubeconfig_option
-@click.option("-n", "--namespace", help="Report on this namespace only.")
+@click.option(
+    "-n", "--namespace", type=namespace_name, metavar="NAME", help="Report on this namespace only."
+)
 @fail_on_option
 @output_option
 def scan(
@@ -38,8 +40,6 @@ def scan(
     """
     from webhook.cli.live import read_cluster
 
-    if namespace is not None and not re.fullmatch(r"[a-z0-9-]+", namespace):
-        raise click.BadParameter("is not the name of a namespace.", param_hint="--namespace")
     policy = load_policy(policy_file)
     snapshot = read_cluster(kubeconfig, keeps_whole=True)
     note_default_policy(policy_file)

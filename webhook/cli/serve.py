@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from webhook.audit.filters import parse_duration
 from webhook.cli.device_options import device_options, take_access
+from webhook.model.durations import parse_duration
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE
 from webhook.server.options import Options
 

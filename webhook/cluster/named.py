@@ -1,12 +1,17 @@
 """Following one object by name, which RBAC can grant without granting its neighbours."""
 
 import asyncio
+import uuid
 from contextlib import suppress
 
 from webhook.cluster.api import Api
 from webhook.cluster.watch import Watcher
 from webhook.model.objects import Json
 from webhook.model.snapshot import Key
+
+NAME = "cvk-guard"
+# Those that we write.
+_KINDS = {"secrets": "Secret", "configmaps": "ConfigMap"}
 
 
 class Bell:
@@ -27,6 +32,8 @@ class Bell:
 
 class NamedObject:
     def __init__(self, api: Api, collection: str, name: str) -> None:
+        self._api = api
+        self._kind = _KINDS.get(collection.rpartition("/")[2])
         self.name = name
         self.path = f"{collection}/{name}"
         self.raw: Json | None = None
@@ -34,6 +41,18 @@ class NamedObject:
         self.problem: str | None = "it has not been read yet"
         self.bells: list[Bell] = []
         self.watcher = Watcher(api, collection, self, field_selector=f"metadata.name={name}")
+
+    async def create(self, data: Json) -> None:
+        """Unforced, and under a manager of its own, so that a second creator gets a conflict."""
+        await self._api.apply(self.path, self._holding(data), f"{NAME}-{uuid.uuid4().hex[:12]}")
+
+    async def write(self, data: Json, manager: str = NAME) -> None:
+        """Keys that other managers have written stay."""
+        await self._api.apply(self.path, self._holding(data), manager, force=True)
+
+    def _holding(self, data: Json) -> Json:
+        metadata = {"name": self.name, "labels": {"app.kubernetes.io/name": NAME}}
+        return {"apiVersion": "v1", "kind": self._kind, "metadata": metadata, "data": data}
 
     def put(self, key: Key, raw: Json) -> None:
         self.raw, self._key = raw, key

@@ -4,11 +4,10 @@ import base64
 from collections.abc import Iterator
 
 from webhook.cluster.api import Api
-from webhook.cluster.named import NamedObject
+from webhook.cluster.named import NAME, NamedObject
 from webhook.model.objects import Json
 from webhook.model.paths import value_at
 
-NAME = "cvk-guard"
 COLLECTIONS = tuple(
     f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"
     for kind in ("mutating", "validating")

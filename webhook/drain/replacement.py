@@ -18,6 +18,7 @@ from webhook.placement.filters import cordon, node_affinity, resources, spread, 
 from webhook.placement.filters.base import Exclusion
 from webhook.placement.preemption import freed_nodes
 from webhook.placement.question import Question
+from webhook.placement.replicas import PlacedReplicas
 from webhook.placement.view import View
 
 
@@ -40,14 +41,14 @@ def first_stranded(question: Question) -> Stranded | None:
     # Unless Pods bear on each other, a Node that gets no replica stays as good as it is now.
     if spare.bit_count() > replicas and not pod.spec.depends_on_neighbours:
         return None
-    rollout = scheduler.Rollout(pod, view, replicas, first=question.device_nodes)
-    untouched = spare & ~union(map(view.table.bit, rollout.nodes))
-    likeness = _likeness(pod, view, rollout, untouched)
+    placed = PlacedReplicas(pod, view, replicas, first=question.device_nodes)
+    untouched = spare & ~union(map(view.table.bit, placed.nodes))
+    likeness = _likeness(pod, view, placed, untouched)
     passed: set[Hashable] = set()
-    for name in rollout.nodes:
+    for name in placed.nodes:
         if view.table.bit(name) & question.device_nodes and likeness(name) not in passed:
-            drained = draining(rollout.view, name)
-            drained.change(rollout.group, name, -1)
+            drained = draining(placed.view, name)
+            drained.change(placed.group, name, -1)
             verdicts = cvk_exclusions(pod, drained), scheduler.exclusions(pod, drained)
             left = [scheduler.remaining(drained, each) for each in verdicts]
             if not left[0] or not (left[1] or any(freed_nodes(pod, drained, verdicts[1]))):
@@ -65,7 +66,7 @@ def draining(view: View, node_name: str) -> View:
 
 
 def _likeness(
-    pod: Candidate, view: View, rollout: scheduler.Rollout, untouched: NodeSet
+    pod: Candidate, view: View, placed: PlacedReplicas, untouched: NodeSet
 ) -> Callable[[str], Hashable]:
     """A key that is equal for devices whose drains mirror each other, so that one is tried.
 
@@ -79,7 +80,7 @@ def _likeness(
     if any(map(view.nodes_of, view.groups(pod.namespace, spread.selector_of(hard[0], pod)))):
         return lambda name: name
     key, table = hard[0].topology_key, view.table
-    counts = rollout.view.pods_by_domain(rollout.group, key)
+    counts = placed.view.pods_by_domain(placed.group, key)
 
     def likeness(name: str) -> Hashable:
         domain = table.domain(name, key)

@@ -29,6 +29,7 @@ UNREADABLE = "unreadable"
 INTERNAL_ERROR = "internal-error"
 
 _SCALE = ("autoscaling", "Scale")
+_ADVICE_ONLY = (AUTOSCALER, _SCALE, ROLLOUT)
 # By phase, subresource, group and kind.
 _REVIEWERS: dict[tuple[Phase, str, str, str], Callable[[Hearing], Decision]] = {
     **{
@@ -112,10 +113,6 @@ def _review(
 
 
 def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:
-    is_advice = is_binding(request) or (request.group, request.kind) in (
-        AUTOSCALER,
-        _SCALE,
-        ROLLOUT,
-    )
+    is_advice = is_binding(request) or (request.group, request.kind) in _ADVICE_ONLY
     finding = grade(fault.rule, Action.DENY, violation, policy, never_refuses=is_advice)
     return Decision(Scope.UNKNOWN, (finding,), faults=(fault,))

@@ -18,6 +18,7 @@ from webhook.placement import preemption, preferences, scheduler
 from webhook.placement.mistakes import unsteered_tolerations
 from webhook.placement.question import Question
 from webhook.placement.relaxations import relaxations
+from webhook.placement.replicas import PlacedReplicas
 from webhook.policy.compiled import Policy
 
 # Placing replicas one by one takes time that grows with their square.
@@ -67,12 +68,8 @@ def explain(
 ) -> Explanation:
     """Raises MissingStateError without the Nodes, the Pods, or a class that the Pod names."""
     question = Question(workload, namespace, snapshot, policy.devices, math.inf)
-    pod, view, excluded, feasible = (
-        question.pod,
-        question.view,
-        question.exclusions,
-        question.feasible,
-    )
+    pod, view = question.pod, question.view
+    excluded, feasible = question.exclusions, question.feasible
     freed = () if feasible else preemption.freed_nodes(pod, view, excluded)
     victims = {node.name: preemption.victims(pod, view, node) for node in freed}
     nodes = []
@@ -103,7 +100,7 @@ def explain(
 def _replicas(question: Question) -> Replicas:
     wanted = question.workload.replicas
     tried = min(wanted, MOST_REPLICAS)
-    placed = scheduler.Rollout(question.pod, question.view, tried).nodes
+    placed = PlacedReplicas(question.pod, question.view, tried).nodes
     zones: Counter[str] = Counter()
     for name, pods in placed.items():
         zones[question.snapshot.nodes[name].labels.get(ZONE_LABEL, "")] += pods

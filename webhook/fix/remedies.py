@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from webhook.drain.label import DRAIN_SAFE
 from webhook.fix.edits import Editor, UnsafeEditError
 from webhook.kube.selectors import selects
-from webhook.kube.workload import read_workload
 from webhook.manifest.judging import Judged
 from webhook.model.findings import Finding
 from webhook.model.objects import HOSTNAME_LABEL
@@ -85,8 +84,7 @@ def _select_hostname(finding: Finding, patient: Patient) -> str:
 
 
 def _spread_instead(finding: Finding, patient: Patient) -> str:
-    editor, manifest = patient.editor, patient.judged.manifest
-    workload = read_workload(KINDS[manifest.group, manifest.kind], manifest.body)
+    editor, workload = patient.editor, patient.judged.manifest.workload()
     [term] = [each for each in workload.required_affinity_terms() if each.path == finding.path]
     written, selector = value_at(editor.value, patient.steps_to(finding)), term.body.label_selector
     if term.side == "podAffinity":

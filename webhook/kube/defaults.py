@@ -4,7 +4,7 @@ from typing import Any
 
 from webhook.kube.decode import without_nulls
 from webhook.kube.quantities import format_amount, thousandths
-from webhook.kube.tolerations import ADDED_BY_KUBERNETES, tolerates
+from webhook.kube.tolerations import ON_EVERY_POD, tolerates
 from webhook.model.errors import FieldError
 from webhook.model.objects import DEFAULT_SCHEDULER, Json, Taint, Toleration
 from webhook.model.paths import value_at
@@ -121,7 +121,7 @@ def _add_default_tolerations(pod: Json) -> None:
         Toleration(str(each.get("key", "")), "Exists", "", str(each.get("effect", "")))
         for each in _mappings(pod, "tolerations")
     ]
-    for added in ADDED_BY_KUBERNETES[:2]:
+    for added in ON_EVERY_POD:
         if not any(tolerates(each, Taint(key=added.key, effect=added.effect)) for each in own):
             keys = {"key": added.key, "operator": "Exists", "effect": added.effect}
             pod["tolerations"].append({**keys, "tolerationSeconds": 300})

@@ -10,10 +10,6 @@ NEEDS_LABEL = frozenset({"In", "Exists", "Gt", "Lt"})
 OPERATORS = NEEDS_LABEL | {"NotIn", "DoesNotExist"}
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
-_REQUIREMENT = re.compile(
-    r"!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
-    r"(?:\s*(?P<sign>==?|!=)\s*(?P<value>[\w.-]*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?"
-)
 
 
 def satisfies(requirement: Requirement, value: str | None) -> bool:
@@ -74,39 +70,6 @@ def narrowed(
         if key in labels
     )
     return LabelSelector(selector.match_labels, selector.match_expressions + added)
-
-
-def as_text(selector: LabelSelector) -> str:
-    """As kubectl's `--selector` takes it."""
-    parts = [f"{key}={value}" for key, value in selector.match_labels.items()]
-    for each in selector.match_expressions:
-        if each.operator in ("In", "NotIn"):
-            parts.append(f"{each.key} {each.operator.lower()} ({','.join(each.values)})")
-        elif each.operator in ("Gt", "Lt"):
-            parts.append(
-                f"{each.key}{'>' if each.operator == 'Gt' else '<'}{','.join(each.values)}"
-            )
-        else:
-            parts.append(each.key if each.operator == "Exists" else f"!{each.key}")
-    return ",".join(parts)
-
-
-def parse_selector(text: str) -> LabelSelector:
-    """The reverse of `as_text`. Raises ValueError."""
-    requirements = []
-    for part in re.split(r",(?![^(]*\))", text):
-        found = _REQUIREMENT.fullmatch(part.strip())
-        if found is None:
-            raise ValueError(f"{part!r} is not key, !key, key=value, key!=value or key in (a,b).")
-        if found["absent"]:
-            requirements.append(Requirement(found["absent"], "DoesNotExist"))
-        elif sign := found["sign"] or found["word"]:
-            values = (found["value"] or found["values"] or "").split(",")
-            operator = "NotIn" if sign in ("!=", "notin") else "In"
-            requirements.append(Requirement(found["key"], operator, tuple(map(str.strip, values))))
-        else:
-            requirements.append(Requirement(found["key"], "Exists"))
-    return LabelSelector(match_expressions=tuple(requirements))
 
 
 def keys_of(selector: LabelSelector) -> set[str]:

@@ -21,6 +21,8 @@ ADDED_BY_KUBERNETES = tuple(
         ("network-unavailable", "NoSchedule"),
     )
 )
+ON_EVERY_POD = ADDED_BY_KUBERNETES[:2]
+
 # Unlike label values, these may have no plus sign and no leading zero.
 _CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 

@@ -5,8 +5,9 @@ import json
 from webhook.kube.cvk import FLEET_POLICY_LABEL
 from webhook.kube.resources import RESOURCES
 from webhook.lab.client import Client
+from webhook.lab.device_replies import SimulatedApp, app_of
 from webhook.lab.processes import LOOPBACK, wait_for
-from webhook.lab.restconf import PASSWORD, USERNAME, SimulatedApp, SimulatedDevice, app_of
+from webhook.lab.restconf import PASSWORD, USERNAME, SimulatedDevice
 from webhook.model.cvk import MANAGED
 from webhook.model.objects import ZONE_LABEL, Json
 

@@ -6,7 +6,8 @@ import socket
 import subprocess
 import sys
 
-from webhook.cluster.registration import COLLECTIONS, NAME
+from webhook.cluster.named import NAME
+from webhook.cluster.registration import COLLECTIONS
 from webhook.lab import shipped
 from webhook.lab.client import RefusedError
 from webhook.lab.cluster import Lab

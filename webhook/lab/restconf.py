@@ -1,7 +1,4 @@
-"""Simulated IOS-XE devices: RESTCONF over real TLS and Basic auth, on loopback.
-
-The replies follow Cisco's YANG models. No real device stands behind them.
-"""
+"""Simulated IOS-XE devices: RESTCONF over real TLS and Basic auth, on loopback."""
 
 import asyncio
 import base64
@@ -18,36 +15,13 @@ from aiohttp import web
 
 from webhook.devices.iosxe import MAX_BODY_BYTES
 from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
+from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, replies_for
 from webhook.lab.processes import LOOPBACK
-from webhook.model.objects import Json
 from webhook.tls import folder
 
 T = TypeVar("T")
 USERNAME, PASSWORD = "netadmin", "lab-device-password"
-# In every app's environment and in every faulty reply, to show that it reaches no output.
-PLANTED_SECRET = "planted-secret-7f3a"
 _JSON = "application/yang-data+json"
-
-
-@dataclass(frozen=True)
-class SimulatedApp:
-    id: str
-    # None for an app that is only configured.
-    state: str | None = "RUNNING"
-    is_configured: bool = True
-    options: tuple[str, ...] = ()
-
-
-def app_of(
-    uid: str, pod: str = "edge/probe", container: str = "main", index: int = 0, **keys: Any
-) -> SimulatedApp:
-    """The app that CVK would make of one container."""
-    namespace, name = pod.split("/")
-    labels = {"pod.name": name, "pod.namespace": namespace, "pod.uid": uid}
-    labels["container.name"] = container
-    options = tuple(f"--label io.kubernetes.{key}={value}" for key, value in labels.items())
-    keys = {"id": f"cvk{index:04}_{uid.replace('-', '')}", "options": options, **keys}
-    return SimulatedApp(**keys)
 
 
 @dataclass
@@ -184,43 +158,3 @@ async def _answer(device: SimulatedDevice, http: web.BaseRequest) -> web.StreamR
             http.transport.abort()
         return response
     return FAULTS[fault](key, body) if fault else _raw(body)
-
-
-def replies_for(apps: list[SimulatedApp], iox_enabled: bool) -> dict[str, str]:
-    trees = {CONFIGURATION: _configuration(apps), OPERATIONAL: _operational(apps, iox_enabled)}
-    return {key: json.dumps({key: tree}) for key, tree in trees.items()}
-
-
-def _lines(app: SimulatedApp) -> list[str]:
-    return [*app.options, "--hostname=main", f"-e TOKEN='{PLANTED_SECRET}'"]
-
-
-def _configuration(apps: list[SimulatedApp]) -> Json:
-    entries = []
-    for app in apps:
-        lines = [{"line-index": n, "line-run-opts": text} for n, text in enumerate(_lines(app), 1)]
-        # A device promises no order.
-        entry = {"application-name": app.id, "start": False, "run-optss": {"run-opts": lines[::-1]}}
-        entries += [entry] * app.is_configured
-    return {"apps": {"app": entries}} if entries else {}
-
-
-def _operational(apps: list[SimulatedApp], iox_enabled: bool) -> Json:
-    entries = [
-        {"name": app.id, "details": {"state": app.state, "docker-run-opts": " ".join(_lines(app))}}
-        for app in apps
-        if app.state is not None and iox_enabled
-    ]
-    used = len(entries)
-    cpu = {"quota": 25, "available": 23, "quota-unit": "7400"}
-    resources = {
-        "name": "global",
-        "cpu": [{"name": "system CPU", **cpu, "available-unit": str(max(0, 7400 - 500 * used))}],
-        "memory": [{"name": "memory", "quota": 2048, "available": max(0, 2048 - 128 * used)}],
-        "storage-device": [
-            {"name": "bootflash", "quota": 1000, "available": 1000},
-            {"name": "IOx persist-disk", "quota": 10000, "available": max(0, 10000 - 512 * used)},
-        ],
-    }
-    tree = {"app-resources": [resources], "app-globals": {"iox-enabled": iox_enabled}}
-    return {"app": entries, **tree} if entries else tree

@@ -11,10 +11,11 @@ from webhook.drain.label import DRAIN_SAFE
 from webhook.lab import cvk, shipped
 from webhook.lab.cluster import Lab
 from webhook.lab.control_plane import ADMIN, OWNER
+from webhook.lab.device_replies import app_of
 from webhook.lab.errors import LabError
 from webhook.lab.install import run_in_pod
 from webhook.lab.processes import wait_for
-from webhook.lab.restconf import SimulatedDevice, app_of
+from webhook.lab.restconf import SimulatedDevice
 from webhook.lab.switches import NAMESPACE as DEVICES
 from webhook.lab.switches import Switches
 from webhook.model.findings import Action

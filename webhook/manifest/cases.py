@@ -24,8 +24,8 @@ from webhook.model.paths import Steps, value_at
 from webhook.model.request import User
 from webhook.model.text import listed, quoted, suggestion
 from webhook.policy.compiled import Policy
+from webhook.policy.problems import problems_by_schema
 from webhook.policy.schema import schema_of
-from webhook.policy.validation import problems_by_schema
 
 
 class _Expected(Record, frozen=True):

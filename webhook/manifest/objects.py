@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from webhook.kube.budgets import BUDGET
+from webhook.kube.workload import read_workload
 from webhook.manifest.documents import Document, parse_documents
 from webhook.manifest.source import STDIN, read_text
 from webhook.model.errors import FieldError, InputError
 from webhook.model.objects import Json
 from webhook.model.paths import Steps, parse_path, value_at
 from webhook.model.text import MAX_SHOWN, quoted
-from webhook.model.workload import KINDS
+from webhook.model.workload import KINDS, Workload
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +43,16 @@ class Manifest:
     def error_at(self, error: FieldError) -> InputError:
         return InputError(f"{self.file}:{self.line_of(error.path)}: {error}")
 
+    def workload(self) -> Workload:
+        return read_workload(KINDS[self.group, self.kind], self.body)
+
     def metadata(self, key: str) -> str:
         value = value_at(self.body, ("metadata", key))
         return value if isinstance(value, str) else ""
 
 
 @dataclass(slots=True)
-class Reading:
+class Loaded:
     manifests: list[Manifest] = field(default_factory=list)
     # Documents that are no Kubernetes object, such as a Helm values file.
     other_documents: int = 0
@@ -58,50 +62,50 @@ class Reading:
     texts: dict[str, str] = field(default_factory=dict)
 
 
-def read_manifests(paths: Iterable[str]) -> Reading:
+def read_manifests(paths: Iterable[str]) -> Loaded:
     """Read all that can be read. One bad file does not hide what the others hold."""
-    reading = Reading()
+    loaded = Loaded()
     files = (each for path in paths for each in files_in(path))
     for file in {os.path.realpath(each): each for each in files}.values():
         try:
-            _add(reading, file, read_text(file))
+            _add(loaded, file, read_text(file))
         except InputError as error:
-            reading.errors.append(str(error))
-    return reading
+            loaded.errors.append(str(error))
+    return loaded
 
 
-def read_texts(texts: dict[str, str]) -> Reading:
-    reading = Reading()
+def read_texts(texts: dict[str, str]) -> Loaded:
+    loaded = Loaded()
     for file, text in texts.items():
-        _add(reading, file, text)
-    return reading
+        _add(loaded, file, text)
+    return loaded
 
 
 def manifests_at(file: str, document: Document, steps: Steps) -> list[Manifest]:
     """Objects that stand inside a document of another kind."""
-    reading = Reading()
-    _collect(reading, file, document, steps, {})
-    return reading.manifests
+    loaded = Loaded()
+    _collect(loaded, file, document, steps, {})
+    return loaded.manifests
 
 
-def _add(reading: Reading, file: str, text: str) -> None:
+def _add(loaded: Loaded, file: str, text: str) -> None:
     for document in parse_documents(text, file):
-        reading.warnings += [
+        loaded.warnings += [
             f"{file}:{line}: the key {quoted(key)} is given twice; the last one counts."
             for key, line in document.duplicates
         ]
-        _collect(reading, file, document, (), {})
-    reading.texts[file] = text
+        _collect(loaded, file, document, (), {})
+    loaded.texts[file] = text
 
 
 def read_strictly(paths: Iterable[str]) -> list[Manifest]:
     """For state, of which a part would give a wrong answer."""
-    reading = read_manifests(paths)
-    for warning in reading.warnings:
+    loaded = read_manifests(paths)
+    for warning in loaded.warnings:
         log.warning(warning)
-    if reading.errors:
-        raise InputError("\n".join(reading.errors))
-    return reading.manifests
+    if loaded.errors:
+        raise InputError("\n".join(loaded.errors))
+    return loaded.manifests
 
 
 def files_in(path: str) -> Iterator[str]:
@@ -124,7 +128,7 @@ def _unreadable(error: OSError) -> None:
     raise InputError(f"{error.filename}: cannot be read: {error.strerror}.")
 
 
-def _collect(reading: Reading, file: str, document: Document, steps: Steps, implied: Json) -> None:
+def _collect(loaded: Loaded, file: str, document: Document, steps: Steps, implied: Json) -> None:
     body: Any = value_at(document.value, steps)
     where = f"{file}:{document.line_of(steps)}"
     if isinstance(body, list) and any(value_at(item, ("apiVersion",)) for item in body):
@@ -137,16 +141,16 @@ def _collect(reading: Reading, file: str, document: Document, steps: Steps, impl
             raise InputError(f"{where}: this object has no kind.")
         if isinstance(kind, str) and kind.lower() in _JUDGED_GROUPS and "metadata" in header:
             raise InputError(f"{where}: this {kind} has no apiVersion.")
-        reading.other_documents += 1
+        loaded.other_documents += 1
     elif kind.endswith("List") and isinstance(items := header.get("items") or [], list):
         # The API server leaves the kind off the items of a typed list.
         implied = {"apiVersion": api_version, "kind": kind.removesuffix("List")}
         for index in range(len(items)):
-            _collect(reading, file, document, (*steps, "items", index), implied)
+            _collect(loaded, file, document, (*steps, "items", index), implied)
     else:
         group = api_version.rpartition("/")[0]
         _refuse_near_miss(where, api_version, group, kind)
-        reading.manifests.append(Manifest(file, group, kind, body, document, steps))
+        loaded.manifests.append(Manifest(file, group, kind, body, document, steps))
 
 
 def _refuse_wrong_case(where: str, header: Json) -> None:

@@ -12,7 +12,7 @@ from webhook.policy.compiled import Policy
 from webhook.policy.document import DEFAULT_OWN_NAMESPACE
 
 if TYPE_CHECKING:
-    from webhook.policy.validation import Problem
+    from webhook.policy.problems import Problem
 
 log = logging.getLogger(__name__)
 

@@ -59,11 +59,16 @@ def _neighbours(name: str, names: Collection[str]) -> Collection[str]:
     return found
 
 
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A sentence to append, or nothing."""
+    match = nearest(name, valid)
+    return f" Did you mean {quoted(match)}?" if match else ""
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else all of them."""
     names = list(valid)
-    match = nearest(name, names)
-    return f'Did you mean "{match}"?' if match else f"Use {listed(names, 'or')}."
+    return did_you_mean(name, names).lstrip() or f"Use {listed(names, 'or')}."
 
 
 def type_name(value: object) -> str:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from webhook.kube.demand import demand_of
 from webhook.kube.runtime_class import with_runtime_class
-from webhook.kube.tolerations import ADDED_BY_KUBERNETES
+from webhook.kube.tolerations import ADDED_BY_KUBERNETES, ON_EVERY_POD
 from webhook.model.cluster import Demand, Pod
 from webhook.model.objects import Labels, PodSpec
 from webhook.model.snapshot import Snapshot
@@ -43,7 +43,7 @@ def candidate_of(workload: Workload, namespace: str, snapshot: Snapshot) -> Cand
     if name := workload.pod.runtime_class_name:
         snapshot.runtime_class(name)
     spec = with_runtime_class(workload.pod, snapshot) or workload.pod
-    added = ADDED_BY_KUBERNETES[:2]
+    added = ON_EVERY_POD
     if workload.kind.name == "DaemonSet":
         added = ADDED_BY_KUBERNETES[: None if spec.host_network else -1]
     spec = replace(

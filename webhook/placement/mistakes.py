@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from webhook.kube.quantities import format_amount
-from webhook.kube.selectors import NEEDS_LABEL, as_text, satisfies, selects
+from webhook.kube.selector_text import as_text
+from webhook.kube.selectors import NEEDS_LABEL, satisfies, selects
 from webhook.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
 from webhook.model.findings import Violation
 from webhook.model.node_table import union

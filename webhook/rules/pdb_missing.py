@@ -7,16 +7,14 @@ from msgspec.structs import replace
 
 from webhook.drain.coverage import BudgetCase, covers
 from webhook.drain.label import DRAIN_SAFE
-from webhook.kube.selectors import as_text
+from webhook.kube.selector_text import as_text
 from webhook.model.cluster import Budget
 from webhook.model.findings import Action, Violation
 from webhook.model.objects import LabelSelector
-from webhook.model.snapshot import Part
+from webhook.model.snapshot import Key, Part
 from webhook.model.text import printable, quoted
 from webhook.model.workload import Workload
 from webhook.rules.base import Rule, Settings
-
-ELSEWHERE = "would, but it is in namespace"
 
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
@@ -33,11 +31,15 @@ def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
 def _note(case: BudgetCase, workload: Workload) -> str:
     if case.dry_run:
         return " A dry run does not see a budget in the same file."
-    if case.snapshot.from_files:
-        for (namespace, _), budget in case.snapshot.records[Part.BUDGETS].items():
-            if namespace != case.namespace and covers(budget, workload):
-                return f" {budget.title} {ELSEWHERE} {quoted(namespace)}."
+    given = case.snapshot.records[Part.BUDGETS] if case.snapshot.from_files else {}
+    if found := budget_elsewhere(given, case.namespace, workload):
+        return f" {given[found].title} would, but it is in namespace {quoted(found[0])}."
     return ""
+
+
+def budget_elsewhere(budgets: dict[Key, Budget], namespace: str, workload: Workload) -> Key | None:
+    elsewhere = (key for key in budgets if key[0] != namespace)
+    return next((key for key in elsewhere if covers(budgets[key], workload)), None)
 
 
 def suggested_budget(case: BudgetCase, workload: Workload) -> Budget:

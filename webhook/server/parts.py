@@ -7,8 +7,8 @@ from typing import Any
 
 from webhook.cluster.api import Api
 from webhook.cluster.cache import Cache
-from webhook.cluster.named import NamedObject
-from webhook.cluster.registration import NAME, Registration
+from webhook.cluster.named import NAME, NamedObject
+from webhook.cluster.registration import Registration
 from webhook.devices.fetch import Fetcher
 from webhook.model.readings import Reading
 from webhook.policy.compiled import Policy

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.named import Bell, NamedObject
-from webhook.cluster.registration import NAME
 from webhook.manifest.policy_review import POLICY_KEY, parse_unfailing, policy_text
 from webhook.manifest.source import read_text
 from webhook.model.errors import InputError
@@ -89,7 +88,6 @@ class ConfigMapPolicy:
     """Follows the ConfigMap, and keeps a copy of the last good text for replicas that restart."""
 
     def __init__(self, api: Api, live: LivePolicy, name: str) -> None:
-        self._api = api
         self._live = live
         self._bell = Bell()
         self._seen: str | None = None
@@ -133,15 +131,8 @@ class ConfigMapPolicy:
             raise InputError(f"{cause}\nThere is no last good policy to use: {error}") from None
 
     async def _save(self, text: str) -> None:
-        metadata = {"name": LAST_GOOD_CONFIG_MAP, "labels": {"app.kubernetes.io/name": NAME}}
-        body = {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": metadata,
-            "data": {POLICY_KEY: text},
-        }
         try:
-            await self._api.apply(self.last_good.path, body, NAME, force=True)
+            await self.last_good.write({POLICY_KEY: text})
             self._is_failing_to_save = False
         except ApiError as error:
             if not self._is_failing_to_save:

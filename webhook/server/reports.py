@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from webhook.cluster.api import Api, ApiError
-from webhook.cluster.registration import NAME
+from webhook.cluster.named import NAME
 from webhook.engine.scan import Scanned
 from webhook.model.findings import Action
 from webhook.model.objects import Json

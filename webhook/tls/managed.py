@@ -6,7 +6,6 @@ There is no leader. Every write has a precondition, and whoever loses adopts the
 import asyncio
 import base64
 import logging
-import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -14,7 +13,7 @@ from cryptography import x509
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.named import Bell, NamedObject
-from webhook.cluster.registration import NAME, Registration
+from webhook.cluster.registration import Registration
 from webhook.model.errors import InputError
 from webhook.model.objects import Json
 from webhook.tls.material import (
@@ -147,10 +146,7 @@ class ManagedCertificates:
     async def _store(self, what: str, material: Material, secret: Json | None) -> None:
         data = {name: base64.b64encode(pem).decode() for name, pem in material.files().items()}
         if secret is None:
-            metadata = {"name": SECRET_NAME, "labels": {"app.kubernetes.io/name": NAME}}
-            body = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
-            # Unforced, and under a name of its own, so that a second creator gets a conflict.
-            await self._api.apply(self.secret.path, body, f"{NAME}-{uuid.uuid4().hex[:12]}")
+            await self.secret.create(data)
         else:
             patch = {
                 "metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]},

@@ -38,14 +38,11 @@ def matches(subject: str, patterns: Iterable[str]) -> str:
         for each in given
         if is_glob(each)
     ]
+    pattern = f"^(?s:{'|'.join(globs)})$"
     return any_of(
         f"{subject} in {literal(exact)}" if exact else "false",
-        f"{subject}.matches({literal(f'^(?s:{_either(globs)})$')})" if globs else "false",
+        f"{subject}.matches({literal(pattern)})" if globs else "false",
     )
-
-
-def _either(patterns: list[str]) -> str:
-    return "|".join(patterns)
 
 
 def tolerates(taint: Taint) -> str:

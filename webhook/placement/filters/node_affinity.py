@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from webhook.kube.selectors import as_text, satisfies
+from webhook.kube.selector_text import as_text
+from webhook.kube.selectors import satisfies
 from webhook.model.cluster import Node
 from webhook.model.node_table import NodeSet, union
 from webhook.model.objects import LabelSelector, NodeSelectorTerm, PodSpec, Requirement

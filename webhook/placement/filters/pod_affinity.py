@@ -5,7 +5,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from webhook.kube.selectors import as_text, narrowed, selects
+from webhook.kube.selector_text import as_text
+from webhook.kube.selectors import narrowed, selects
 from webhook.model.cluster import Node
 from webhook.model.node_table import union
 from webhook.model.objects import Labels, PodAffinityTerm
