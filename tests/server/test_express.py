@@ -13,8 +13,8 @@ from tests.build import review_body, workload
 from tests.server.client import connect, metric, post, records
 from webhook.lab.processes import wait_for
 from webhook.model.request import Phase
+from webhook.server.batcher import Batcher
 from webhook.server.call import Call, Reply
-from webhook.server.express import Queue
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
@@ -147,11 +147,27 @@ def test_a_crash_costs_one_reply_and_its_text_reaches_no_log(caplog, is_later):
         return later(call) if is_later else Reply({b"fine": b"ok"}[call.body])
 
     async def statuses(*bodies):
-        queue, replies = Queue(answer), asyncio.Queue()
+        batcher, replies = Batcher(answer), asyncio.Queue()
         for body in bodies:
-            queue.put(Call(Phase.VALIDATE, "", {}, body), replies.put_nowait)
+            batcher.put(Call(Phase.VALIDATE, "", {}, body), replies.put_nowait)
         return [(await replies.get()).status for _ in bodies]
 
     secret = b"hunter2"
     assert asyncio.run(statuses(b"fine", secret, b"fine")) == [200, 500, 200]
     assert ("KeyError" in caplog.text, "hunter2" in caplog.text) == (True, False)
+
+
+@pytest.mark.parametrize(("seconds_each", "order"), [(0.0001, "aaasss"), (1, "asasas")])
+def test_replies_are_held_for_a_batch_unless_reviews_are_slow(seconds_each, order):
+    events = []
+
+    async def run():
+        batcher = Batcher(
+            lambda _: events.append("a") or Reply(b""), lambda: events.count("a") * seconds_each
+        )
+        for _ in range(3):
+            batcher.put(Call(Phase.VALIDATE, "", {}, b""), lambda _: events.append("s"))
+        await asyncio.sleep(0)
+
+    asyncio.run(run())
+    assert "".join(events) == order

@@ -5,18 +5,14 @@ aiohttp for good, from that request's first byte, so the two cannot disagree on 
 """
 
 import asyncio
-import logging
 import re
-from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Protocol
 
 from webhook.model.limits import MAX_REVIEW_BYTES
 from webhook.model.request import Phase
-from webhook.server.call import Answerer, Call, Reply
-from webhook.server.crashes import without_text
-
-log = logging.getLogger(__name__)
+from webhook.server.batcher import Batcher
+from webhook.server.call import Call, Reply
 
 # None of these bears on a request's length, or on what happens to its connection.
 _HARMLESS = (
@@ -33,8 +29,6 @@ _PHASES = {phase.encode(): phase for phase in Phase}
 _REPLY = b"HTTP/1.1 %d %b\r\nContent-Type: %b\r\nContent-Length: %d\r\n%b\r\n%b"
 _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 
-_Send = Callable[[Reply], None]
-
 
 class Connection(Protocol):
     transport: asyncio.Transport
@@ -46,47 +40,10 @@ class Connection(Protocol):
         """aiohttp gets this, and all that follows."""
 
 
-class Queue:
-    """Answers the calls of one turn of the event loop back to back, and only then writes.
-
-    With system calls between them, each review would start on cold CPU caches.
-    """
-
-    def __init__(self, answer: Answerer) -> None:
-        self._answer = answer
-        self._calls: list[tuple[Call, _Send]] = []
-        self._waiting: set[asyncio.Task[None]] = set()
-
-    def put(self, call: Call, send: _Send) -> None:
-        if not self._calls:
-            asyncio.get_running_loop().call_soon(self._work)
-        self._calls.append((call, send))
-
-    def close(self) -> None:
-        """Ends the reviews whose callers have hung up."""
-        for task in self._waiting:
-            task.cancel()
-
-    def _work(self) -> None:
-        calls, self._calls, replies = self._calls, [], []
-        for call, _ in calls:
-            try:
-                replies.append(self._answer(call))
-            except Exception as error:
-                replies.append(_crashed(error))
-        for (_, send), reply in zip(calls, replies, strict=True):
-            if isinstance(reply, Reply):
-                send(reply)
-            else:
-                task = asyncio.create_task(_send_later(reply, send))
-                self._waiting.add(task)
-                task.add_done_callback(self._waiting.discard)
-
-
 class Express(asyncio.Protocol):
-    def __init__(self, connection: Connection, queue: Queue) -> None:
+    def __init__(self, connection: Connection, batcher: Batcher) -> None:
         self._connection = connection
-        self._queue = queue
+        self._batcher = batcher
         self._is_answering = False
         # Of a request whose body is still arriving: its head, and all of it so far.
         self._head: re.Match[bytes] | None = None
@@ -114,7 +71,7 @@ class Express(asyncio.Protocol):
             self._connection.hand_over(data)
         else:
             self._is_answering = True
-            self._queue.put(_call_of(head, data[-length:]), self._send)
+            self._batcher.put(_call_of(head, data[-length:]), self._send)
 
     def pause_writing(self) -> None:
         # No one answer fills the buffer, so this caller sends requests and reads nothing.
@@ -122,7 +79,7 @@ class Express(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._head is not None:
-            self._queue.put(Call(_PHASES[self._head[1]], "", {}, b"", "incomplete"), self._send)
+            self._batcher.put(Call(_PHASES[self._head[1]], "", {}, b"", "incomplete"), self._send)
 
     def _send(self, reply: Reply) -> None:
         self._is_answering, transport = False, self._connection.transport
@@ -136,18 +93,6 @@ class Express(asyncio.Protocol):
         if self._early:
             transport.resume_reading()
             self._connection.hand_over(self._early)
-
-
-async def _send_later(reply: Awaitable[Reply], send: _Send) -> None:
-    try:
-        send(await reply)
-    except Exception as error:
-        send(_crashed(error))
-
-
-def _crashed(error: Exception) -> Reply:
-    log.error("Answering a review crashed with %s", without_text(error))
-    return Reply(b"cvk-guard failed.\n", 500, "text/plain; charset=utf-8")
 
 
 def _call_of(head: re.Match[bytes], body: bytes) -> Call:

@@ -14,7 +14,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from webhook.model.errors import InputError
-from webhook.server.express import Express, Queue
+from webhook.server.batcher import Batcher
+from webhook.server.express import Express
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -39,7 +40,7 @@ class Limits:
 
 
 class Listener:
-    def __init__(self, handler: Handler, limits: Limits, express: Queue | None = None) -> None:
+    def __init__(self, handler: Handler, limits: Limits, express: Batcher | None = None) -> None:
         self._handler = handler
         self.express = express
         self._limits = limits

@@ -14,7 +14,7 @@ from webhook.cluster.api import Api, NoClusterError, connect
 from webhook.cluster.named import Bell
 from webhook.model.errors import InputError
 from webhook.server.admission import Admission
-from webhook.server.express import Queue
+from webhook.server.batcher import Batcher
 from webhook.server.health import Health
 from webhook.server.listener import Limits, Listener
 from webhook.server.metrics import Metrics
@@ -43,7 +43,7 @@ async def serve(options: Options) -> None:
         admission = Listener(
             partial(route, reviews),
             replace(limits, client_names=frozenset(options.client_name)),
-            express=Queue(reviews.answer),
+            express=Batcher(reviews.answer),
         )
         _publish(metrics, admission)
         for listener in (health, admission):
