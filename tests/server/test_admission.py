@@ -175,5 +175,5 @@ def test_a_crash_in_a_deny_rule_refuses_with_the_right_uid_and_is_counted(worksp
         "[node-name] cvk-guard could not run this check (KeyError)" in response["status"]["message"]
     )
     assert metric(broken, "errors_total", rule="node-name") == 1
-    assert "Rule node-name crashed in decision crash with KeyError" in child.log.read_text()
+    assert "Rule node-name crashed with KeyError in decision crash" in child.log.read_text()
     assert ask(broken, ca, workload(), namespace="kube-system")["allowed"]

@@ -1,4 +1,4 @@
-"""The express path and aiohttp must be impossible to tell apart."""
+"""The express path and aiohttp must give the same answers."""
 
 import asyncio
 import json

@@ -58,6 +58,7 @@ def scale(replicas, *stored):
         (1, {"minAvailable": 0}, []),
         (9, {"minAvailable": "100%"}, NEVER),
         (9, {"maxUnavailable": 0}, NEVER),
+        (9, {"minAvailable": 2**31}, NEVER),
         (9, {"maxUnavailable": "0%"}, NEVER),
         (9, {}, NEVER),
         (0, {"maxUnavailable": 0}, []),

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from webhook.model.durations import parse_duration
+from webhook.model.durations import UNITS, parse_duration
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class Filter:
 def parse_since(text: str) -> datetime:
     """A date, a time, or how long ago. With no zone, it is UTC."""
     try:
-        if text.endswith(("s", "m", "h", "d")):
+        if text[-1:] in UNITS:
             return datetime.now(UTC) - parse_duration(text)
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -117,7 +117,8 @@ class BudgetCase:
         budgets = stored_budgets(self.snapshot, self.namespace, workload)
         if (arriving := self.budget) is not None:
             budgets = [each for each in budgets if each.name != arriving.name]
-            budgets += [arriving] * covers(arriving, workload)
+            if covers(arriving, workload):
+                budgets.append(arriving)
         budgets.sort(key=_name)
         return budgets
 

@@ -99,17 +99,16 @@ def past_limit(request: Request, problem: str, policy: Policy) -> Decision:
 def _review(
     request: Request, policy: Policy, snapshot: Snapshot, now: datetime, fetched: Fetched
 ) -> Decision:
-    hearing = Hearing(request, policy, snapshot, now, fetched)
     if devices.concerns(request):
-        return devices.review(hearing)
+        return devices.review(Hearing(request, policy, snapshot, now, fetched))
     if fence.concerns(request):
-        return fence.review(hearing)
+        return fence.review(Hearing(request, policy, snapshot, now))
     reviewer = _REVIEWERS.get((request.phase, request.subresource, request.group, request.kind))
     if reviewer is None or request.operation not in ("CREATE", "UPDATE"):
         return Decision(Scope.NOT_JUDGED)
     if (exempt := exemption(request, policy)) is not None:
         return Decision(exempt)
-    return reviewer(hearing)
+    return reviewer(Hearing(request, policy, snapshot, now, fetched))
 
 
 def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from heapq import heapify, heappop
 
 from webhook.model.cluster import Pod
 from webhook.model.snapshot import WORKLOAD_PARTS, Snapshot, as_workload
@@ -46,6 +47,14 @@ class Families(dict[Head, Family]):
                     if owner[1] is None or owner not in by_owner:
                         by_owner[owner] = self._family_of(snapshot, namespace, as_workload(record))
                     by_owner[owner].pods.append(record)
+
+    def in_order(self) -> Iterator[tuple[Head, Family]]:
+        """Takes them out. Sorting them all at once would be one long step."""
+        heads = list(self)
+        heapify(heads)
+        while heads:
+            head = heappop(heads)
+            yield head, self.pop(head)
 
     def _family_of(self, snapshot: Snapshot, namespace: str, workload: Workload) -> Family:
         while (

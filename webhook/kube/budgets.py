@@ -88,11 +88,8 @@ def disruptions_allowed(budget: Budget, pods: int) -> int:
 
 
 def never_evicts(budget: Budget) -> bool:
-    """However many Pods there are."""
-    if budget.max_unavailable is not None:
-        return _amount(budget.max_unavailable, 100) <= 0
-    least = budget.min_available
-    return least is None or (isinstance(least, str) and _amount(least, 100) == 100)
+    # Allowed disruptions never fall as Pods are added, so a size past any int32 settles it.
+    return disruptions_allowed(budget, 2**31) <= 0
 
 
 def _amount(amount: int | str, total: int) -> int:

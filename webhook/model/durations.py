@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 def parse_duration(text: str | timedelta) -> timedelta:
@@ -12,4 +12,4 @@ def parse_duration(text: str | timedelta) -> timedelta:
     found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)([smhd]?)", text)
     if found is None:
         raise ValueError(f"{text!r} is not a duration such as 30s, 5m, 12h or 365d.")
-    return timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
+    return timedelta(**{UNITS[found[2] or "s"]: float(found[1])})

@@ -21,8 +21,8 @@ from webhook.model.snapshot import Part, Snapshot
 from webhook.model.text import shown
 from webhook.policy.compiled import Policy
 from webhook.server import wire
-from webhook.server.call import Call, Reply, ReplyOrLater, settled
-from webhook.server.crashes import without_text
+from webhook.server.call import Call, Reply, ReplyOrLater, error_reply, settled
+from webhook.server.crashes import frames_of
 from webhook.server.metrics import Metrics
 from webhook.server.policy_review import PolicyReview
 from webhook.server.trail import Trail
@@ -83,7 +83,7 @@ class Admission:
 
     def bad_request(self, reason: str, status: int, message: str) -> Reply:
         self.metrics.bad_requests.labels(reason).inc()
-        return Reply(f"{message}\n".encode(), status, "text/plain; charset=utf-8")
+        return error_reply(status, message)
 
     def _past_limit(self, call: Call, started: float) -> ReplyOrLater:
         limit = call.cut or "too-deep"
@@ -172,5 +172,5 @@ class Admission:
 def _log_crashes(request: Request, decision: Decision) -> None:
     for fault in decision.faults:
         if fault.crash is not None:
-            told = fault.rule, shown(request.uid), without_text(fault.crash)
-            log.error("Rule %s crashed in decision %s with %s", *told)
+            told = fault.rule, type(fault.crash).__name__, shown(request.uid)
+            log.error("Rule %s crashed with %s in decision %s:\n%s", *told, frames_of(fault.crash))

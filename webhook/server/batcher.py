@@ -8,8 +8,8 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from webhook.server.call import Answerer, Call, Reply, ReplyOrLater
-from webhook.server.crashes import without_text
+from webhook.server.call import Answerer, Call, Reply, ReplyOrLater, error_reply
+from webhook.server.crashes import frames_of
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Batcher:
         self._calls.append((call, send))
 
     def close(self) -> None:
-        """Ends the reviews whose callers have hung up."""
+        """Cancels every review that still waits, so call it once the connections have closed."""
         for task in self._waiting:
             task.cancel()
 
@@ -68,5 +68,5 @@ async def _send_later(reply: Awaitable[Reply], send: Send) -> None:
 
 
 def _crashed(error: Exception) -> Reply:
-    log.error("Answering a review crashed with %s", without_text(error))
-    return Reply(b"cvk-guard failed.\n", 500, "text/plain; charset=utf-8")
+    log.error("Answering a review crashed with %s:\n%s", type(error).__name__, frames_of(error))
+    return error_reply(500, "cvk-guard failed.")

@@ -29,5 +29,9 @@ ReplyOrLater = Reply | Coroutine[Any, Any, Reply]
 Answerer = Callable[[Call], ReplyOrLater]
 
 
+def error_reply(status: int, message: str) -> Reply:
+    return Reply(f"{message}\n".encode(), status, "text/plain; charset=utf-8")
+
+
 async def settled(reply: ReplyOrLater) -> Reply:
     return reply if isinstance(reply, Reply) else await reply

@@ -3,6 +3,6 @@
 import traceback
 
 
-def without_text(error: Exception) -> str:
-    """Its type and its frames only, since its text may quote the object."""
-    return f"{type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__)).rstrip()}"
+def frames_of(error: Exception) -> str:
+    """Without the error's text, which may quote the object."""
+    return "".join(traceback.format_tb(error.__traceback__)).rstrip()

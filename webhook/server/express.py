@@ -79,6 +79,7 @@ class Express(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._head is not None:
+            # No one will read the reply, but the request is counted as aiohttp's would be.
             self._batcher.put(Call(_PHASES[self._head[1]], "", {}, b"", "incomplete"), self._send)
 
     def _send(self, reply: Reply) -> None:
