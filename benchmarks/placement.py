@@ -1,4 +1,4 @@
-"""What the three placement rules add to a Deployment review, in the engine, on a large fleet."""
+"""What the three scheduling rules add to a Deployment review, in the engine, on a large fleet."""
 
 import gc
 import statistics

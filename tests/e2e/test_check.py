@@ -6,6 +6,7 @@ from tests.build import EXAMPLES, KINDS, LABEL, budget, template_of, workload
 from tests.command import cvk_guard
 from tests.unit.test_fix import COMMENTED, EVERYTHING
 from webhook.kube.defaults import with_defaults
+from webhook.lab.control_plane import OWNER
 from webhook.model.workload import KINDS as BY_GROUP_AND_NAME
 
 
@@ -52,6 +53,14 @@ def test_with_cluster_the_manifests_are_laid_over_what_is_live(ns):
         cvk_guard(*live, stdin=claim + json.dumps(budget(maxUnavailable=1)).encode()).returncode
         == 0
     )
+
+
+def test_a_cluster_that_may_not_be_listed_passes_nothing(ns):
+    as_owner = ("--cluster", "--kubeconfig", ns.lab.control_plane.kubeconfig(OWNER))
+    result = cvk_guard("check", "-", *as_owner, stdin=json.dumps(workload()).encode())
+    assert (result.returncode, result.stdout) == (2, "")
+    [error] = result.stderr.splitlines()
+    assert error.startswith("Cannot list nodes: nodes is forbidden")
 
 
 def test_our_defaults_are_the_api_servers(ns):

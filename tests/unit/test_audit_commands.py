@@ -333,3 +333,11 @@ def test_mistakes_are_named(tmp_path, arguments, says):
         False,
     ), result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_altered_record_does_not_replay_as_the_same(file, tmp_path):
+    altered = tmp_path / "altered.log"
+    altered.write_bytes(file.read_bytes().replace(b'"ben"', b'"eve"'))
+    result = cvk_guard("audit", "replay", "--from", altered)
+    assert (result.returncode, "does not match its hash" in result.stdout) == (1, True)
+    assert "3 same, 0 flipped, 1 unknown" in result.stdout

@@ -12,6 +12,7 @@ from tests.build import (
     LABEL,
     NOW,
     REQUIRED,
+    SCRATCH,
     TERM,
     WILDCARD,
     budget,
@@ -164,6 +165,13 @@ def test_what_cannot_be_mended_safely_is_left_with_the_reason(manifests, under, 
 )
 def test_what_an_edit_could_harm_stays_as_it_is(text):
     assert mend(text)[0] == text
+
+
+@pytest.mark.parametrize(("patch", "is_labelled"), [({"volumes": SCRATCH}, False), ({}, True)])
+def test_a_base_is_not_labelled_when_its_patch_would_stop_a_drain(patch, is_labelled):
+    overlay = {**workload(), "spec": {"replicas": 3, "template": {"spec": patch}}}
+    mended, changes = mend(yaml.safe_dump_all([workload(), overlay]))
+    assert (LABEL in mended, changes[0].is_made) == (is_labelled, is_labelled)
 
 
 def test_a_label_is_never_added_to_a_selector_through_an_anchor():

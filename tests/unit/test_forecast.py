@@ -299,3 +299,15 @@ def test_a_frozen_target_that_is_gone_blocks_and_keeps_its_node(tmp_path):
         "campaign-invalid, pod-running"
         in command(tmp_path, "--rollout=wave", objects=objects).stdout
     )
+
+
+def test_a_mistyped_device_namespace_is_named(tmp_path):
+    device = switch("sw-1")
+    device["metadata"]["namespace"] = "switches"
+    typos = [
+        command(tmp_path, "--device-namespace", name, objects=[*NODES, device]).stderr.count(
+            'has no CiscoDevice. Did you mean "switches"?'
+        )
+        for name in ("swiches", "switches")
+    ]
+    assert typos == [1, 0]

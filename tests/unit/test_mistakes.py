@@ -82,3 +82,8 @@ def test_every_command_and_option_has_help():
         ]
         assert command.help, command.name
         assert [each.name for each in options if not each.help] == [], command.name
+
+
+def test_a_mistyped_type_of_workload_is_named():
+    result = cvk_guard("explain", "deplyo/web")
+    assert (result.returncode, 'Did you mean "deploy"?' in result.stderr) == (2, True)

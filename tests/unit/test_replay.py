@@ -186,3 +186,14 @@ def test_what_was_not_recorded_is_never_guessed():
         assert results(log, policy(rules={rule: {"action": "deny"}})) == ["unknown"] * 3
     del log.lines[0]
     assert results(log, None) == ["unknown"] * 3
+
+
+def test_a_rule_that_defers_to_a_refusal_is_not_recorded_as_passed():
+    log = Log()
+    log.add(workload(nodeName="sw-1"))
+    rules = json.loads(log.lines[-1])["rules"]
+    assert [rules[each] for each in ("node-name", "drain-blocker", "scheduler-name")] == [
+        "deny",
+        "deferred",
+        "passed",
+    ]

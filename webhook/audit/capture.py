@@ -74,6 +74,7 @@ def _outcomes(
 ) -> dict[str, str]:
     outcomes = policy.rules_for(request, snapshot)[0].unheard.copy()
     outcomes |= dict.fromkeys(decision.heard, "passed")
+    outcomes |= dict.fromkeys(decision.deferred, "deferred")
     for entry in decision.unchecked:
         outcomes[entry.rule] = "unchecked"
     return outcomes | {rule: each.action for rule, each in strongest(decision.findings).items()}

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook import engine
+from webhook.audit.chain import is_intact
 from webhook.audit.record import DecisionRecord, PolicyRecord
 from webhook.engine.facts import state_from
 from webhook.manifest.policy_review import review_policy
@@ -48,6 +49,11 @@ class Replayer:
         self._recorded_policy = cache(lambda digest: _compiled(find_policy(digest)))
         self._policy = policy
         self._now = now
+
+    def replay_line(self, line: bytes, record: DecisionRecord) -> Replayed:
+        if record.stream and not is_intact(line):
+            return _unknown(record, "the record does not match its hash; see `audit verify`")
+        return self.replay(record)
 
     def replay(self, record: DecisionRecord) -> Replayed:
         recorded = self._recorded_policy(record.policy_digest)

@@ -11,7 +11,7 @@ from webhook.model.findings import Finding
 from webhook.model.paths import value_at
 from webhook.model.text import counted, printable, some_of
 
-_QUIET = ("passed", "ignored", "not-applicable")
+_QUIET = ("passed", "deferred", "ignored", "not-applicable")
 
 
 @dataclass(frozen=True)

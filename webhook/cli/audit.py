@@ -17,6 +17,7 @@ from webhook.cli import audit_upkeep
 from webhook.cli.audit_source import Source, with_source
 from webhook.cli.common import REFUSED, echo_json, output_option, table
 from webhook.model.errors import InputError
+from webhook.model.request import Phase
 from webhook.model.text import counted, did_you_mean, printable, quoted, shown
 
 if TYPE_CHECKING:
@@ -84,9 +85,8 @@ def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> N
 
 
 def _row(record: DecisionRecord) -> tuple[str, ...]:
-    outcome = (
-        record.outcome + " (dry run)" * record.dry_run + f" x{record.count}" * (record.count > 1)
-    )
+    outcome = record.outcome + " (mutating)" * (record.phase is Phase.MUTATE)
+    outcome += " (dry run)" * record.dry_run + f" x{record.count}" * (record.count > 1)
     cells = (record.time[:19], record.id, outcome, record.user.username, record.subject)
     return (*map(shown, cells), shown(",".join(record.found_rules)) or "-")
 
@@ -149,8 +149,8 @@ def replay(
         else archive.decisions(wanted, newest_first=False)
     )
     counts, told = dict.fromkeys(("same", "flipped", "unknown"), 0), []
-    for _, record in found:
-        each = replayer.replay(record)
+    for line, record in found:
+        each = replayer.replay_line(line, record)
         counts[each.result] += 1
         if not (decision_id or each.result != "same" or each.not_replayable):
             continue

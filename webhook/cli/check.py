@@ -13,11 +13,13 @@ from webhook.cli.common import (
     policy_option,
 )
 from webhook.cli.report import Report, Result
+from webhook.kube.resources import RESOURCES
 from webhook.manifest.judging import Court
 from webhook.manifest.objects import Loaded, read_manifests, read_texts
 from webhook.manifest.policy_file import load_policy
 from webhook.manifest.source import STDIN
 from webhook.model.errors import InputError
+from webhook.model.snapshot import Snapshot
 from webhook.model.text import printable
 
 
@@ -69,12 +71,7 @@ def check(
         click.echo(
             f"{here}: this {second.kind} is also at {there}; the nearer one counts.", err=True
         )
-    live = None
-    if cluster:
-        from webhook.cli.live import read_cluster
-
-        live = read_cluster(kubeconfig)
-        note_default_policy(policy_file)
+    live = _read_cluster(kubeconfig, policy_file) if cluster else None
     is_changed = False
     if (fix or diff) and loaded.errors:
         raise InputError("Nothing was mended, since a budget could be in a file that is unread.")
@@ -99,3 +96,14 @@ def _read(paths: tuple[str, ...], allow_empty: bool) -> Loaded:
     for line in (*loaded.warnings, *loaded.errors):
         click.echo(line, err=True)
     return loaded
+
+
+def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot:
+    from webhook.cli.live import read_cluster, unlisted
+
+    snapshot = read_cluster(kubeconfig)
+    # A job with too few rights must not pass for want of the state that it asked to be judged by.
+    if errors := unlisted(snapshot, (each.part for each in RESOURCES if not each.is_custom)):
+        raise InputError(*errors)
+    note_default_policy(policy_file)
+    return snapshot

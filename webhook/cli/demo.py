@@ -81,14 +81,16 @@ def _print_usage(lab: "Lab", audit_log: Path) -> None:
     owner, admin = (lab.control_plane.kubeconfig(user, NAMESPACE) for user in (OWNER, ADMIN))
     _heading("The lab stays up until you press Ctrl-C. In another terminal:")
     path = f"{Path(sys.executable).parent}:{lab.programs.folder}"
-    as_admin = f"--kubeconfig {shlex.quote(str(admin))}"
     click.echo(
         f'export PATH={shlex.quote(path)}:"$PATH"\n'
-        f"export KUBECONFIG={shlex.quote(str(owner))}  # may edit namespace {NAMESPACE}\n"
         "# The lab has no kubelet, so these two stand in for `kubectl exec` and `kubectl logs`.\n"
         f"export CVK_GUARD_DEVICE_NAMESPACE={DEVICES}\n"
         f"export CVK_GUARD_AUDIT_FROM={shlex.quote(str(audit_log))}\n"
+        f"\n# As an application owner, who may edit namespace {NAMESPACE}:\n"
+        f"export KUBECONFIG={shlex.quote(str(owner))}\n"
         "kubectl get pods -o wide\n"
-        f"cvk-guard forecast --workloads Drain {as_admin}\n"
+        "\n# As the administrator, for scan, explain, forecast and helm upgrade:\n"
+        f"export KUBECONFIG={shlex.quote(str(admin))}\n"
+        "cvk-guard forecast --workloads Drain\n"
         "cvk-guard audit ui  # the audit records"
     )

@@ -70,6 +70,9 @@ def explain(
     type_name, _, name = target.partition("/")
     kind = _KINDS_BY_NAME.get(type_name.partition(".")[0].lower())
     is_live = kind is not None and bool(name) and not Path(target).exists()
+    is_mistyped = name and not (is_live or Path(type_name or "/").exists())
+    if is_mistyped and (hint := did_you_mean(type_name, filter(None, _KINDS_BY_NAME))):
+        raise InputError(f"{quoted(type_name)} is neither a folder nor a type of workload.{hint}")
     manifests = [] if is_live else _workload_manifests(target)
     if state_paths:
         snapshot = snapshot_of(read_strictly(state_paths), namespace, policy, now)

@@ -120,6 +120,7 @@ class Survey:
         return replace(fleet, fetched=msgspec.structs.replace(fleet.fetched, readings=readings))
 
     def _pick(self, snapshot: Snapshot, fetched: Fetched) -> Fleet:
+        self._warn_of_empty_namespaces(snapshot)
         rollout = None
         if self._rollout is None:
             devices = self._all_devices(snapshot)
@@ -138,6 +139,13 @@ class Survey:
         if not devices:
             raise InputError("No device was found that matches.")
         return Fleet(snapshot, devices, fetched, rollout)
+
+    def _warn_of_empty_namespaces(self, snapshot: Snapshot) -> None:
+        """With a mistyped one, no device is read, and each would look clear."""
+        known = {namespace for namespace, _ in snapshot.records[Part.DEVICES]}
+        for name in sorted(self._access.namespaces - known) if known else ():
+            hint = did_you_mean(name, known)
+            click.echo(f"--device-namespace {name} has no CiscoDevice.{hint}", err=True)
 
     def _all_devices(self, snapshot: Snapshot) -> list[Device]:
         """A device Node whose CiscoDevice is not known stands for itself."""

@@ -1,13 +1,14 @@
 """Reading a cluster once, for a command."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from webhook.cluster.api import Api, ApiError, connect
 from webhook.cluster.cache import Cache
 from webhook.model.errors import InputError
-from webhook.model.snapshot import Snapshot
+from webhook.model.snapshot import Part, Snapshot
+from webhook.model.text import listed
 
 
 def read_cluster(kubeconfig: str | None, hint: str = "", *, keeps_whole: bool = False) -> Snapshot:
@@ -39,3 +40,12 @@ async def reached(kubeconfig: str | None, hint: str = "") -> AsyncIterator[Api]:
         except InputError as error:
             raise InputError(f"{error}\n{hint}".strip()) from None
         yield api
+
+
+def unlisted(snapshot: Snapshot, needed: Iterable[Part]) -> list[str]:
+    """An error, or none. Parts that fail together mostly fail for one cause."""
+    parts = [part for part in needed if part in snapshot.missing]
+    if not parts:
+        return []
+    also = f" (nor {listed(parts[1:], 'or')})" if parts[1:] else ""
+    return [f"Cannot list {parts[0]}: {snapshot.missing[parts[0]]}{also}"]

@@ -110,7 +110,7 @@ def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
         raise SystemExit(REFUSED)
 
 
-@policy.command("export-vap", short_help="Export the placement rules as native policies.")
+@policy.command("export-vap", short_help="Export four of the rules as native policies.")
 @click.argument("file", required=False)
 @policy_option
 @click.option(
@@ -118,8 +118,9 @@ def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
 )
 @output_option
 def export_vap(file: str | None, policy_file: str | None, own_namespace: str, output: str) -> None:
-    """Print ValidatingAdmissionPolicies that hold the four placement rules with no webhook.
+    """Print ValidatingAdmissionPolicies that hold four rules with no webhook.
 
+    They are scheduler-name, node-name, guard-toleration and required-pod-affinity.
     What they cannot express is named on standard error, and in comments.
     """
     from webhook.manifest.writing import dump

@@ -38,7 +38,7 @@ def scan(
     Run it before installing. It also reports Pods that are on devices, device Nodes that contradict
     the policy, and exceptions that are expired or unused.
     """
-    from webhook.cli.live import read_cluster
+    from webhook.cli.live import read_cluster, unlisted
 
     policy = load_policy(policy_file)
     snapshot = read_cluster(kubeconfig, keeps_whole=True)
@@ -50,10 +50,7 @@ def scan(
     ):
         raise click.BadParameter(f"the cluster has no {namespace}.", param_hint="--namespace")
     # Without these, results are absent and not merely unchecked.
-    needed = (Part.NODES, *WORKLOAD_PARTS)
-    errors = [
-        f"Cannot list {part}: {why}" for part, why in snapshot.missing.items() if part in needed
-    ]
+    errors = unlisted(snapshot, (Part.NODES, *WORKLOAD_PARTS))
     for error in errors:
         click.echo(error, err=True)
     results = [

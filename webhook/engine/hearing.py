@@ -136,8 +136,15 @@ class Hearing:
                 for violation in violations
             ]
         kept = self._without_echoes(findings) if len(findings) > 1 else tuple(findings)
+        deferred = {each.rule for each in findings} - {each.rule for each in kept}
         return Decision(
-            scope, kept, (), tuple(unchecked), tuple(faults), None, tuple(rules), answers
+            scope,
+            kept,
+            unchecked=tuple(unchecked),
+            faults=tuple(faults),
+            heard=tuple(rules),
+            answers=answers,
+            deferred=tuple(sorted(deferred)),
         )
 
     def _without_echoes(self, findings: list[Finding]) -> tuple[Finding, ...]:

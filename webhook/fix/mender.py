@@ -42,9 +42,11 @@ class Mender:
         self._cluster = cluster
 
     def mend(self) -> None:
-        for remedies in (_placement_remedies, _label_remedies):
-            judged, snapshot = self._judge()
-            self._apply(judged, partial(self._in_editor, remedies, snapshot))
+        judged, snapshot = self._judge()
+        self._apply(judged, partial(self._in_editor, _placement_remedies, snapshot))
+        judged, snapshot = self._judge()
+        labelling = partial(_label_remedies, _patched_out_of_the_label(judged))
+        self._apply(judged, partial(self._in_editor, labelling, snapshot))
         judged, snapshot = self._judge()
         twins = self._court.twins(each.manifest for each in judged)
         self._apply(judged, partial(_budget_edits, MissingBudgets(judged, snapshot, twins)))
@@ -105,9 +107,22 @@ def _placement_remedies(judged: Judged) -> _Remedies:
             yield finding.rule, partial(REMEDIES[finding.rule], finding)
 
 
-def _label_remedies(judged: Judged) -> _Remedies:
+def _patched_out_of_the_label(judged: list[Judged]) -> set[tuple[str, str]]:
+    return {
+        (each.request.kind, each.request.name)
+        for each in judged
+        if not (_is_whole_workload(each) or each.decision.adds_label)
+    }
+
+
+def _label_remedies(patched_out: set[tuple[str, str]], judged: Judged) -> _Remedies:
     if judged.decision.adds_label:
-        yield "drain-safe", add_label
+        is_patched = (judged.request.kind, judged.request.name) in patched_out
+        yield "drain-safe", _leave_unlabelled if is_patched else add_label
+
+
+def _leave_unlabelled(_: Patient) -> str:
+    raise UnsafeEditError("with its kustomize patch, the label might be untrue")
 
 
 def _budget_edits(budgets: MissingBudgets, judged: Judged) -> Iterator[tuple[str, _Edit]]:

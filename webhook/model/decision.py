@@ -59,6 +59,8 @@ class Decision(Struct, frozen=True):
     # The rules that ran, and what those that ask about the whole cluster found.
     heard: tuple[str, ...] = ()
     answers: dict[str, tuple[Answer, ...]] = {}
+    # Rules whose every finding was dropped, since another rule refuses the same field.
+    deferred: tuple[str, ...] = ()
 
     @property
     def allowed(self) -> bool:

@@ -12,7 +12,7 @@ from webhook.placement.devices import PROVIDER, PROVIDER_LABEL, DeviceNodes
 from webhook.placement.filters.base import Exclusion
 from webhook.placement.view import Allowance, View
 
-# For all the placement rules of one review together. A step is about half a microsecond.
+# For all the scheduling rules of one review together. A step is about half a microsecond.
 ADMISSION_STEPS = 15_000
 
 

@@ -29,7 +29,7 @@ class Report:
         unchecked = {entry.rule for entry in decision.unchecked}
         found = {finding.rule for finding in decision.findings}
         self.counts["skip"] += len(unchecked)
-        self.counts["pass"] += len(set(decision.heard) - unchecked - found)
+        self.counts["pass"] += len(set(decision.heard) - unchecked - found - set(decision.deferred))
         subject = {"kind": request.kind, "name": request.name}
         subject |= {"namespace": request.namespace} if request.namespace else {}
         for finding in decision.findings:
