@@ -57,9 +57,9 @@ class Families(dict[Head, Family]):
             yield head, self.pop(head)
 
     def _family_of(self, snapshot: Snapshot, namespace: str, workload: Workload) -> Family:
-        while (
-            parent := snapshot.owner_of(namespace, workload)
-        ) and parent.kind.name in _OWNERS.get(workload.kind.name, ()):
+        while parent := snapshot.owner_of(namespace, workload):
+            if parent.kind.name not in _OWNERS.get(workload.kind.name, ()):
+                break
             workload = parent
         # Where the owner is no built-in kind, what it made is all that we can see of it.
         owner = workload.meta.controller

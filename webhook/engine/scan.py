@@ -50,7 +50,7 @@ def scan(
 def scan_in_steps(
     policy: Policy, snapshot: Snapshot, now: datetime, namespace: str | None = None
 ) -> Iterator[Scanned | None]:
-    """In steps of a few milliseconds at most, on 5,000 Nodes. Not every step has a result."""
+    """In short steps, so that a server can answer reviews between them. Not each has a result."""
     used: set[str | None] = set()
     unchecked: set[str] = set()
     is_complete = namespace is None and not snapshot.missing
@@ -63,19 +63,19 @@ def scan_in_steps(
         unchecked.update(entry.rule for entry in result.decision.unchecked)
         yield result
     for name, node in sorted(snapshot.current_nodes.items()):
-        findings = tuple(
-            description_finding(name, problem) for problem in contradictions(node, policy.devices)
-        )
-        yield (
-            Scanned(Request(kind="Node", name=name), Decision(Scope.POLICY, findings))
-            if findings
-            else None
-        )
+        yield _scan_node(name, contradictions(node, policy.devices))
     for exception in policy.spec.exceptions:
         if decision := exception_decision(
             exception, now, exception.name in used, is_complete, unchecked
         ):
             yield Scanned(Request(kind="Exception", name=exception.name), decision)
+
+
+def _scan_node(name: str, problems: list[str]) -> Scanned | None:
+    if not problems:
+        return None
+    findings = tuple(description_finding(name, problem) for problem in problems)
+    return Scanned(Request(kind="Node", name=name), Decision(Scope.POLICY, findings))
 
 
 def _named(family: Family) -> Json:
