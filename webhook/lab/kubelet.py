@@ -10,8 +10,11 @@ from webhook.model.objects import Json
 
 log = logging.getLogger(__name__)
 
-# With no resourceVersion, a watch starts by replaying what exists, so nothing is missed.
-_BOUND_PODS = "/api/v1/pods?watch=true&timeoutSeconds=30&fieldSelector=spec.nodeName!%3D"
+# From version 0, a watch starts by replaying what exists, so nothing is missed. With no version, it
+# would fail for as long as the last write to etcd is not a Pod's.
+BOUND_PODS = (
+    "/api/v1/pods?watch=true&resourceVersion=0&timeoutSeconds=30&fieldSelector=spec.nodeName!%3D"
+)
 
 
 class Kubelet:
@@ -30,7 +33,7 @@ class Kubelet:
     def _run(self) -> None:
         while not self._stopping.wait(0.1):
             try:
-                for event in self._client.watch(_BOUND_PODS):
+                for event in self._client.watch(BOUND_PODS):
                     if event["type"] in ("ADDED", "MODIFIED"):
                         self._sync(event["object"])
             except (OSError, HTTPException, RefusedError, ValueError) as error:
