@@ -83,11 +83,17 @@ def clean_environment() -> dict[str, str]:
 
 
 def free_ports(count: int) -> list[int]:
-    sockets = [socket.create_server((LOOPBACK, 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port() -> int:
+    """Left in TIME_WAIT, so that for a minute only a program that names it can get it."""
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address) as client:
+            listener.accept()[0].close()
+            client.recv(1)
+    return int(address[1])
 
 
 def wait_for(what: str, probe: Callable[[], T | None], *children: Child, timeout: float = 60) -> T:
