@@ -10,7 +10,7 @@ import pytest
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from tests.build import SCRATCH, VIOLATIONS, workload
+from tests.build import SCRATCH, VIOLATIONS, policy, workload
 from tests.command import COMMAND, cvk_guard
 from tests.records import Log
 from webhook.audit.chain import Chain
@@ -71,6 +71,28 @@ def test_list_filters(file, flags, expected):
 def test_list_always_says_what_it_covers(file):
     said = cvk_guard("audit", "list", "--from", file, "--user=nobody").stdout
     assert said.startswith("0 decisions. The records cover 2026-10-02T12:00:00.000Z to ")
+
+
+@pytest.mark.parametrize("command", ["list", "export", "replay"])
+def test_a_mistyped_rule_is_named(file, command):
+    said = cvk_guard("audit", command, "--from", file, "--rule=node-nam").stderr
+    assert said == 'No recorded policy has the rule "node-nam". Did you mean "node-name"?\n'
+
+
+@pytest.mark.parametrize("rule", ["pdb-overlap", "unreadable", "custom-since-removed"])
+def test_a_rule_that_no_one_broke_is_no_typo(tmp_path, rule):
+    custom = {"id": "custom-since-removed", "expression": "false", "message": "No."}
+    log = Log(policy(customRules=[custom]))
+    log.journal.set_policy(later := policy())
+    log.policy = later
+    log.add(workload(nodeName="sw-1"))
+    result = cvk_guard("audit", "list", "--from", log.save(tmp_path / "a"), "--rule", rule)
+    assert (result.stdout[:11], result.stderr) == ("0 decisions", "")
+
+
+def test_a_log_with_no_policy_still_knows_its_rules(log):
+    result = cvk_guard("audit", "list", "--from=-", "--rule=node-name", stdin=log.lines[2])
+    assert ("1 decision." in result.stdout, result.stderr) == (True, "")
 
 
 FORMS = {

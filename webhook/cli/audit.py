@@ -52,6 +52,15 @@ def _with_filter(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def _archive_for(source: Source, wanted: Filter) -> "Archive":
+    """Warns of a mistyped --rule, whose empty answer would read as "no one broke it"."""
+    archive = source.archive()
+    if wanted.rule and wanted.rule not in (known := archive.rule_ids()):
+        hint = did_you_mean(wanted.rule, known)
+        click.echo(f"No recorded policy has the rule {quoted(wanted.rule)}.{hint}", err=True)
+    return archive
+
+
 @audit.command("list", short_help="List decisions, newest first.")
 @with_source
 @_with_filter
@@ -61,7 +70,7 @@ def _with_filter(command: Callable[..., None]) -> Callable[..., None]:
 @output_option
 def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> None:
     """List decisions, newest first, with the time span that the source covers."""
-    archive = source.archive()
+    archive = _archive_for(source, wanted)
     found = list(archive.decisions(wanted, limit + 1 if limit else None))
     has_more, found = 0 < limit < len(found), found[: limit or None]
     span = [timestamp(each) for each in archive.span() or ()]
@@ -75,10 +84,6 @@ def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> N
     if found:
         head = ("TIME", "ID", "OUTCOME", "USER", "OBJECT", "RULES")
         click.echo("\n".join(table([head, *(_row(record) for _, record in found)])))
-    elif wanted.rule:
-        rules = [rule for rule, _ in archive.top(Filter(dry_runs=True), "rules", 200)]
-        if wanted.rule not in rules and (hint := did_you_mean(wanted.rule, rules)):
-            click.echo(f"No record has that rule.{hint}", err=True)
     more = ", and more past --limit" if has_more else ""
     covered = f"The records cover {' to '.join(span)}." if span else "There is no record."
     click.echo(f"{counted(len(found), 'decision')}{more}. {covered}")
@@ -140,7 +145,7 @@ def replay(
     from webhook.manifest.policy_file import load_policy
 
     policy = load_policy(policy_file, source.namespace) if policy_file else None
-    archive = source.archive()
+    archive = _archive_for(source, wanted)
     recorded = {record.policy_digest: record for _, record in archive.policies()}
     replayer = Replayer(recorded.get, policy, datetime.now(UTC))
     found = (
@@ -197,7 +202,7 @@ def export(source: Source, wanted: Filter, output: str, whole: bool) -> None:
             raise source.nothing_found()
         sys.stdout.buffer.writelines(chain([first], lines))
         return
-    archive = source.archive()
+    archive = _archive_for(source, wanted)
     found = archive.decisions(wanted, newest_first=False)
     if output == "html":
         from webhook.audit.pages import Pages

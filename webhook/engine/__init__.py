@@ -15,7 +15,7 @@ from webhook.kube.patch import patched
 from webhook.model.cvk import ROLLOUT
 from webhook.model.decision import Decision, Fault, Scope
 from webhook.model.errors import FieldError
-from webhook.model.findings import Action, Violation
+from webhook.model.findings import INTERNAL_ERROR, UNREADABLE, Action, Violation
 from webhook.model.readings import NOTHING_FETCHED, Fetched, Needs
 from webhook.model.request import Phase, Request
 from webhook.model.snapshot import Snapshot
@@ -23,10 +23,6 @@ from webhook.model.workload import KINDS
 from webhook.policy.compiled import Policy
 from webhook.policy.grading import grade
 from webhook.policy.scope import exemption
-
-# Findings of the engine itself. No policy key switches them off, though `mode` caps them.
-UNREADABLE = "unreadable"
-INTERNAL_ERROR = "internal-error"
 
 _SCALE = ("autoscaling", "Scale")
 _ADVICE_ONLY = (AUTOSCALER, _SCALE, ROLLOUT)

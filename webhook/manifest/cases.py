@@ -10,7 +10,6 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
-from webhook.engine import UNREADABLE
 from webhook.manifest.documents import Document
 from webhook.manifest.judging import Court, Judged
 from webhook.manifest.objects import Manifest, manifests_at, read_strictly
@@ -18,7 +17,7 @@ from webhook.manifest.policy_file import load_policy, only_document, placed
 from webhook.manifest.source import read_text
 from webhook.manifest.state import JUDGED_KINDS, creation_of
 from webhook.model.errors import InputError
-from webhook.model.findings import Action, strongest
+from webhook.model.findings import UNREADABLE, Action, strongest
 from webhook.model.objects import Record
 from webhook.model.paths import Steps, value_at
 from webhook.model.request import User

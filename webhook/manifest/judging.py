@@ -15,7 +15,7 @@ from webhook.kube.spelling import slips
 from webhook.manifest.objects import Manifest
 from webhook.manifest.state import JUDGED_KINDS, creation_of, snapshot_of
 from webhook.model.decision import Decision, Scope
-from webhook.model.findings import Action
+from webhook.model.findings import UNREADABLE, Action
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import KINDS
@@ -85,8 +85,6 @@ class Court:
         decision = engine.admit(request, self.policy, snapshot, self.now)
         if found := slips(manifest.group, manifest.kind, manifest.body):
             # What the rules make of such a manifest would mislead.
-            findings = tuple(
-                grade(engine.UNREADABLE, Action.DENY, each, self.policy) for each in found
-            )
+            findings = tuple(grade(UNREADABLE, Action.DENY, each, self.policy) for each in found)
             decision = Decision(Scope.UNKNOWN, findings)
         return Judged(manifest, request, decision)

@@ -8,7 +8,7 @@ from webhook import __version__
 from webhook.manifest.policy_file import UnknownNamesError, parse_policy
 from webhook.model.decision import Decision, Scope
 from webhook.model.errors import InputError
-from webhook.model.findings import Action, Finding
+from webhook.model.findings import POLICY_INVALID, POLICY_WARNING, Action, Finding
 from webhook.model.objects import Json
 from webhook.model.paths import format_path, value_at
 from webhook.model.request import Request
@@ -18,7 +18,6 @@ from webhook.policy.registered import MISFIT_FIX, misfit_message, misfits_with, 
 log = logging.getLogger(__name__)
 
 POLICY_KEY = "policy.yaml"
-POLICY_INVALID, POLICY_WARNING = "policy-invalid", "policy-warning"
 _VERSION_LABEL = ("metadata", "labels", "app.kubernetes.io/version")
 _TEXT = ("data", POLICY_KEY)
 

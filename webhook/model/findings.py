@@ -7,6 +7,11 @@ from msgspec import Struct
 
 from webhook.model.objects import Record, Sparse
 
+# Findings of no rule. No policy key switches them off.
+UNREADABLE, INTERNAL_ERROR = "unreadable", "internal-error"
+POLICY_INVALID, POLICY_WARNING = "policy-invalid", "policy-warning"
+OTHER_IDS = (UNREADABLE, INTERNAL_ERROR, POLICY_INVALID, POLICY_WARNING)
+
 
 class Action(StrEnum):
     DENY = "deny"

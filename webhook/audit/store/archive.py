@@ -17,11 +17,13 @@ from webhook.audit.store import rows
 from webhook.audit.store.database import Database
 from webhook.audit.store.schema import ANCHORS, POLICIES, RECORDS
 from webhook.model.errors import InputError
+from webhook.model.findings import OTHER_IDS
 from webhook.model.text import shown
 from webhook.policy.digest import digest_of
 
 _SHORTEST_ID = 6
 _MOST_FAULTS = 10
+_TOP_PLACES = 5
 
 
 class Archive:
@@ -83,6 +85,13 @@ class Archive:
         query = query if digest is None else query.where(POLICIES.c.digest == shown(digest))
         return list(filter(None, map(_sound_policy, self._rows(query))))
 
+    def rule_ids(self) -> set[str]:
+        """What a finding can be of. Asking the records themselves would read the whole index."""
+        named = [policy.spec.get("rules") for _, policy in self.policies()]
+        # The end of a log may have no policy, but a decision names each rule of its own.
+        named += [record.rules for _, record in self.decisions(Filter(dry_runs=True), limit=1)]
+        return set(OTHER_IDS).union(*(each for each in named if isinstance(each, dict)))
+
     def in_chain_order(self) -> Iterator[Entry]:
         """What the chain cannot show goes to `faults`: rows that would mislead a search."""
         for row in self._rows(sql.select(POLICIES)):
@@ -119,14 +128,14 @@ class Archive:
         [(count,)] = self._rows(_matching(wanted, sql.func.count()))
         return int(count)
 
-    def top(self, wanted: Filter, field: str, most: int = 5) -> list[tuple[str, int]]:
+    def top(self, wanted: Filter, field: str) -> list[tuple[str, int]]:
         column = RECORDS.c[field]
         counts: Counter[str] = Counter()
         for value, count in self._rows(
             _matching(wanted, column, sql.func.count()).group_by(column)
         ):
             counts.update(dict.fromkeys(value.split() if field == "rules" else [value], count))
-        return sorted(counts.items(), key=lambda each: (-each[1], each[0]))[:most]
+        return sorted(counts.items(), key=lambda each: (-each[1], each[0]))[:_TOP_PLACES]
 
     def over_time(self, wanted: Filter, bucket_seconds: int) -> dict[datetime, int]:
         size = sql.literal_column(str(int(bucket_seconds) * 1000), sql.BigInteger)
