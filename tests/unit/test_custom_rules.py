@@ -203,6 +203,10 @@ def test_a_failing_case_says_what_differs_in_text_and_junit():
             'cases.yaml:4: cases[0].expected is not a known key. Did you mean "expect"?',
         ),
         (
+            "cases:\n- name: a\n  manifest: a.yaml\n  expect: {findings: {}, allowed: true}",
+            "expect.allowed is not a known key. Use findings or labelled.",
+        ),
+        (
             "cases:\n- name: a\n  manifest: a.yaml\n  expect: {findings: {nodename: deny}}",
             'cases.yaml:4: there is no rule "nodename"',
         ),

@@ -167,6 +167,13 @@ def test_what_an_edit_could_harm_stays_as_it_is(text):
     assert mend(text)[0] == text
 
 
+def test_a_patch_that_is_refused_is_left_with_the_reason():
+    text = yaml.safe_dump({**workload(), "spec": {"template": {"spec": {"nodeName": "sw-1"}}}})
+    mended, [change] = mend(text)
+    assert (mended, change.rule, change.is_made) == (text, "node-name", False)
+    assert "kustomize patch" in change.text
+
+
 @pytest.mark.parametrize(("patch", "is_labelled"), [({"volumes": SCRATCH}, False), ({}, True)])
 def test_a_base_is_not_labelled_when_its_patch_would_stop_a_drain(patch, is_labelled):
     overlay = {**workload(), "spec": {"replicas": 3, "template": {"spec": patch}}}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 from webhook.fix.budgets import MissingBudgets
 from webhook.fix.documents import Documents
@@ -44,6 +44,9 @@ class Mender:
     def mend(self) -> None:
         judged, snapshot = self._judge()
         self._apply(judged, partial(self._in_editor, _placement_remedies, snapshot))
+        for patch in filterfalse(_is_whole_workload, judged):
+            for rule, _ in _placement_remedies(patch):
+                self._note(patch, rule, False, "it looks like a kustomize patch; mend it by hand.")
         judged, snapshot = self._judge()
         labelling = partial(_label_remedies, _patched_out_of_the_label(judged))
         self._apply(judged, partial(self._in_editor, labelling, snapshot))

@@ -68,7 +68,9 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else all of them."""
     names = list(valid)
-    return did_you_mean(name, names).lstrip() or f"Use {listed(names, 'or')}."
+    # Between two, a guess saves no reading and can only be wrong.
+    guess = did_you_mean(name, names).lstrip() if len(names) > 2 else ""
+    return guess or f"Use {listed(names, 'or')}."
 
 
 def type_name(value: object) -> str:
