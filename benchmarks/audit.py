@@ -57,7 +57,8 @@ def main() -> None:
             print(f"{size} records, {file.stat().st_size / 1e6:.0f} MB", flush=True)
             commands = [f"list {each}" for each in _FILTERS] + [f"show {_id_of(size // 2)}"]
             for command in (
-                *commands,
+                # The first run may read from the disk, and the second from the page cache.
+                *(each for each in commands for _ in range(2)),
                 f"verify --public-key={key_file}",
                 "export",
                 "export -o csv",

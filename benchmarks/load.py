@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,6 +58,13 @@ def megabytes(pid: int, field: str) -> float:
     """`VmRSS` is the resident memory now, and `VmHWM` the most so far."""
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
+def core_ticks(core: int) -> Counter[str]:
+    """So far. `stolen` is time that the host gave to another machine while this one had work."""
+    line = Path("/proc/stat").read_text().split(f"\ncpu{core} ")[1]
+    user, nice, system, idle, waiting, irq, soft_irq, stolen = map(int, line.split()[:8])
+    return Counter(busy=user + nice + system + irq + soft_irq, idle=idle + waiting, stolen=stolen)
 
 
 def save(bodies: Iterable[bytes], file: Path) -> Path:

@@ -2,18 +2,20 @@
 
 import argparse
 import asyncio
+import os
 import random
 import re
 import statistics
 import time
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 import uvloop
 
 from benchmarks.contenders import Stage, contender_of
 from benchmarks.fleet import Fleet
-from benchmarks.load import keep_a_core_free, megabytes, run_wrk, save
+from benchmarks.load import core_ticks, keep_a_core_free, megabytes, run_wrk, save
 from benchmarks.loaded import loaded_control_plane, put
 from benchmarks.reviews import VARIANTS, clean_deployment, clean_pod, refused_pod, review_of
 from webhook.lab.processes import LOOPBACK, Workspace
@@ -45,7 +47,7 @@ def main() -> None:
         # The first background scan would lower the peak, and so make the test easier.
         while _metric(server, "scan_finished_seconds") == 0:
             time.sleep(1)
-        peak = statistics.median(run_wrk(server.port, path, file, 4).per_second for _ in range(3))
+        peak = _peak(server, path, file)
         print(f"Peak {peak:.0f}/s, so the load is {peak / 2:.0f}/s", flush=True)
         head = f"POST {path} HTTP/1.1\r\nHost: {LOOPBACK}\r\nContent-Length: %d\r\n\r\n".encode()
         requests = [
@@ -55,6 +57,11 @@ def main() -> None:
         pods = [each for each in Fleet(100).objects() if each["kind"] == "Pod"]
         soak = _Soak(stage, server, requests, peak / 2)
         uvloop.run(soak.run(options.minutes, plane.etcd_port, pods))
+        print(f"Peak afterwards {_peak(server, path, file):.0f}/s")
+
+
+def _peak(server: Server, path: str, bodies: Path) -> float:
+    return statistics.median(run_wrk(server.port, path, bodies, 4).per_second for _ in range(3))
 
 
 class _Soak:
@@ -81,11 +88,7 @@ class _Soak:
             work = [self._schedule(), self._churn(etcd_port, pods)]
             jobs = list(map(group.create_task, work + [self._send(*link) for link in links]))
             for minute in range(1, minutes + 1):
-                first = len(self._milliseconds)
-                await asyncio.sleep(60)
-                memory = megabytes(self._server.child.process.pid, "VmRSS")
-                p99 = _p99(self._milliseconds[first::10])
-                print(f"Minute {minute}: p99 about {p99:.1f} ms, {memory:.0f} MB", flush=True)
+                print(f"Minute {minute}: {await self._watch_a_minute()}", flush=True)
             for job in jobs:
                 job.cancel()
         times = self._milliseconds
@@ -97,6 +100,20 @@ class _Soak:
             f"{max(times):.0f} ms, {lost:.0f} records or spans lost; "
             f"{'a' if is_rescanned else 'no'} background scan finished meanwhile"
         )
+
+    async def _watch_a_minute(self) -> str:
+        """The cores' shares tell a slow server from a slow machine, or a slow sender."""
+        pid, first = self._server.child.process.pid, len(self._milliseconds)
+        cores = {"server": min(os.sched_getaffinity(pid)), "sender": min(os.sched_getaffinity(0))}
+        before = {name: core_ticks(core) for name, core in cores.items()}
+        await asyncio.sleep(60)
+        p99, memory = _p99(self._milliseconds[first::10]), megabytes(pid, "VmRSS")
+        told = [f"p99 about {p99:.1f} ms, {memory:.0f} MB"]
+        for name, core in cores.items():
+            ticks = core_ticks(core) - before[name]
+            busy, stolen = (ticks[each] / ticks.total() for each in ("busy", "stolen"))
+            told.append(f"{name}'s core {busy:.0%} busy, {stolen:.0%} stolen")
+        return "; ".join(told)
 
     async def _schedule(self) -> None:
         started, sent = time.perf_counter(), 0
