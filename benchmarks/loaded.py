@@ -20,7 +20,7 @@ def loaded_control_plane(workspace: Workspace, fleet: Fleet) -> ControlPlane:
     objects = fleet.objects()
     while batch := list(islice(objects, 128)):
         put(plane.etcd_port, batch)
-    plane.restart_api_server(etcd)
+    plane.restart_api_server(etcd, timeout=600)
     # The API server fills its own cache in the background, and that time is not ours.
     wait_for("the API server's cache", lambda: _has_cached_pods(plane), timeout=600)
     return plane

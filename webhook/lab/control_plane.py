@@ -77,7 +77,7 @@ class ControlPlane:
         )
         return [etcd, manager, scheduler]
 
-    def restart_api_server(self, *also_needed: Child) -> None:
+    def restart_api_server(self, *also_needed: Child, timeout: float = 120) -> None:
         if self._api_server is not None:
             self._api_server.kill()
         self._api_server = self._run(
@@ -97,7 +97,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={self._pki / 'accounts.key'}",
             *self.api_server_flags,
         )
-        wait_for("the API server", self._is_ready, self._api_server, *also_needed, timeout=120)
+        wait_for("the API server", self._is_ready, self._api_server, *also_needed, timeout=timeout)
 
     def client(self, user: str = ADMIN) -> Client:
         return Client(self.port, self._tls, self._tokens[user])
