@@ -4,7 +4,7 @@ VENV ?= .venv
 PARALLEL ?= -n 3 --dist loadfile
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-image bench lint format generate constraints
+.PHONY: demo test test-oldest test-image test-image-python bench lint format generate constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
@@ -15,6 +15,10 @@ test: lint
 # The end-to-end tests on the oldest Kubernetes that the chart accepts.
 test-oldest: $(VENV)/.dev
 	CI=true CVK_GUARD_KUBE_BIN= CVK_GUARD_KUBE_VERSION=1.30.3 $(BIN)/pytest $(PARALLEL) tests/e2e $(ARGS)
+
+# Every test on the Python that the image has, which comes from conda-forge.
+test-image-python: $(VENV)/.runtime
+	$(MAKE) test VENV=$(VENV)-image PYTHON=$$($(BIN)/python -m tools.image_python)
 
 test-image: $(VENV)/.runtime
 	PYTHON=$(BIN)/python tools/image.sh

@@ -49,9 +49,7 @@ def _stages(bodies: list[bytes], snapshot: Snapshot) -> dict[str, float]:
         )
 
     return {
-        "parse": _cost(
-            lambda b: wire.is_too_deep(b) or wire.read_request(b, Phase.VALIDATE), bodies
-        ),
+        "parse": _cost(lambda body: wire.read_request(body, Phase.VALIDATE), bodies),
         "scope and the four rules": with_four,
         "the other rules": with_all - with_four,
         "record": _cost(record, decided),

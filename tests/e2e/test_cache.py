@@ -8,7 +8,7 @@ import pytest
 from tests.build import budget, workload
 from tests.e2e.faults import GONE, faulty_proxy
 from tests.e2e.kube import Namespace
-from webhook.cluster import watch
+from webhook.cluster import listing, watch
 from webhook.cluster.api import connect
 from webhook.cluster.cache import Cache
 from webhook.kube.resources import RESOURCES
@@ -26,7 +26,7 @@ def lab(programs):
 
 @pytest.fixture
 def ns(lab, monkeypatch):
-    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
     namespace = Namespace(lab)
     namespace.apply(
         workload(), *(budget(name, maxUnavailable=1) for name in ("changed", "deleted", "kept"))
@@ -43,7 +43,7 @@ def change_things(ns):
 async def following(kubeconfig):
     async with connect(kubeconfig) as api:
         cache = Cache(api, timing=QUICK)
-        task = asyncio.create_task(cache.run())
+        task = asyncio.gather(*(each.run() for each in cache.watchers.values()))
         try:
             await until(lambda: not cache.snapshot.missing)
             yield cache.snapshot

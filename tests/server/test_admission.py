@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.build import DEFAULT, SCRATCH, label_of, labelled_by_us, review_body, workload
 from tests.server.client import ask, connect, metric, post, records
+from webhook.kube.bounded_json import is_too_deep
 from webhook.lab.processes import LOOPBACK, free_ports
 from webhook.lab.server import Server
-from webhook.server import wire
 
 TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 MIB = 1024 * 1024
@@ -111,7 +111,7 @@ def test_the_depth_limit_is_exactly_200(server, ca):
 def test_brackets_and_quotes_in_strings_do_not_count_as_depth(depth, text):
     string = json.dumps(text)
     body = f"[{string}," * (depth - 1) + "{}" + f",{string}]" * (depth - 1)
-    assert wire.is_too_deep(body.encode()) is (depth > 200)
+    assert is_too_deep(body.encode()) is (depth > 200)
 
 
 @pytest.mark.parametrize("chunked", [False, True])

@@ -3,6 +3,7 @@ import json
 import os
 
 from webhook.audit.log import AuditLog
+from webhook.audit.output import Output
 
 
 def note(number):
@@ -14,7 +15,7 @@ def test_a_blocked_output_never_blocks_us_and_loses_only_what_it_counts():
     os.set_blocking(reader, False)
 
     async def scenario():
-        log, received = AuditLog(writer, max_backlog_bytes=100_000), b""
+        log, received = AuditLog(Output(writer), max_backlog_bytes=100_000), b""
         for number in range(100):
             log.write(note(number))
         assert log.backlog_bytes <= 100_000
@@ -37,7 +38,7 @@ def test_a_closed_output_is_reported_once(caplog):
     os.close(reader)
 
     async def scenario():
-        log = AuditLog(writer)
+        log = AuditLog(Output(writer))
         log.write(note(1))
         log.write(note(2))
         log.close()

@@ -99,6 +99,6 @@ def test_client_certificates_are_checked_by_ca_and_by_name(workspace, certs, ca)
 def test_a_python_without_memory_files_serves_its_certificate(monkeypatch, certs):
     # conda-forge builds Python so, even for Linux.
     monkeypatch.delattr("os.memfd_create", raising=False)
-    serving = ServingCertificate()
+    serving = ServingCertificate(lambda: datetime.now(UTC))
     serving.load((certs / "tls.crt").read_bytes(), (certs / "tls.key").read_bytes())
     assert serving.certificate.subject.rfc4514_string() == "CN=cvk-guard"

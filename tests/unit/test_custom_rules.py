@@ -87,11 +87,11 @@ def test_the_old_object_and_the_request():
             200,
             "10,000 times",
         ),
-        ("has(object.spec)", 30_000, "larger than 256 KiB"),
+        ("has(object.spec)", 250, "larger than 256 KiB"),
     ],
 )
 def test_an_error_is_a_finding_that_quotes_no_value(expression, labels, says):
-    containers = [{"env": [{"name": "A", "value": "hunter2"}]}]
+    containers = [{"env": [{"name": "A", "value": "hunter2"}], "args": ["a" * 1050] * labels}]
     manifest = workload(
         "Pod", containers=containers, labels={f"key-{n}": "v" for n in range(labels)}
     )

@@ -3,9 +3,9 @@
 import logging
 from datetime import datetime
 
-from webhook.audit.chain import WHOLE_OBJECT
 from webhook.audit.record import DecisionRecord, timestamp
 from webhook.audit.redaction import redacted
+from webhook.audit.size import WHOLE_OBJECT
 from webhook.engine.facts import facts_of
 from webhook.model.decision import Decision
 from webhook.model.facts import Facts
@@ -31,9 +31,13 @@ def decision_record(
 ) -> DecisionRecord:
     """Call it before the snapshot changes, or the facts are not those of the decision."""
     facts: Facts | None
+    left_out: tuple[str, ...]
     try:
-        new, old, left_out = redacted(request)
-        facts = facts_of(request, decision, snapshot, fetched)
+        if request.excesses or request.old_excesses:
+            new, old, left_out, facts = None, None, (WHOLE_OBJECT,), None
+        else:
+            new, old, left_out = redacted(request)
+            facts = facts_of(request, decision, snapshot, fetched)
     except Exception as error:
         # The answer stands, and so must its record. The error's text may quote the object.
         log.error(

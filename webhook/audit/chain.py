@@ -5,21 +5,17 @@ A line ends with its own `hash`: the SHA-256 of all its bytes ahead of `,"hash"`
 
 import base64
 import hashlib
-import json
 import secrets
 from datetime import UTC, datetime
 
 import msgspec
-from msgspec.structs import replace
 
 from webhook.audit.keys import SigningKey
 from webhook.audit.record import AnyRecord, CheckpointRecord, DecisionRecord, timestamp
+from webhook.audit.size import as_ascii, bounded_line
 
 GENESIS = "0" * 64
 CHECKPOINT_RECORDS, CHECKPOINT_SECONDS = 1000, 10
-# A larger record goes without its objects and facts, so that a few cannot fill the backlog.
-MAX_RECORD_BYTES = 256 * 1024
-WHOLE_OBJECT = "object"
 
 _HASH = b',"hash":"'
 _encode = msgspec.json.Encoder().encode
@@ -32,13 +28,13 @@ class Chain:
         self._last_hash = GENESIS
 
     def line_for(self, record: AnyRecord) -> bytes:
-        body = _encode(record)
-        if len(body) > MAX_RECORD_BYTES and isinstance(record, DecisionRecord):
-            bare = replace(record, object=None, old_object=None, facts=None)
-            body = _encode(replace(bare, left_out=(WHOLE_OBJECT,)))
+        if isinstance(record, DecisionRecord):
+            body = bounded_line(record)
+        else:
+            body = as_ascii(_encode(record))
         self.seq += 1
         link = f',"stream":"{self.stream}","seq":{self.seq},"prev":"{self._last_hash}"'
-        head = _ascii(body)[:-1] + link.encode()
+        head = body[:-1] + link.encode()
         self._last_hash = hashlib.sha256(head).hexdigest()
         return b'%b%b%b"}\n' % (head, _HASH, self._last_hash.encode())
 
@@ -60,16 +56,9 @@ def signed_text(stream: object, seq: object, prev: object, time: str, closing: b
 
 def is_intact(line: bytes) -> bool:
     """Whether the line matches its own hash. It may have been spaced out or unescaped since."""
-    return _matches(line) or _matches(_ascii(_encode(msgspec.json.decode(line))))
+    return _matches(line) or _matches(as_ascii(_encode(msgspec.json.decode(line))))
 
 
 def _matches(line: bytes) -> bool:
     head, _, tail = line.rpartition(_HASH)
     return tail == hashlib.sha256(head).hexdigest().encode() + b'"}'
-
-
-def _ascii(line: bytes) -> bytes:
-    # Some readers break lines at U+2028, and some terminals obey U+009B.
-    if line.isascii():
-        return line
-    return json.dumps(json.loads(line), separators=(",", ":")).encode()

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import msgspec
-
 from webhook.audit.keys import PublicKeys, public_keys_in
 from webhook.audit.managed_key import CONFIG_MAP_NAME
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.listing import list_objects
 from webhook.cluster.named import NAME
 from webhook.model.errors import InputError
 from webhook.model.paths import value_at
@@ -18,12 +17,12 @@ async def download_logs(api: Api, namespace: str, folder: Path) -> tuple[list[Pa
     """The files, and what could not be had. A restarted container's earlier log is among them."""
     pods_path = f"/api/v1/namespaces/{namespace}/pods"
     try:
-        listed = await api.call(
-            "GET", pods_path, {"labelSelector": f"app.kubernetes.io/name={NAME}"}
+        listed = await list_objects(
+            api, pods_path, {"labelSelector": f"app.kubernetes.io/name={NAME}"}
         )
     except ApiError as error:
         raise InputError(f"Cannot list cvk-guard's Pods: {error}") from None
-    pods = [pod for pod in msgspec.json.decode(listed)["items"] if pod["spec"].get("nodeName")]
+    pods = [pod for pod in listed if pod["spec"].get("nodeName")]
     if not pods:
         raise InputError(f"No Pod of cvk-guard runs in namespace {namespace}. See --own-namespace.")
     files: list[Path] = []

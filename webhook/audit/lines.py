@@ -32,6 +32,8 @@ _OUR_OWN_MESSAGE = re.compile(rb"\b(?:INFO|WARNING|ERROR) +[A-Z]")
 class LogReader:
     def __init__(self) -> None:
         self.skipped = 0
+        # Those of them that were past the limit on a line.
+        self.overlong = 0
 
     def of_file(self, path: str) -> Iterator[Entry]:
         try:
@@ -43,14 +45,17 @@ class LogReader:
                     stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
                 if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                     stream = stack.enter_context(io.TextIOWrapper(stream, "utf-16", "replace"))
-                yield from self.of_lines(_lines(stream, path))
+                yield from self.of_lines(_lines(stream))
         except (OSError, EOFError, zlib.error) as error:
             why = getattr(error, "strerror", None) or "it is damaged"
             raise InputError(f"{path}: cannot be read: {why}.") from None
 
     def of_lines(self, lines: Iterable[bytes]) -> Iterator[Entry]:
         for line in _joined(lines):
-            if entry := _entry(line):
+            if len(line) > MAX_LINE_BYTES:
+                self.skipped += 1
+                self.overlong += 1
+            elif entry := _entry(line):
                 yield entry
             elif line.strip():
                 self.skipped += 1
@@ -60,11 +65,12 @@ class LogReader:
                     yield entry
 
 
-def _lines(stream: Any, name: str) -> Iterator[bytes]:
+def _lines(stream: Any) -> Iterator[bytes]:
+    """Of a line that is too long, only enough to show that it is."""
     while line := stream.readline(MAX_LINE_BYTES + 1):
-        if len(line) > MAX_LINE_BYTES:
-            raise InputError(f"{name}: has a line longer than {MAX_LINE_BYTES >> 20} MiB.")
         yield line.encode() if isinstance(line, str) else line
+        while line and line[-1:] not in (b"\n", "\n"):
+            line = stream.readline(MAX_LINE_BYTES)
 
 
 def _joined(lines: Iterable[bytes]) -> Iterator[bytes]:
@@ -74,8 +80,9 @@ def _joined(lines: Iterable[bytes]) -> Iterator[bytes]:
         if found is None:
             yield line
             continue
-        parts += line[found.end() :].rstrip(b"\r\n")
-        if found[1] == b"F" or len(parts) > MAX_LINE_BYTES:
+        if len(parts) <= MAX_LINE_BYTES:
+            parts += line[found.end() :].rstrip(b"\r\n")
+        if found[1] == b"F":
             yield bytes(parts)
             parts.clear()
     yield bytes(parts)

@@ -20,7 +20,7 @@ from webhook.model.objects import Record
 from webhook.model.request import Request
 from webhook.policy.compiled import Policy
 from webhook.policy.document import PolicySpec
-from webhook.rules.custom import TOO_LARGE
+from webhook.rules.custom import TOO_COSTLY, TOO_LARGE
 
 _WHOLE = "*"
 
@@ -72,7 +72,11 @@ class Replayer:
         decision = engine.review(request, policy, snapshot, now, replace(fetched, answers=answers))
         was_unchecked = {entry.rule for entry in record.unchecked}
         lost = tuple(entry for entry in decision.unchecked if entry.rule not in was_unchecked)
-        oversized = {each.rule for each in record.findings if TOO_LARGE in each.message}
+        oversized = {
+            each.rule
+            for each in record.findings
+            if TOO_LARGE in each.message or TOO_COSTLY in each.message
+        }
         lost += tuple(
             Unchecked(rule, "the record is smaller than the object") for rule in oversized
         )

@@ -16,7 +16,6 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from webhook import __version__
 from webhook.audit.record import DecisionRecord
-from webhook.model.errors import InputError
 from webhook.model.facts import DeviceFact
 from webhook.model.text import shown
 
@@ -32,19 +31,20 @@ _extract = TraceContextTextMapPropagator().extract
 
 
 class Spans:
+    """The environment must have been through `drop_invalid_settings`."""
+
     def __init__(self) -> None:
         self._ratio, self._follows_parent = _clean_sampling()
-        self._room = int(_number("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SPANS, 1, 1e6))
+        self._room = int(os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SPANS))
         self._exporter = _Counting(_otlp_exporter())
         self._started = 0
-        self._processor = BatchSpanProcessor(
-            self._exporter,
-            # We turn spans away ourselves, to count them. A device's span may be one more.
-            max_queue_size=max(self._room + 128, 512),
-            max_export_batch_size=int(
-                _number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", BATCH_SPANS, 1, 512)
-            ),
-        )
+        # We turn spans away ourselves, to count them. A device's span may be one more.
+        queue = max(self._room + 128, 512)
+        batch = int(os.environ.get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", BATCH_SPANS))
+        if batch > queue:
+            log.warning("OTEL_BSP_MAX_EXPORT_BATCH_SIZE is above the queue's. Its default applies.")
+            batch = BATCH_SPANS
+        self._processor = BatchSpanProcessor(self._exporter, queue, max_export_batch_size=batch)
         ours = Resource.create({"service.name": "cvk-guard", "service.version": __version__})
         resource = _Resource(ours.merge(OTELResourceDetector().detect()).attributes)
         provider = TracerProvider(sampling.ALWAYS_ON, resource, shutdown_on_exit=False)
@@ -166,8 +166,6 @@ def _otlp_exporter() -> SpanExporter:
         from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 
         return over_grpc.OTLPSpanExporter()
-    if protocol != "http/protobuf":
-        raise InputError("OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc.")
     from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 
     return over_http.OTLPSpanExporter()
@@ -175,22 +173,7 @@ def _otlp_exporter() -> SpanExporter:
 
 def _clean_sampling() -> tuple[float, bool]:
     """The share of clean allows that get a span, and whether a sampled parent gets one too."""
-    sampler = os.environ.get("OTEL_TRACES_SAMPLER", "").lower() or "parentbased_traceidratio"
-    ratios = {
-        "always_on": 1.0,
-        "always_off": 0.0,
-        "traceidratio": _number("OTEL_TRACES_SAMPLER_ARG", CLEAN_RATIO, 0, 1),
-    }
-    if (root := sampler.removeprefix("parentbased_")) not in ratios:
-        raise InputError("OTEL_TRACES_SAMPLER must be always_on, always_off or traceidratio.")
-    return ratios[root], root != sampler
-
-
-def _number(variable: str, default: float, least: float, most: float) -> float:
-    try:
-        value = float(os.environ.get(variable) or default)
-    except ValueError:
-        value = -1
-    if not least <= value <= most:
-        raise InputError(f"{variable} must be a number from {least:g} to {most:g}.")
-    return value
+    sampler = os.environ.get("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
+    ratio = float(os.environ.get("OTEL_TRACES_SAMPLER_ARG", CLEAN_RATIO))
+    root = sampler.removeprefix("parentbased_")
+    return {"always_on": 1.0, "always_off": 0.0}.get(root, ratio), root != sampler

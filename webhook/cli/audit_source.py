@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from webhook.audit.lines import Entry, LogReader
+from webhook.audit.lines import MAX_LINE_BYTES, Entry, LogReader
 from webhook.audit.record import timestamp
 from webhook.cli.common import BAD_INPUT, kubeconfig_option
 from webhook.model.errors import InputError
@@ -49,7 +49,9 @@ class Source:
     @property
     def notices(self) -> list[str]:
         skipped = f"Skipped {counted(self.skipped, 'line')} with no whole audit record."
-        notices = [skipped] * bool(self.skipped) + self.errors
+        if overlong := self._reader.overlong:
+            skipped += f" {overlong} of them had more than the limit of {MAX_LINE_BYTES >> 20} MiB."
+        notices = [skipped, *self.errors] if self.skipped else list(self.errors)
         if self._latest_start:
             since = timestamp(self._latest_start)
             notices.append(

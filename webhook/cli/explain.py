@@ -114,6 +114,7 @@ def _workload_manifests(path: str) -> list[Manifest]:
 def _live_workload(snapshot: Snapshot, kind: WorkloadKind, namespace: str, name: str) -> Workload:
     part = Part(kind.resource)
     snapshot.require(part)
+    snapshot.require_whole_object(part, (namespace, name))
     record: Workload | Pod | None = snapshot.records[part].get((namespace, name))
     if record is None:
         names = (each for where, each in snapshot.records[part] if where == namespace)

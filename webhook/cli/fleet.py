@@ -127,8 +127,9 @@ class Survey:
         else:
             snapshot.require(Part.ROLLOUTS)
             rollouts = snapshot.records[Part.ROLLOUTS]
-            key = self._one_key("rollout", self._rollout, list(rollouts))
-            rollout = rollouts[key]
+            unread = [key for part, key in snapshot.reduced if part is Part.ROLLOUTS]
+            key = self._one_key("rollout", self._rollout, list({*rollouts, *unread}))
+            rollout = snapshot.lookup(Part.ROLLOUTS, key, "rollout")
             devices = targets_of(rollouts[key], key[0], snapshot, fetched.fleet_policy)
         if names := self._flags["names"]:
             known = {each.key: each for each in devices}
@@ -154,7 +155,7 @@ class Survey:
         taken = {each.node for each in devices}
         devices += [
             Device(node.annotations.get(DEVICE_NAMESPACE, ""), name, name, labels=node.labels)
-            for name, node in snapshot.nodes.items()
+            for (_, name), node in snapshot.records[Part.NODES].items()
             if name not in taken and is_device(node, self._policy.devices)
         ]
         within = [each for each in devices if self._namespace in (None, each.namespace)]

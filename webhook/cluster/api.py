@@ -1,8 +1,11 @@
 """Raw JSON calls through kubernetes-asyncio, whose models are too slow and too large for us."""
 
 import os
+import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +14,15 @@ import msgspec
 
 from webhook import __version__
 from webhook.cluster import client_library
+from webhook.kube.bounded_json import decode_object
 from webhook.model.errors import InputError
 from webhook.model.objects import Json
+from webhook.model.paths import value_at
 from webhook.model.text import shown
 
 CALL_SECONDS = 30.0
 CONNECT_SECONDS = 5.0
+_TOLERATED_SKEW = timedelta(minutes=1)
 
 Query = Mapping[str, str | int]
 
@@ -24,10 +30,17 @@ Query = Mapping[str, str | int]
 class ApiError(Exception):
     """A call failed. `status` is 0 when no answer came."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+    def __init__(self, status: int, message: str, retry_after: float = 0, cause: str = "") -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        # The Status's first cause, such as `NamespaceTerminating`.
+        self.cause = cause
+
+
+def malformed_reply() -> ApiError:
+    """A parser's complaint may quote a Secret."""
+    return ApiError(0, "the reply is malformed")
 
 
 class NoClusterError(InputError):
@@ -40,6 +53,17 @@ class Api:
         self._credential_error = credential_error
         self._client = client
         self.host: str = client.configuration.host
+        self._last_date: tuple[str, float] | None = None
+
+    def now(self) -> datetime:
+        """By the API server's clock, where ours is far from it. That one judges certificates."""
+        ours = datetime.now(UTC)
+        if self._last_date is not None:
+            date, seen = self._last_date
+            with suppress(ValueError, TypeError):
+                theirs = parsedate_to_datetime(date) + timedelta(seconds=time.monotonic() - seen)
+                return theirs if abs(theirs - ours) > _TOLERATED_SKEW else ours
+        return ours
 
     async def call(
         self,
@@ -54,7 +78,9 @@ class Api:
 
     async def find(self, path: str) -> Json | None:
         try:
-            return msgspec.json.decode(await self.call("GET", path), type=Json)
+            return decode_object(await self.call("GET", path))[0]
+        except msgspec.MsgspecError:
+            raise malformed_reply() from None
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -88,6 +114,8 @@ class Api:
                 _request_timeout=aiohttp.ClientTimeout(total=deadline, connect=CONNECT_SECONDS),
             )
             async with response:
+                if date := response.headers.get("Date"):
+                    self._last_date = date, time.monotonic()
                 if response.status >= 300:
                     raise await _error_of(response)
                 yield response
@@ -99,11 +127,13 @@ class Api:
 
 async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
     try:
-        message = str(msgspec.json.decode(await response.read(), type=Json)["message"])
-    except (msgspec.MsgspecError, KeyError):
-        message = f"HTTP {response.status}"
+        status = decode_object(await response.read())[0]
+    except msgspec.MsgspecError:
+        status = {}
+    message = shown(str(status.get("message") or f"HTTP {response.status}"))
+    cause = str(value_at(status, ("details", "causes", 0, "reason")) or "")
     wait = response.headers.get("Retry-After", "")
-    return ApiError(response.status, shown(message), float(wait) if wait.isdecimal() else 0)
+    return ApiError(response.status, message, float(wait) if wait.isdecimal() else 0, cause)
 
 
 @asynccontextmanager
@@ -125,6 +155,9 @@ async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
             await config.load_kube_config(files, None, configuration, persist_config=False)
         else:
             config.load_incluster_config(configuration)
+        # Python 3.13 wants key identifiers and a key usage of a CA, which older clusters lack and
+        # kubectl does not ask for. The chain and the name are verified all the same.
+        configuration.disable_strict_ssl_verification = True
         api_client = client.ApiClient(configuration)
     except Exception as error:
         # A YAML error quotes the file, which holds credentials.

@@ -6,8 +6,11 @@ from contextlib import suppress
 
 from webhook.cluster.api import Api
 from webhook.cluster.watch import Timing, Watcher
+from webhook.kube.reduction import record_of, unreadable_record
 from webhook.kube.resources import RESOURCES, Resource
+from webhook.model.cluster import Reduced
 from webhook.model.errors import FieldError
+from webhook.model.limits import Excess
 from webhook.model.objects import Json
 from webhook.model.snapshot import Key, Part, Snapshot, pod_maker
 from webhook.model.text import shown
@@ -22,9 +25,9 @@ _TIMING = Timing(longest_retry=15)
 class Cache:
     def __init__(self, api: Api, timing: Timing = _TIMING, *, keeps_whole: bool = False) -> None:
         self.snapshot = Snapshot(LOADING)
-        self.parts = {each.part: _PartSink(self.snapshot, each, keeps_whole) for each in RESOURCES}
-        self.watchers = [
-            Watcher(
+        self.parts = {each.part: PartSink(self.snapshot, each, keeps_whole) for each in RESOURCES}
+        self.watchers = {
+            each.part: Watcher(
                 api,
                 each.path,
                 self.parts[each.part],
@@ -32,21 +35,18 @@ class Cache:
                 may_be_absent=each.is_custom,
             )
             for each in RESOURCES
-        ]
+        }
 
     @property
     def is_loading(self) -> bool:
         return LOADING in self.snapshot.missing.values()
 
-    async def run(self) -> None:
-        await asyncio.gather(*(watcher.run() for watcher in self.watchers))
-
     async def load_once(self) -> None:
-        await asyncio.gather(*(watcher.list_once() for watcher in self.watchers))
+        await asyncio.gather(*(watcher.list_once() for watcher in self.watchers.values()))
 
     async def look_for(self, part: Part, at_most: float) -> None:
         """List a resource whose CRD was absent, rather than wait for the next look."""
-        watcher = self.watchers[list(self.parts).index(part)]
+        watcher = self.watchers[part]
         if watcher.was_absent:
             with suppress(TimeoutError):
                 async with asyncio.timeout(at_most):
@@ -60,50 +60,44 @@ class Cache:
         return False
 
 
-class _PartSink:
+class PartSink:
     def __init__(self, snapshot: Snapshot, resource: Resource, keeps_whole: bool) -> None:
         self._keeps_whole = keeps_whole
         self._snapshot = snapshot
         self._resource = resource
         self._part = resource.part
-        self._problem: str | None = LOADING
-        self._unreadable: dict[Key, str] = {}
         self.changes = 0
         self.next_change = asyncio.Event()
 
-    def put(self, key: Key, raw: Json) -> None:
+    def put(self, key: Key, raw: Json, left_out: tuple[Excess, ...]) -> None:
         try:
-            record = self._resource.read(raw)
+            record, reduced = record_of(self._resource, key, raw, left_out)
         except Exception as error:
-            # Every replica sees the same object, so a crash here would end them all at once.
-            if key not in self._unreadable:
-                cause = error if isinstance(error, FieldError) else type(error).__name__
-                log.warning("Cannot read %s %s: %s", self._part, shown("/".join(key)), cause)
-            self._unreadable[key] = f"{shown(key[1])} cannot be read"
-            self.set_problem(self._problem)
-        else:
-            self._store(key, record)
-            if self._keeps_whole and pod_maker(record):
-                self._snapshot.whole_objects[self._part, key] = raw
+            # Every replica sees the same object, so a crash here would blind them all at once.
+            cause = error if isinstance(error, FieldError) else type(error).__name__
+            record, reduced = unreadable_record(self._resource, key, raw, str(cause))
+        if reduced is not None and (self._part, key) not in self._snapshot.reduced:
+            name = shown("/".join(key).lstrip("/"))
+            log.warning("Keeping a reduced record of %s %s: %s.", self._part, name, reduced.problem)
+        self._store(key, record, reduced)
+        if self._keeps_whole and reduced is None and pod_maker(record):
+            self._snapshot.whole_objects[self._part, key] = raw
 
     def remove(self, key: Key) -> None:
-        self._store(key, None)
+        self._store(key, None, None)
 
     def keys(self) -> list[Key]:
-        return [*self._snapshot.records[self._part], *self._unreadable]
+        reduced = (key for part, key in self._snapshot.reduced if part is self._part)
+        return [*self._snapshot.records[self._part], *reduced]
 
     def set_problem(self, problem: str | None) -> None:
-        self._problem = problem
-        if reason := problem or next(iter(self._unreadable.values()), None):
-            self._snapshot.missing[self._part] = reason
+        if problem:
+            self._snapshot.missing[self._part] = problem
         else:
             self._snapshot.missing.pop(self._part, None)
 
-    def _store(self, key: Key, record: object) -> None:
-        if key in self._unreadable:
-            del self._unreadable[key]
-            self.set_problem(self._problem)
-        if self._snapshot.put(self._part, key, record):
+    def _store(self, key: Key, record: object, reduced: Reduced | None) -> None:
+        if self._snapshot.put(self._part, key, record, reduced):
             self.changes += 1
             self.next_change.set()
             self.next_change.clear()

@@ -1,16 +1,14 @@
 """Electing one replica, through a Lease."""
 
 import asyncio
-import logging
 import socket
 import time
 import uuid
 from datetime import UTC, datetime
 
-from webhook.cluster.api import Api, ApiError
+from webhook.cluster.api import Api, ApiError, malformed_reply
 from webhook.model.objects import Json
-
-log = logging.getLogger(__name__)
+from webhook.model.paths import value_at
 
 
 class Election:
@@ -30,16 +28,14 @@ class Election:
         return time.monotonic() < self._leads_until
 
     async def run(self) -> None:
-        has_failed = False
+        """Raises ApiError. The lead then runs out by itself, unless this is started again."""
         while True:
             try:
                 await self._try_to_lead()
-                has_failed = False
             except ApiError as error:
                 # A 409 is another replica's win.
-                if error.status != 409 and not has_failed:
-                    log.warning("Cannot use the Lease %s: %s", self._name, error)
-                has_failed = error.status != 409
+                if error.status != 409:
+                    raise
             await asyncio.sleep(self._seconds / 3)
 
     async def _try_to_lead(self) -> None:
@@ -63,8 +59,10 @@ class Election:
         self._leads_until = started + self._seconds
 
     def _may_take(self, lease: Json) -> bool:
-        version, now = lease["metadata"]["resourceVersion"], time.monotonic()
+        version, now = value_at(lease, ("metadata", "resourceVersion")), time.monotonic()
+        if not isinstance(version, str):
+            raise malformed_reply()
         if version != self._seen_version:
             self._seen_version, self._seen_at = version, now
-        holder = lease.get("spec", {}).get("holderIdentity")
+        holder = value_at(lease, ("spec", "holderIdentity"))
         return holder in (None, "", self._identity) or now - self._seen_at > self._seconds

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from webhook.cluster.api import Api
 from webhook.cluster.watch import Watcher
+from webhook.model.limits import Excess
 from webhook.model.objects import Json
 from webhook.model.snapshot import Key
 
@@ -54,7 +55,7 @@ class NamedObject:
         metadata = {"name": self.name, "labels": {"app.kubernetes.io/name": NAME}}
         return {"apiVersion": "v1", "kind": self._kind, "metadata": metadata, "data": data}
 
-    def put(self, key: Key, raw: Json) -> None:
+    def put(self, key: Key, raw: Json, left_out: tuple[Excess, ...]) -> None:
         self.raw, self._key = raw, key
         self._ring()
 

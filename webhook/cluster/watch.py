@@ -13,22 +13,24 @@ import aiohttp
 import msgspec
 from msgspec import Raw
 
-from webhook.cluster.api import Api, ApiError, Query
+from webhook.cluster.api import Api, ApiError, Query, malformed_reply
+from webhook.cluster.listing import Listing, TimeSlice
+from webhook.kube.bounded_json import decode_envelope, decode_object
+from webhook.model.limits import Excess
 from webhook.model.objects import Json, Record
+from webhook.model.paths import value_at
 from webhook.model.snapshot import Key
 
 log = logging.getLogger(__name__)
 
-PAGE_SIZE = 500
-# The longest that a list or a burst of events keeps a review waiting.
-SLICE_SECONDS = 0.002
 _ANY_VERSION = "1"
 
 
 class Sink(Protocol):
     """Where a watcher puts what it sees."""
 
-    def put(self, key: Key, raw: Json) -> None: ...
+    def put(self, key: Key, raw: Json, left_out: tuple[Excess, ...]) -> None:
+        """`left_out` are the fields that `raw` lacks, because they are past a limit."""
 
     def remove(self, key: Key) -> None: ...
 
@@ -50,24 +52,9 @@ class Timing:
     absent_seconds: float = 15
 
 
-class _ListMeta(Record, frozen=True):
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class _Page(Record, frozen=True):
-    metadata: _ListMeta
-    items: list[Raw] | None = None
-
-
 class _Event(Record, frozen=True):
     type: str
-    object: Json
-
-
-_decode_page = msgspec.json.Decoder(_Page).decode
-_decode_event = msgspec.json.Decoder(_Event).decode
-_decode_object = msgspec.json.Decoder(Json).decode
+    object: Raw
 
 
 class Watcher:
@@ -90,7 +77,7 @@ class Watcher:
         self._version = ""
         self._floor = _ANY_VERSION
         self._problem: str | None = None
-        self._slice_ends = 0.0
+        self._time_slice = TimeSlice()
         # True from a 404 until a watch is open.
         self.was_absent = False
 
@@ -106,6 +93,11 @@ class Watcher:
                 wait = 0.0
             except (ApiError, msgspec.MsgspecError) as error:
                 wait = await self._on_failure(error)
+            except Exception as error:
+                # Until it is started again and has listed anew, what it holds may be stale.
+                self._version = ""
+                self._sink.set_problem(f"their watch failed ({type(error).__name__})")
+                raise
             # Only a connection that lasted shows health. Anything else must not spin.
             if time.monotonic() - started > self._timing.longest_retry:
                 retry = self._timing.first_retry
@@ -134,8 +126,7 @@ class Watcher:
 
     async def _on_failure(self, error: Exception, *, quietly: bool = False) -> float:
         """How long to wait at least."""
-        # A parser's complaint may quote a Secret.
-        failure = error if isinstance(error, ApiError) else ApiError(0, "the reply is malformed")
+        failure = error if isinstance(error, ApiError) else malformed_reply()
         # Throttling loses no event. After anything else, only a new list is sure to be right.
         if failure.status != 429:
             self._floor, self._version = self._version or self._floor, ""
@@ -153,35 +144,19 @@ class Watcher:
 
     async def _list(self, freshness: Query) -> None:
         seen: set[Key] = set()
-        fetch = asyncio.create_task(self._page(freshness))
-        try:
-            while True:
-                page = await fetch
-                # The API server writes the next page while we read this one.
-                if token := page.metadata.next_page:
-                    fetch = asyncio.create_task(self._page({"continue": token}))
-                for item in page.items or ():
-                    raw = _decode_object(item)
-                    seen.add(key := _key(raw))
-                    self._sink.put(key, raw)
-                    await self._share_the_loop()
-                if not token:
-                    break
-        finally:
-            fetch.cancel()
+        listing = Listing(self._api, self._path, self._query)
+        async for raw, left_out in listing.objects(freshness):
+            seen.add(key := _key(raw))
+            self._sink.put(key, raw, left_out)
         await self._keep_only(seen)
-        self._version = page.metadata.resource_version
-
-    async def _page(self, position: Query) -> _Page:
-        query = {**self._query, **position, "limit": PAGE_SIZE}
-        return _decode_page(await self._api.call("GET", self._path, query))
+        self._version = listing.version
 
     async def _keep_only(self, seen: set[Key]) -> None:
         """A list updates the sink in place, so a relist needs no second copy of it."""
         for key in self._sink.keys():  # noqa: SIM118
             if key not in seen:
                 self._sink.remove(key)
-            await self._share_the_loop()
+            await self._time_slice.yield_if_over()
 
     async def _watch(self) -> None:
         seconds = self._timing.watch_seconds
@@ -199,29 +174,29 @@ class Watcher:
             self._problem, self.was_absent = None, False
             self._sink.set_problem(None)
             async for line in _lines(response):
-                self._on_event(_decode_event(line))
-                await self._share_the_loop()
+                self._on_event(decode_envelope(line, _Event))
+                await self._time_slice.yield_if_over()
 
     def _on_event(self, event: _Event) -> None:
-        raw = event.object
+        raw, left_out = decode_object(bytes(event.object))
         match event.type:
             case "ERROR":
                 raise ApiError(raw.get("code", 0), str(raw.get("message")))
             case "ADDED" | "MODIFIED":
-                self._sink.put(_key(raw), raw)
+                self._sink.put(_key(raw), raw, left_out)
             case "DELETED":
                 self._sink.remove(_key(raw))
-        self._version = raw["metadata"]["resourceVersion"]
-
-    async def _share_the_loop(self) -> None:
-        if time.monotonic() > self._slice_ends:
-            await asyncio.sleep(0)
-            self._slice_ends = time.monotonic() + SLICE_SECONDS
+        self._version = _metadata(raw, "resourceVersion")
 
 
 def _key(raw: Json) -> Key:
-    metadata = raw["metadata"]
-    return sys.intern(metadata.get("namespace", "")), metadata["name"]
+    return sys.intern(value_at(raw, ("metadata", "namespace")) or ""), _metadata(raw, "name")
+
+
+def _metadata(raw: Json, key: str) -> str:
+    if not isinstance(value := value_at(raw, ("metadata", key)), str):
+        raise malformed_reply()
+    return value
 
 
 async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
@@ -230,6 +205,6 @@ async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     async for chunk in response.content.iter_any():
         *ends, rest = chunk.split(b"\n")
         for end in ends:
-            yield b"".join((*start, end))
-            start.clear()
+            line, start = b"".join((*start, end)), []
+            yield line
         start.append(rest)

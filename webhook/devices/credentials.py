@@ -7,9 +7,8 @@ import time
 from functools import lru_cache
 from urllib.parse import quote
 
-import msgspec
-
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.listing import list_objects
 from webhook.devices.access import Login, ReadError
 from webhook.model.cvk import Device
 from webhook.model.objects import Json
@@ -64,18 +63,16 @@ class Credentials:
             return await self._api.find(path)
         except ApiError as error:
             return error
-        except msgspec.MsgspecError:
-            return ApiError(0, "the reply is malformed")
 
     async def _inline_password(self, device: Device) -> bytes:
         """The cache keeps no password, so the CiscoDevice is read again."""
         path = f"/apis/cisco.vk/v1alpha1/namespaces/{device.namespace}/ciscodevices"
         query = {"fieldSelector": f"metadata.name={device.name}"}
         try:
-            listed = msgspec.json.decode(await self._api.call("GET", path, query))
+            listed = await list_objects(self._api, path, query)
         except ApiError as error:
             raise ReadError("credentials", f"its CiscoDevice cannot be read: {error}") from None
-        password = value_at(listed, ("items", 0, "spec", "password"))
+        password = value_at(listed, (0, "spec", "password"))
         if not password or not isinstance(password, str):
             raise ReadError("credentials", "it has no spec.credentialSecretRef and no password")
         return password.encode()

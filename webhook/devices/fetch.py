@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.listing import list_objects
 from webhook.devices.access import Access
 from webhook.devices.credentials import Credentials
 from webhook.devices.reader import Reader
@@ -47,11 +47,11 @@ class Fetcher:
         query = {"labelSelector": "=".join(FLEET_POLICY_LABEL)}
         try:
             async with asyncio.timeout(seconds):
-                listed = msgspec.json.decode(await self._api.call("GET", path, query))
-        except (ApiError, TimeoutError, msgspec.MsgspecError) as error:
+                listed = await list_objects(self._api, path, query)
+        except (ApiError, TimeoutError) as error:
             why = str(error) if isinstance(error, ApiError) else "no usable answer came in time"
             return _failed(f"{why}. Is devices.cvkNamespace (--cvk-namespace) right?")
-        return fleet_policy_among(listed.get("items") or ())
+        return fleet_policy_among(listed)
 
 
 def fleet_policy_among(config_maps: Iterable[Any]) -> Fetched:

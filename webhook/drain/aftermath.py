@@ -26,6 +26,13 @@ class Note(Record, frozen=True):
 
 def stalls(tenants: list[Tenant], node_name: str, view: View) -> Iterator[Note]:
     """The Pods go one by one, in CVK's order, and each replacement keeps the room that it takes."""
+    notes = list(_stalls(tenants, node_name, view))
+    yield from notes
+    if not notes and view.in_doubt and any(_stalls(tenants, node_name, view.avoiding_doubt())):
+        raise view.doubt()
+
+
+def _stalls(tenants: list[Tenant], node_name: str, view: View) -> Iterator[Note]:
     drained, table = draining(view, node_name), view.snapshot.pod_table
     for tenant in tenants:
         pod = tenant.pod

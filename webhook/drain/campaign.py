@@ -15,6 +15,8 @@ def targets_of(
     rollout: Rollout, namespace: str, snapshot: Snapshot, fleet: FleetPolicy | None
 ) -> list[Device]:
     snapshot.require(Part.DEVICES)
+    if rollout.frozen_targets is None:
+        snapshot.require_whole(namespace, Part.DEVICES)
     devices: dict[tuple[str, str], Device] = snapshot.records[Part.DEVICES]
     if rollout.frozen_targets is not None:
         return [

@@ -4,18 +4,19 @@ from collections.abc import Hashable, Iterator
 
 from webhook.drain.blocker import Blocker, Reason
 from webhook.drain.contract import blockers
+from webhook.drain.coverage import stored_budgets
 from webhook.drain.label import DRAIN_SAFE, claims_drain_safe
 from webhook.drain.replacement import cvk_exclusions, draining
 from webhook.kube.budgets import disruptions_allowed, terms_of
-from webhook.kube.selectors import is_valid, selects
+from webhook.kube.selectors import selects
 from webhook.model.cluster import Budget, Pod
 from webhook.model.objects import DEFAULT_SCHEDULER, PodSpec
 from webhook.model.snapshot import Part, Snapshot, as_workload
-from webhook.model.text import counted, listed, quoted, shown
+from webhook.model.text import counted, named, quoted, shown
 from webhook.model.workload import KINDS, Workload
 from webhook.placement import scheduler
 from webhook.placement.candidate import running_candidate
-from webhook.placement.view import View
+from webhook.placement.view import Allowance, View
 
 
 class Tenant:
@@ -37,6 +38,11 @@ class Tenant:
         kind, name = (above.kind, above.name) if above else (top.kind.name, top.name)
         return shown(f"{kind} {self.pod.namespace}/{name}")
 
+    def require_whole(self) -> None:
+        for each in self.chain:
+            key = self.pod.namespace, each.name
+            self.snapshot.require_whole_object(Part(each.kind.resource), key)
+
     def blocker(self, reason: Reason, problem: str, fix: str) -> Blocker:
         return Blocker(reason, f"Pod {self.title} {problem}", fix, self.title, self.owner)
 
@@ -47,6 +53,7 @@ def of_specs(tenant: Tenant) -> Iterator[Blocker]:
         yield tenant.blocker(
             Reason.POD_TERMINATING, "is being deleted.", "wait, or see which finalizer holds it."
         )
+    tenant.require_whole()
     chain = _drained_chain(tenant)
     told: set[Hashable] = set()
     for workload in reversed(chain):
@@ -78,6 +85,7 @@ def of_specs(tenant: Tenant) -> Iterator[Blocker]:
 
 
 def of_owners(tenant: Tenant) -> Iterator[Blocker]:
+    tenant.require_whole()
     chain = _drained_chain(tenant)
     for depth, (child, kind) in enumerate(zip(chain, ("ReplicaSet", "Deployment"), strict=False)):
         owner = child.meta.controller
@@ -100,33 +108,41 @@ def of_owners(tenant: Tenant) -> Iterator[Blocker]:
 
 def of_replacement(tenant: Tenant, view: View) -> Iterator[Blocker]:
     """CVK asks for each Pod alone, so two can count on the same free slot."""
+    tenant.require_whole()
+    if why := _why_no_replacement(tenant, view):
+        problem = f"has no other Node by CVK's check: {why}"
+        fix = "loosen its placement, or add a Node that meets it."
+        yield tenant.blocker(Reason.NO_REPLACEMENT, problem, fix)
+    elif view.in_doubt and _why_no_replacement(tenant, view.avoiding_doubt()):
+        raise view.doubt()
+    tenant.snapshot.require_whole(tenant.pod.namespace, Part.PODS)
+
+
+def _why_no_replacement(tenant: Tenant, view: View) -> str | None:
     drained = draining(view, tenant.pod.node)
     if group := tenant.snapshot.pod_table.group_of(tenant.pod):
         drained.change(group, tenant.pod.node, -1)
     excluded = cvk_exclusions(running_candidate(tenant.pod), drained)
-    if excluded and not scheduler.remaining(drained, excluded):
-        yield tenant.blocker(
-            Reason.NO_REPLACEMENT,
-            f"has no other Node by CVK's check: {scheduler.summary(drained, excluded)}",
-            "loosen its placement, or add a Node that meets it.",
-        )
+    is_stranded = excluded and not scheduler.remaining(drained, excluded)
+    return scheduler.summary(drained, excluded) if is_stranded else None
 
 
-def of_budgets(tenant: Tenant, budgets: list[Budget]) -> Iterator[Blocker]:
-    """`budgets` are all those of the Pod's namespace."""
-    tenant.snapshot.require(Part.BUDGETS)
-    matching = []
-    for budget in budgets:
-        if budget.selector is not None and not is_valid(budget.selector):
-            problem = f"shares its namespace with {budget.title}, whose selector is not valid."
-            yield tenant.blocker(Reason.PDB_INVALID, problem, "mend or delete that budget.")
-        elif budget.selector is not None and selects(budget.selector, tenant.pod.shape.labels):
-            matching.append(budget)
+def of_budgets(tenant: Tenant, invalid: list[Budget], allowance: Allowance) -> Iterator[Blocker]:
+    """`invalid` are those of the Pod's namespace whose selector is not valid."""
+    snapshot, pod = tenant.snapshot, tenant.pod
+    snapshot.require(Part.BUDGETS)
+    snapshot.require_whole(pod.namespace, Part.BUDGETS)
+    tenant.require_whole()
+    for budget in invalid:
+        problem = f"shares its namespace with {budget.title}, whose selector is not valid."
+        yield tenant.blocker(Reason.PDB_INVALID, problem, "mend or delete that budget.")
+    selecting = stored_budgets(snapshot, pod.namespace, pod.shape.labels, allowance)
+    matching = [each for each in selecting if each not in invalid]
     if not matching:
         fix = "create one that selects it, with maxUnavailable: 1."
         yield tenant.blocker(Reason.PDB_MISSING, "has no PodDisruptionBudget.", fix)
     elif len(matching) > 1:
-        names = listed(sorted(quoted(each.name) for each in matching))
+        names = named(sorted(each.name for each in matching))
         yield tenant.blocker(Reason.PDB_OVERLAP, f"is under the budgets {names}.", "keep one.")
     elif trouble := _budget_trouble(tenant, matching[0]):
         problem = f"is under {matching[0].title}, which {trouble[0]}."

@@ -12,6 +12,7 @@ from webhook.drain.apps import Ownership, SortedApp, sort_apps
 from webhook.drain.blocker import Blocker, Reason
 from webhook.drain.eligibility import Tenant
 from webhook.drain.readiness import closed_gates
+from webhook.kube.selectors import is_valid
 from webhook.model.cluster import Budget, Pod
 from webhook.model.cvk import Device, DrainTerms
 from webhook.model.errors import MissingStateError
@@ -61,6 +62,8 @@ class Forecaster:
         self.fetched = fetched
         self.drain = drain
         self._allowance = Allowance(steps, "forecast")
+        # Each namespace has its own, so that its budgets cost the others nothing.
+        self.budget_steps: dict[str, Allowance] = defaultdict(lambda: Allowance(steps, "forecast"))
 
     def forecasts(self, devices: list[Device], common: Iterable[Blocker] = ()) -> list[Forecast]:
         shared = [*common]
@@ -82,10 +85,11 @@ class Forecaster:
         )
 
     @lazy
-    def budgets(self) -> dict[str, list[Budget]]:
+    def invalid_budgets(self) -> dict[str, list[Budget]]:
         by_namespace = defaultdict(list)
         for (namespace, _), budget in self.snapshot.records[Part.BUDGETS].items():
-            by_namespace[namespace].append(budget)
+            if budget.selector is not None and not is_valid(budget.selector):
+                by_namespace[namespace].append(budget)
         return by_namespace
 
 
@@ -101,6 +105,7 @@ class _Device:
 
     def forecast(self, shared: list[Blocker]) -> Forecast:
         device, snapshot, drain = self._device, self._fleet.snapshot, self._fleet.drain
+        self._try("device", self._of_itself)
         blockers = [*shared, *self._try("pods", self._of_pods), *self._of_apps()]
         for tenant in self._tenants:
             self._notes += aftermath.held_by_the_fence(tenant)
@@ -166,11 +171,10 @@ class _Device:
                 fix = "add it to drain.namespaces and the administrator's allowedNamespaces."
                 problem = "is in a namespace that the campaign may not drain."
                 found.append(tenant.blocker(Reason.NAMESPACE_NOT_ALLOWED, problem, fix))
-            found += eligibility.of_specs(tenant)
+            found += self._try("pods", partial(eligibility.of_specs, tenant))
             found += self._try("owners", partial(eligibility.of_owners, tenant))
             found += self._try("replacement", partial(self._of_replacement, tenant))
-            budgets = fleet.budgets.get(tenant.pod.namespace, [])
-            found += self._try("budgets", partial(eligibility.of_budgets, tenant, budgets))
+            found += self._try("budgets", partial(self._of_budgets, tenant))
             yield from found
             if not found:
                 evictable.append(tenant)
@@ -189,6 +193,17 @@ class _Device:
 
     def _of_replacement(self, tenant: Tenant) -> Iterator[Blocker]:
         return eligibility.of_replacement(tenant, self._fleet.view())
+
+    def _of_budgets(self, tenant: Tenant) -> Iterator[Blocker]:
+        fleet, namespace = self._fleet, tenant.pod.namespace
+        invalid = fleet.invalid_budgets.get(namespace, [])
+        return eligibility.of_budgets(tenant, invalid, fleet.budget_steps[namespace])
+
+    def _of_itself(self) -> list[Blocker]:
+        snapshot = self._fleet.snapshot
+        snapshot.require_whole_object(Part.DEVICES, self._device.key)
+        snapshot.require_whole_object(Part.NODES, ("", self._device.node))
+        return []
 
     def _of_apps(self) -> Iterator[Blocker]:
         reading = self._fleet.fetched.reading_of(self._device)

@@ -31,10 +31,16 @@ class Stranded(Struct, frozen=True):
 
 def first_stranded(question: Question) -> Stranded | None:
     """With the replicas placed, the first device whose drain would find no replacement."""
-    replicas = question.workload.replicas
-    if question.surely_spare.bit_count() > replicas:
+    if question.surely_spare.bit_count() > question.workload.replicas:
         return None
-    pod, view = question.pod, question.view
+    stranded = _first_stranded(question)
+    if stranded is None and question.view.in_doubt and _first_stranded(question.avoiding_doubt()):
+        raise question.view.doubt()
+    return stranded
+
+
+def _first_stranded(question: Question) -> Stranded | None:
+    pod, view, replicas = question.pod, question.view, question.workload.replicas
     if not question.feasible & question.device_nodes:
         return None
     spare = question.feasible & scheduler.remaining(view, cvk_exclusions(pod, view))
@@ -98,8 +104,8 @@ def cvk_exclusions(pod: Candidate, view: View) -> list[Exclusion]:
     # Without hard placement, CVK does not look at capacity at all.
     if not (spec.node_selector or spec.affinity.node_affinity.required or has_hard_spread):
         return []
-    view.spend(40)
-    return [each for each in _exclusions(pod, view) if each.nodes]
+    view.spend(40 + len(spec.node_selector))
+    return [each for each in _exclusions(pod, view) if each.nodes] + scheduler.avoided(view)
 
 
 def _exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:

@@ -6,15 +6,17 @@ from msgspec.structs import replace
 
 from webhook.drain.coverage import BudgetCase
 from webhook.engine.hearing import Hearing
-from webhook.kube.budgets import never_evicts, read_autoscaler, read_budget
+from webhook.engine.limits import past_limits
+from webhook.kube import limits
+from webhook.kube.budgets import never_evicts, read_autoscaler, read_budget, terms_of
 from webhook.kube.decode import read
 from webhook.model.decision import Decision, Scope
 from webhook.model.errors import MissingStateError
 from webhook.model.findings import Unchecked
 from webhook.model.objects import Record
-from webhook.model.paths import value_at
 from webhook.model.snapshot import Part
 from webhook.model.workload import Workload
+from webhook.rules.base import PAST_A_LIMIT
 
 SCALED_PARTS = {"Deployment": Part.DEPLOYMENTS, "ReplicaSet": Part.REPLICA_SETS}
 
@@ -38,10 +40,15 @@ def case_of(hearing: Hearing, path: str, **arriving: Any) -> BudgetCase:
 
 def review_budget(hearing: Hearing) -> Decision:
     request = hearing.request
-    if _keeps_spec(hearing):
+    if hearing.request.keeps(("spec",)):
         return Decision(Scope.UNCHANGED)
     budget = read_budget(request.object)
     former = read_budget(request.old_object) if request.operation == "UPDATE" else None
+    if excesses := [*request.excesses, *limits.of_budget(budget)]:
+        earlier = [*request.old_excesses, *limits.of_budget(former)] if former else []
+        # With its selector unread, new terms could stop any workload's drain.
+        keeps_terms = former is not None and terms_of(former) == terms_of(budget)
+        return past_limits(excesses, earlier if keeps_terms else [], hearing.policy)
     decision = hearing.judge(
         Scope.BUDGET,
         {BudgetCase: case_of(hearing, "spec", budget=budget, former_budget=former)},
@@ -69,7 +76,7 @@ def review_scale(hearing: Hearing) -> Decision:
 
 
 def review_autoscaler(hearing: Hearing) -> Decision:
-    if _keeps_spec(hearing):
+    if hearing.request.keeps(("spec",)):
         return Decision(Scope.UNCHANGED)
     autoscaler = read_autoscaler(hearing.request.object)
     kind, name = autoscaler.target
@@ -77,6 +84,7 @@ def review_autoscaler(hearing: Hearing) -> Decision:
         return Decision(Scope.NOT_JUDGED)
     try:
         hearing.snapshot.require(SCALED_PARTS[kind])
+        hearing.snapshot.require_whole_object(SCALED_PARTS[kind], (hearing.request.namespace, name))
     except MissingStateError as error:
         return _unchecked(hearing, error)
     target = hearing.snapshot.records[SCALED_PARTS[kind]].get((hearing.request.namespace, name))
@@ -88,13 +96,10 @@ def review_autoscaler(hearing: Hearing) -> Decision:
 
 def advise(hearing: Hearing, workload: Workload, path: str, **arriving: Any) -> Decision:
     """Findings that never refuse: nothing may stand in the way of scaling."""
+    if hearing.request.excesses or limits.of_workload(workload):
+        return _unchecked(hearing, MissingStateError(PAST_A_LIMIT))
     case = case_of(hearing, path, workload=workload, **arriving)
     return hearing.judge(Scope.ADVICE, {BudgetCase: case})
-
-
-def _keeps_spec(hearing: Hearing) -> bool:
-    new, old = hearing.request.object, hearing.request.old_object
-    return old is not None and bool(value_at(new, ("spec",)) == value_at(old, ("spec",)))
 
 
 def _unchecked(hearing: Hearing, error: MissingStateError) -> Decision:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from webhook.drain.campaign import targets_of
 from webhook.engine.hearing import Hearing
+from webhook.engine.limits import past_limits
 from webhook.kube.cvk import read_action, read_rollout, read_upgrade
 from webhook.model.cvk import ACTION, OPS_GROUP, ROLLOUT, UPGRADE
 from webhook.model.decision import Decision, Scope
@@ -41,6 +42,9 @@ def review(hearing: Hearing) -> Decision:
     case = _case(hearing)
     if isinstance(case, Scope):
         return Decision(case)
+    if hearing.request.excesses:
+        is_advice = isinstance(case, CampaignCase)
+        return past_limits(hearing.request.excesses, (), hearing.policy, never_refuses=is_advice)
     if isinstance(case, CampaignCase):
         return hearing.judge(Scope.CAMPAIGN, {CampaignCase: case})
     # A changed spec can start another reload, so the old object excuses nothing.
@@ -68,7 +72,7 @@ def _case(hearing: Hearing) -> OperationCase | CampaignCase | Scope:
     if request.user.username in hearing.policy.trusted_users:
         return Scope.TRUSTED_USER
     new, old = request.object, request.old_object if request.operation == "UPDATE" else None
-    if old is not None and value_at(new, ("spec",)) == value_at(old, ("spec",)):
+    if old is not None and request.keeps(("spec",)):
         return Scope.UNCHANGED
     if request.kind == ROLLOUT[1]:
         if old is not None and not _approves(new, old):

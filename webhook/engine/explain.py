@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from webhook.engine.hearing import Hearing
+from webhook.kube import limits
 from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.model.decision import Scope
+from webhook.model.errors import MissingStateError
 from webhook.model.findings import Finding, Unchecked
 from webhook.model.objects import ZONE_LABEL, Record
 from webhook.model.request import Request
@@ -67,6 +69,8 @@ def explain(
     workload: Workload, namespace: str, policy: Policy, snapshot: Snapshot, now: datetime
 ) -> Explanation:
     """Raises MissingStateError without the Nodes, the Pods, or a class that the Pod names."""
+    if excesses := limits.of_workload(workload):
+        raise MissingStateError(str(excesses[0]))
     question = Question(workload, namespace, snapshot, policy.devices, math.inf)
     pod, view = question.pod, question.view
     excluded, feasible = question.exclusions, question.feasible

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -9,11 +10,12 @@ from webhook.drain.coverage import covers, stored_budgets
 from webhook.drain.label import LABELLED_KINDS
 from webhook.engine.budgets import SCALED_PARTS
 from webhook.kube.budgets import AUTOSCALER, BUDGET, read_autoscaler, read_budget
+from webhook.kube.selectors import cost_of
 from webhook.kube.workload import read_workload
 from webhook.model.cluster import Budget, Pod, PodShape
 from webhook.model.cvk import ACTION, UPGRADE, Connection
 from webhook.model.decision import Decision
-from webhook.model.errors import FieldError
+from webhook.model.errors import FieldError, MissingStateError
 from webhook.model.facts import DeviceFact, Facts, PodFact, WorkloadFact
 from webhook.model.objects import PodSpec
 from webhook.model.paths import value_at
@@ -22,6 +24,7 @@ from webhook.model.request import Phase, Request
 from webhook.model.snapshot import Part, Snapshot
 from webhook.model.workload import KINDS, Workload
 from webhook.placement.targeting import named_hosts
+from webhook.placement.view import Allowance
 
 MOST_WORKLOADS = 100
 _TOO_MANY = f"more than {MOST_WORKLOADS} workloads share a budget, so none is in the record"
@@ -35,9 +38,10 @@ def facts_of(request: Request, decision: Decision, snapshot: Snapshot, fetched: 
     arriving, budgets = _arriving(request, snapshot)
     members: list[Workload] = []
     if request.phase is Phase.VALIDATE:
-        budgets, members = _around(request.namespace, arriving, budgets, snapshot)
-    if len(members) > MOST_WORKLOADS:
-        missing[_TOO_MANY], budgets, members = (Part.BUDGETS, Part.DEPLOYMENTS), [], []
+        try:
+            budgets, members = _around(request.namespace, arriving, budgets, snapshot)
+        except MissingStateError:
+            missing[_TOO_MANY], budgets = (Part.BUDGETS, Part.DEPLOYMENTS), []
     workloads = arriving + members
     devices = [
         DeviceFact(replace(device, connection=Connection()), reading)
@@ -67,6 +71,9 @@ def facts_of(request: Request, decision: Decision, snapshot: Snapshot, fetched: 
         ),
         pods=tuple(pods),
         devices=tuple(devices),
+        reduced=tuple(
+            each for part in Part for each in islice(snapshot.gaps[part, request.namespace], 1)
+        ),
         answers=decision.answers,
     )
 
@@ -99,21 +106,26 @@ def _around(
 ) -> tuple[list[Budget], list[Workload]]:
     """The stored budgets over the workloads concerned, and all that those budgets count."""
 
+    allowance = Allowance(10_000)
+
     def budgets_over(workloads: list[Workload]) -> Iterator[Budget]:
         for workload in workloads:
             if workload.kind.name in LABELLED_KINDS:
-                yield from stored_budgets(snapshot, namespace, workload)
+                yield from stored_budgets(snapshot, namespace, workload.labels, allowance)
 
     def under(budgets: list[Budget]) -> Iterator[Workload]:
         for budget in budgets:
             if budget.selector is not None:
                 candidates = snapshot.pod_makers.candidates(namespace, budget.selector)
+                allowance.spend((2 + cost_of(budget.selector)) * len(candidates))
                 yield from (each for each in candidates if covers(budget, each))
 
     selected = list(under(given))
     budgets = list({each.name: each for each in budgets_over(arriving + selected)}.values())
     stored = [each for each in arriving if not each.raw]
     members = {each.title: each for each in (*stored, *selected, *under(budgets))}
+    if len(members) > MOST_WORKLOADS:
+        raise MissingStateError(_TOO_MANY)
     return budgets, list(members.values())
 
 
@@ -167,4 +179,7 @@ def state_from(facts: Facts, namespace: str) -> tuple[Snapshot, Fetched]:
         snapshot.records[Part.PODS][pod.namespace, pod.name] = record
     for entry in facts.devices:
         snapshot.put(Part.DEVICES, entry.device.key, entry.device)
+    for reduced in facts.reduced:
+        part, key = Part(reduced.resource), (reduced.namespace, reduced.name)
+        snapshot.put(part, key, snapshot.records[part].get(key), reduced)
     return snapshot, Fetched({entry.device.key: entry.reading for entry in facts.devices})

@@ -61,12 +61,12 @@ class Hearing:
         )
 
     def plan_label(
-        self, workload: Workload, old: Workload | None, scope: Scope
+        self, workload: Workload, old: Workload | None, scope: Scope, *, may_add: bool = True
     ) -> Injection | None:
         spec = self.policy.spec
         if spec.mode == "observe":
             return None
-        return plan(workload, old, in_scope=scope.is_in, may_add=spec.inject.drain_safe)
+        return plan(workload, old, in_scope=scope.is_in, may_add=may_add and spec.inject.drain_safe)
 
     def judge(
         self,
@@ -108,6 +108,7 @@ class Hearing:
         answers: dict[str, tuple[Answer, ...]] = {}
         for rule_id in filter(said.__contains__, rules):
             testimony, configured = said[rule_id], rules[rule_id]
+            testimony.cap()
             violations, failure, crashed = testimony.violations, testimony.failure, False
             if isinstance(failure, MissingStateError):
                 unchecked.append(Unchecked(rule_id, str(failure)))

@@ -11,12 +11,17 @@ from msgspec.structs import replace
 from webhook.drain.label import label_is_ours
 from webhook.engine.families import Families, Family
 from webhook.engine.hearing import Hearing
-from webhook.engine.upkeep import description_finding, exception_decision, stray_finding
+from webhook.engine.upkeep import (
+    description_finding,
+    exception_decision,
+    reduced_finding,
+    stray_finding,
+)
 from webhook.engine.workloads import cases_of
-from webhook.model.cluster import Pod
+from webhook.model.cluster import Pod, Reduced
 from webhook.model.decision import Decision, Scope
 from webhook.model.errors import MissingStateError
-from webhook.model.findings import Violation
+from webhook.model.findings import Unchecked, Violation
 from webhook.model.objects import Json
 from webhook.model.request import Request
 from webhook.model.snapshot import NODES_AND_PODS, Part, Snapshot, as_workload
@@ -29,6 +34,7 @@ from webhook.placement.question import Question
 from webhook.placement.view import Allowance, View
 from webhook.policy.compiled import ConfiguredRule, Policy
 from webhook.rules import guard_toleration, required_pod_affinity, scheduler_name
+from webhook.rules.base import PAST_A_LIMIT
 
 # A running Pod can differ from today's template in what these rules read.
 _POD_RULES = (scheduler_name.RULE.id, guard_toleration.RULE.id, required_pod_affinity.RULE.id)
@@ -54,14 +60,23 @@ def scan_in_steps(
     used: set[str | None] = set()
     unchecked: set[str] = set()
     is_complete = namespace is None and not snapshot.missing
+    reduced = {
+        key: each for key, each in snapshot.reduced.items() if namespace in (None, key[1][0])
+    }
     families = Families()
     yield from families.gather(snapshot, namespace)
     for (in_namespace, kind, name), family in families.in_order():
         request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(family))
-        result = _scan_family(Hearing(request, policy, snapshot, now), family)
+        head = Part(family.workload.kind.resource), (in_namespace, family.workload.name)
+        hearing = Hearing(request, policy, snapshot, now)
+        result = _scan_family(hearing, family, reduced.pop(head, None))
         used.update(finding.exception for finding in result.decision.findings)
         unchecked.update(entry.rule for entry in result.decision.unchecked)
         yield result
+    for _, each in sorted(reduced.items()):
+        finding = reduced_finding(each, policy, is_judged=False)
+        request = Request(kind=each.kind, namespace=each.namespace, name=each.name)
+        yield Scanned(request, Decision(Scope.POLICY, (finding,)))
     for name, node in sorted(snapshot.current_nodes.items()):
         yield _scan_node(name, contradictions(node, policy.devices))
     for exception in policy.spec.exceptions:
@@ -82,13 +97,21 @@ def _named(family: Family) -> Json:
     return {"metadata": {"generateName": family.workload.meta.generate_name}}
 
 
-def _scan_family(hearing: Hearing, family: Family) -> Scanned:
+def _scan_family(hearing: Hearing, family: Family, reduced: Reduced | None) -> Scanned:
     policy, nodes, workload = hearing.policy, hearing.snapshot.current_nodes, family.workload
     pods = sorted(family.pods, key=lambda pod: pod.name)
     on_devices = tuple(
         pod for pod in pods if pod.node in nodes and is_device(nodes[pod.node], policy.devices)
     )
-    if not policy.covers_namespace(hearing.request.namespace):
+    is_covered = policy.covers_namespace(hearing.request.namespace)
+    if reduced is not None:
+        scope = hearing.scope_of(workload) if is_covered else Scope.EXCLUDED_NAMESPACE
+        finding = reduced_finding(reduced, policy, is_judged=scope.is_in)
+        rules = hearing.rules.about(*cases_of(hearing, workload)) if scope.is_in else {}
+        unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in rules)
+        decision = Decision(scope, (finding,), unchecked=unchecked)
+        return Scanned(hearing.request, decision, on_devices)
+    if not is_covered:
         return Scanned(hearing.request, Decision(Scope.EXCLUDED_NAMESPACE), on_devices)
 
     key = Part(workload.kind.resource), (hearing.request.namespace, workload.name)
@@ -119,6 +142,7 @@ def _add_of_pods(
     """The violations that only the workload's running Pods have."""
     if configured.rule.id not in _POD_RULES:
         return
+    known = {each.value for each in found}
     for pod in {id(pod.shape.spec): pod for pod in pods}.values():
         running = as_workload(pod)
         if not hearing.scope_of(running).is_in:
@@ -128,7 +152,8 @@ def _add_of_pods(
             for violation in configured.rule.check(
                 hearing.workload_case(running), configured.settings
             ):
-                if all(violation.value != each.value for each in found):
+                if violation.value not in known:
+                    known.add(violation.value)
                     problem = f"of Pod {quoted(pod.name)} {violation.problem}"
                     fix = "delete the Pod, so that it is made again from the template."
                     found.append(replace(violation, problem=problem, fix=fix))
@@ -144,6 +169,8 @@ def _strays(snapshot: Snapshot, pods: list[Pod]) -> Iterator[Pod]:
     if snapshot.missing.keys() & NODES_AND_PODS:
         return
     view = View(snapshot, Allowance())
+    specs = {id(pod.shape.spec): running_candidate(pod) for pod in pods}
+    matching = {key: node_affinity.matching(each, view) for key, each in specs.items()}
     for pod in pods:
-        if view.table.bit(pod.node) & ~node_affinity.matching(running_candidate(pod), view):
+        if view.table.bit(pod.node) & ~matching[id(pod.shape.spec)]:
             yield pod

@@ -1,12 +1,15 @@
 """What the rules say about one version of an object, before the policy grades it."""
 
 from collections.abc import Collection, Hashable, Iterable
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from webhook.model.errors import FieldError, MissingStateError
 from webhook.model.findings import Answer, Violation
+from webhook.model.limits import MAX_FINDINGS, MAX_VIOLATIONS
 from webhook.policy.compiled import ConfiguredRule
 
 # The object in each form that a rule may ask for, by the form's type.
@@ -25,9 +28,26 @@ class Testimony(Struct):
     @property
     def answers(self) -> tuple[Answer, ...]:
         return tuple(
-            Answer(e.path, e.problem, e.fix, e.from_label, e.is_mild, e.value in self.existing)
+            Answer(
+                e.path, e.problem, e.fix, e.from_label, e.is_mild, e.value in self.existing, e.count
+            )
             for e in self.violations
         )
+
+    def cap(self) -> None:
+        """Keeps those that could refuse first, and one more that counts the rest."""
+        if len(self.violations) <= MAX_FINDINGS + 1:
+            return
+        ordered = sorted(self.violations, key=lambda e: (e.is_mild, e.value in self.existing))
+        self.violations, rest = ordered[:MAX_FINDINGS], ordered[MAX_FINDINGS:]
+        summary = replace(
+            rest[0],
+            path="",
+            problem=f"{len(rest)} more findings of this rule are not listed.",
+            fix="fix those that are, and try again.",
+            count=len(rest),
+        )
+        self.violations.append(summary)
 
 
 def hear(rules: Iterable[ConfiguredRule], cases: Cases) -> dict[str, Testimony]:
@@ -37,7 +57,9 @@ def hear(rules: Iterable[ConfiguredRule], cases: Cases) -> dict[str, Testimony]:
     for configured in rules:
         rule = configured.rule
         try:
-            found += rule.check(cases[rule.case], configured.settings)
+            found += islice(rule.check(cases[rule.case], configured.settings), MAX_VIOLATIONS)
+            if len(found) == MAX_VIOLATIONS:
+                raise MissingStateError(f"it was stopped at {MAX_VIOLATIONS} findings")
         except FieldError:
             raise
         except Exception as error:
@@ -59,6 +81,7 @@ def recorded(answers: tuple[Answer, ...] | None) -> Testimony:
             from_label=each.from_label,
             is_mild=each.is_mild,
             value=each,
+            count=each.count,
         )
         for each in answers
     ]

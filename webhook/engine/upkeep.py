@@ -4,12 +4,15 @@ from datetime import UTC, datetime
 
 from msgspec import UNSET
 
-from webhook.model.cluster import Pod
+from webhook.engine.limits import SHRINK
+from webhook.model.cluster import Pod, Reduced
 from webhook.model.decision import Decision, Scope
-from webhook.model.findings import Action, Finding, Unchecked
+from webhook.model.findings import UNREADABLE, Action, Finding, Unchecked, Violation
 from webhook.model.text import quoted
 from webhook.placement.question import Question
+from webhook.policy.compiled import Policy
 from webhook.policy.document import ExceptionSpec
+from webhook.policy.grading import grade
 from webhook.rules.base import WorkloadCase
 from webhook.rules.registry import RULES
 
@@ -31,6 +34,12 @@ def description_finding(name: str, problem: str) -> Finding:
         f"Device Node {quoted(name)} {problem}, so an off-device workload could land on it.",
         "change the CiscoDevice, or the policy's scope.deviceNodes.",
     )
+
+
+def reduced_finding(reduced: Reduced, policy: Policy, *, is_judged: bool) -> Finding:
+    """What is judged would be refused, if it were created now."""
+    violation = Violation(path="", problem=f"{reduced}.", fix=SHRINK, value=None)
+    return grade(UNREADABLE, Action.DENY if is_judged else Action.WARN, violation, policy)
 
 
 def exception_decision(

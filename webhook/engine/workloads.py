@@ -4,14 +4,18 @@ from msgspec.structs import replace
 
 from webhook.drain.contract import blockers
 from webhook.drain.coverage import BudgetCase
-from webhook.drain.label import DRAIN_SAFE, INJECTED, label_is_ours
+from webhook.drain.label import DRAIN_SAFE, INJECTED, claims_drain_safe, label_is_ours
 from webhook.engine import budgets
 from webhook.engine.hearing import Hearing
+from webhook.engine.limits import is_inherited, past_limits
 from webhook.engine.testimony import Cases
+from webhook.kube import limits
 from webhook.kube.workload import keeps_template, read_workload
 from webhook.model.decision import Decision, Scope
 from webhook.model.errors import FieldError
-from webhook.model.findings import Action
+from webhook.model.findings import Action, Unchecked
+from webhook.model.limits import Excess
+from webhook.model.objects import Toleration
 from webhook.model.paths import format_path, value_at
 from webhook.model.request import Phase
 from webhook.model.snapshot import Part
@@ -20,16 +24,18 @@ from webhook.placement.question import Question
 from webhook.policy.grading import grade
 from webhook.policy.scope import scope_doubts
 from webhook.rules import drain_blocker, pdb_missing
-from webhook.rules.base import FenceCase, WorkloadCase
+from webhook.rules.base import PAST_A_LIMIT, FenceCase, WorkloadCase
 
 _CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
 _REPLICAS = ("spec", "replicas")
+_PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations")
+_WILDCARD = Toleration(operator="Exists")
 
 
 def review(kind: WorkloadKind, hearing: Hearing) -> Decision:
     request = hearing.request
     updating = request.operation == "UPDATE"
-    if updating and keeps_template(kind, request.object, request.old_object):
+    if updating and keeps_template(kind, request):
         scaled = value_at(request.object, _REPLICAS) != value_at(request.old_object, _REPLICAS)
         if scaled and request.phase is Phase.VALIDATE:
             return budgets.advise(hearing, read_workload(kind, request.object), "spec.replicas")
@@ -37,19 +43,20 @@ def review(kind: WorkloadKind, hearing: Hearing) -> Decision:
 
     workload = read_workload(kind, request.object, stored=updating)
     old = _old_workload(kind, request.old_object) if updating else None
-    scope = hearing.scope_of(workload)
+    scope = _scope_of(hearing, workload, request.excesses)
     if request.phase is Phase.MUTATE:
         return _mutate(hearing, workload, old, scope)
     if not scope.is_in:
         is_unsure = scope is Scope.NOT_TARGETING
         doubts = scope_doubts(hearing.workload_case(workload)) if is_unsure else ()
         return Decision(scope, unchecked=doubts)
-    decision = hearing.judge(
-        scope,
-        cases_of(hearing, workload),
-        cases_of(hearing, old) if old and hearing.scope_of(old).is_in else None,
-        label_is_ours=label_is_ours(workload, old),
-    )
+    is_ours = label_is_ours(workload, old)
+    if old and not _was_judged(hearing, old):
+        old = None
+    if excesses := [*request.excesses, *limits.of_workload(workload)]:
+        return _past_limits(hearing, scope, (workload, old), excesses, is_ours)
+    earlier = cases_of(hearing, old) if old else None
+    decision = hearing.judge(scope, cases_of(hearing, workload), earlier, label_is_ours=is_ours)
     if (
         decision.findings
         and not updating
@@ -57,6 +64,55 @@ def review(kind: WorkloadKind, hearing: Hearing) -> Decision:
     ):
         return replace(decision, awaits=Part.BUDGETS)
     return decision
+
+
+def _scope_of(hearing: Hearing, workload: Workload, unparsed: tuple[Excess, ...]) -> Scope:
+    if unparsed and _hides_placement(unparsed):
+        # Only what we did parse may prove it off-device, and the rest may ask for a device.
+        workload = replace(workload, pod=replace(workload.pod, tolerations=(_WILDCARD,)))
+    return hearing.scope_of(workload)
+
+
+def _was_judged(hearing: Hearing, old: Workload) -> bool:
+    """Only an object that was in scope excuses anything."""
+    request = hearing.request
+    if _hides_placement(request.old_excesses) and not is_inherited(
+        request.old_excesses, request.excesses
+    ):
+        return False
+    return _scope_of(hearing, old, request.old_excesses).is_in
+
+
+def _hides_placement(unparsed: tuple[Excess, ...]) -> bool:
+    return any(each.steps[-1] in _PLACEMENT_FIELDS for each in unparsed)
+
+
+def _past_limits(
+    hearing: Hearing,
+    scope: Scope,
+    versions: tuple[Workload, Workload | None],
+    excesses: list[Excess],
+    is_ours: bool,
+) -> Decision:
+    """An update that adds nothing past a limit is judged by the rules that read it alone."""
+    workload, old = versions
+    earlier = [*hearing.request.old_excesses, *limits.of_workload(old)] if old else []
+    refusal = past_limits(excesses, earlier, hearing.policy)
+    if old is None or not is_inherited(excesses, earlier):
+        return refusal
+    decision = hearing.judge(
+        scope,
+        {WorkloadCase: hearing.workload_case(workload)},
+        {WorkloadCase: hearing.workload_case(old)},
+        label_is_ours=is_ours,
+    )
+    skipped = hearing.rules.about(*cases_of(hearing, workload)).keys() - decision.heard
+    unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in hearing.rules if rule in skipped)
+    return replace(
+        decision,
+        findings=refusal.findings + decision.findings,
+        unchecked=decision.unchecked + unchecked,
+    )
 
 
 def cases_of(hearing: Hearing, workload: Workload) -> Cases:
@@ -81,7 +137,13 @@ def _old_workload(kind: WorkloadKind, raw: object) -> Workload | None:
 
 
 def _mutate(hearing: Hearing, workload: Workload, old: Workload | None, scope: Scope) -> Decision:
-    planned = hearing.plan_label(workload, old, scope)
+    unparsed = hearing.request.excesses
+    if any(each.steps[-1] in ("labels", "annotations") for each in unparsed):
+        # A patch would replace all of them.
+        return Decision(scope)
+    is_whole = not (unparsed or limits.of_workload(workload))
+    had_label = old is not None and claims_drain_safe(old)
+    planned = hearing.plan_label(workload, old, scope, may_add=is_whole or had_label)
     if planned is None:
         return Decision(scope)
     patch, cause = planned.patch_for(workload), planned.withdrawn_for

@@ -106,7 +106,8 @@ def _is_shown(action: Action) -> bool:
 def _placement_remedies(judged: Judged) -> _Remedies:
     # From the last, so that a removal shifts no index that is still to come.
     for finding in reversed(judged.decision.findings):
-        if finding.rule in REMEDIES and _is_shown(finding.action) and not finding.exception:
+        is_open = _is_shown(finding.action) and not finding.exception
+        if finding.rule in REMEDIES and finding.path and is_open:
             yield finding.rule, partial(REMEDIES[finding.rule], finding)
 
 

@@ -14,7 +14,7 @@ from webhook.model.paths import value_at
 BUDGET = ("policy", "PodDisruptionBudget")
 AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
 
-_PERCENTAGE = re.compile(r"0{0,9}(100|[0-9]{1,2})%")
+_PERCENTAGE = re.compile(r"0?(100|[0-9]{1,2})%")
 
 
 class _BudgetSpec(Record, frozen=True):
@@ -35,17 +35,25 @@ class _AutoscalerSpec(Record, frozen=True):
 
 def read_budget(raw: Any) -> Budget:
     spec, meta = read(raw, ("spec",), _BudgetSpec), read(raw, ("metadata",), ObjectMeta)
-    amounts = {"minAvailable": spec.min_available, "maxUnavailable": spec.max_unavailable}
-    for field, amount in amounts.items():
-        if isinstance(amount, str) and not _PERCENTAGE.fullmatch(amount):
-            raise FieldError(f"spec.{field}", "must be a number with no quotes, or 0% to 100%.")
-    if None not in amounts.values():
+    least = _read_amount("minAvailable", spec.min_available)
+    most = _read_amount("maxUnavailable", spec.max_unavailable)
+    if least is not None and most is not None:
         raise FieldError("spec.maxUnavailable", "cannot stand beside minAvailable.")
     selector = spec.selector
     if selector == LabelSelector() and value_at(raw, ("apiVersion",)) == "policy/v1beta1":
         selector = None
     name, status = meta.name or meta.generate_name, _status(raw, meta)
-    return Budget(name, selector, spec.min_available, spec.max_unavailable, status)
+    return Budget(name, selector, least, most, status)
+
+
+def _read_amount(field: str, amount: int | str | None) -> int | str | None:
+    if not isinstance(amount, str):
+        return amount
+    # Kubernetes takes any number of leading zeros.
+    found = _PERCENTAGE.fullmatch("0" + amount.lstrip("0") if amount.startswith("0") else amount)
+    if found is None:
+        raise FieldError(f"spec.{field}", "must be a number with no quotes, or 0% to 100%.")
+    return f"{found[1]}%"
 
 
 def _status(raw: Any, meta: ObjectMeta) -> BudgetStatus | None:

@@ -30,10 +30,11 @@ def demand_of(pod: PodSpec, path: str = "spec") -> Demand:
     sidecars: Amounts = {}
     peak: Amounts = {}
     for container, requests in zip(pod.init_containers, starting, strict=True):
-        together = _sum((sidecars, requests))
-        peak = _largest((peak, together))
-        if container.restart_policy == "Always":
-            sidecars = together
+        for name, amount in requests.items():
+            together = sidecars.get(name, 0) + amount
+            peak[name] = max(peak.get(name, 0), together)
+            if container.restart_policy == "Always":
+                sidecars[name] = together
     containers = _largest((peak, _sum((running, sidecars)))) if starting else running
 
     pod_level = _pod_level(pod, containers, f"{path}.resources")

@@ -38,3 +38,7 @@ def patched(root: Json, operations: Iterable[Json]) -> Json:
         else:
             holder[key] = operation["value"]
     return result
+
+
+def without(root: Json, paths: Iterable[Steps]) -> Json:
+    return patched(root, ({"op": "remove", "path": pointer(steps)} for steps in paths))

@@ -1,8 +1,7 @@
 """Kubernetes quantities: `500m`, `2Gi`, `1e3`."""
 
-import math
+import decimal
 import re
-from fractions import Fraction
 from functools import lru_cache
 
 from webhook.model.cluster import Amounts
@@ -11,10 +10,15 @@ from webhook.model.objects import Quantities
 from webhook.model.text import quoted, shown
 
 _QUANTITY = re.compile(
-    r"\+?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE]([-+]?\d{1,9})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII
+    r"([-+]?)(\d++\.?\d*+|\.\d++)(?:[eE]([-+]?)0*(\d{1,19})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII
 )
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
-_DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
+_POWERS_OF_TEN = {letter: 3 * power for power, letter in enumerate("num kMGTPE", -3)}
+# Kubernetes takes a number of any length. Digits past these can only round the result up.
+_ARITHMETIC = decimal.Context(
+    prec=100, rounding=decimal.ROUND_CEILING, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN
+)
+_LONGEST_CACHED = 40
 _LARGEST = (2**63 - 1) * 1000
 
 
@@ -22,9 +26,10 @@ def thousandths(quantities: Quantities, path: str) -> Amounts:
     """Each rounded up to a thousandth, as the API server stores it."""
     amounts: Amounts = {}
     for name, quantity in quantities.items():
-        amount = _parse(str(quantity))
+        text = str(quantity)
+        amount = _parse(text) if len(text) > _LONGEST_CACHED else _parse_cached(text)
         if amount is None:
-            problem = f"gives {shown(name)} as {quoted(str(quantity))}, which is not a quantity."
+            problem = f"gives {shown(name)} as {quoted(text)}, which is not a quantity."
             raise FieldError(path, problem)
         amounts[name] = amount
     return amounts
@@ -46,16 +51,19 @@ def format_amount(resource: str, amount: int) -> str:
     return str(amount)
 
 
-@lru_cache(maxsize=4096)
 def _parse(text: str) -> int | None:
     found = _QUANTITY.fullmatch(text.strip())
     if found is None:
         return None
-    number, exponent, suffix = found.groups()
-    if number.isdecimal() and suffix in _BINARY:
-        # The usual form, for which fractions are needlessly slow.
-        return min(_LARGEST, int(number) * _BINARY[suffix] * 1000)
-    # Past these bounds the result no longer changes, and the arithmetic would be without end.
-    scale = Fraction(10) ** max(-99, min(99, int(exponent or 0)))
-    scale *= _BINARY.get(suffix) or _DECIMAL.get(suffix, 1)
-    return min(_LARGEST, math.ceil(Fraction(number) * scale * 1000))
+    sign, digits, exponent_sign, exponent, suffix = found.groups("")
+    number = _ARITHMETIC.create_decimal(digits)
+    if sign == "-" and number:
+        return None
+    # No object is long enough for a larger exponent to give another result.
+    power = min(int(exponent or 0), 10**9) * (-1 if exponent_sign == "-" else 1)
+    number = _ARITHMETIC.scaleb(number, power + _POWERS_OF_TEN.get(suffix, 0) + 3)
+    number = _ARITHMETIC.multiply(number, _BINARY.get(suffix, 1))
+    return int(_ARITHMETIC.to_integral_value(min(number, decimal.Decimal(_LARGEST))))
+
+
+_parse_cached = lru_cache(maxsize=4096)(_parse)

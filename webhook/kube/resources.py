@@ -4,7 +4,7 @@ import hashlib
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -18,7 +18,7 @@ from webhook.kube.demand import demand_of
 from webhook.kube.quantities import in_scheduler_units, thousandths
 from webhook.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.kube.workload import read_workload
-from webhook.model.cluster import Node, Pod, PodShape, PriorityClass, RuntimeClass
+from webhook.model.cluster import Demand, Node, Pod, PodShape, PriorityClass, RuntimeClass
 from webhook.model.cvk import ACTION, DEVICE, NODE_ANNOTATIONS, ROLLOUT, UPGRADE
 from webhook.model.objects import Json, Labels, OwnerReference, PodSpec, Quantities, Record, Taint
 from webhook.model.paths import value_at
@@ -89,23 +89,31 @@ class _Pod(Record, frozen=True):
 
 
 _NOT_READY = _Condition("Ready", "False")
-S = TypeVar("S", PodSpec, PodShape)
+S = TypeVar("S", PodSpec, PodShape, OwnerReference, Demand)
 _shared: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
 _encode = msgspec.json.Encoder().encode
 
 
 def _share(record: S, complete: Callable[[S], S] = lambda record: record) -> S:
     """The one copy of an equal record, for as long as anything holds it."""
-    digest = hashlib.blake2b(_encode(record), digest_size=16).digest()
+    kind = type(record).__name__.encode()
+    digest = hashlib.blake2b(_encode(record), digest_size=16, person=kind).digest()
     found: S | None = _shared.get(digest)
     if found is None:
         found = _shared[digest] = complete(record)
     return found
 
 
-def _with_demand(shape: PodShape) -> PodShape:
-    spec = _share(shape.spec)
-    return replace(shape, spec=spec, demand=demand_of(spec))
+def _completed(shape: PodShape) -> PodShape:
+    """Pods that differ in one label, as a StatefulSet's do, still share all the rest."""
+    spec, owner = _share(shape.spec), shape.owner and _share(shape.owner)
+    labels = {key: _share_text(value) for key, value in shape.labels.items()}
+    return PodShape(labels, spec, owner, _share(demand_of(spec)))
+
+
+@lru_cache(maxsize=4096)
+def _share_text(text: str) -> str:
+    return text
 
 
 def _compact(pod: PodSpec) -> PodSpec:
@@ -123,7 +131,7 @@ def _read_pod(raw: Json) -> Pod:
     meta = pod.metadata
     owner = next((each for each in meta.owner_references if each.controller), None)
     shape = _share(
-        PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner), _with_demand
+        PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner), _completed
     )
     namespace, node, phase = map(sys.intern, (meta.namespace, pod.spec.node_name, pod.status.phase))
     is_terminating = bool(meta.deletion_timestamp)
@@ -135,7 +143,8 @@ def _read_workload(kind: WorkloadKind, raw: Json) -> Workload:
     workload = read_workload(kind, raw)
     annotations = workload.meta.annotations.items()
     ours = {key: value for key, value in annotations if key.startswith(_OUR_ANNOTATIONS)}
-    meta = replace(workload.meta, annotations=ours)
+    owners = tuple(filter(None, [workload.meta.controller]))
+    meta = replace(workload.meta, annotations=ours, owner_references=owners)
     return replace(workload, meta=meta, pod=_share(_compact(workload.pod)), raw={})
 
 

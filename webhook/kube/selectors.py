@@ -74,3 +74,11 @@ def narrowed(
 
 def keys_of(selector: LabelSelector) -> set[str]:
     return {*selector.match_labels, *(each.key for each in selector.match_expressions)}
+
+
+def cost_of(selector: LabelSelector) -> int:
+    """The steps that matching it takes, beyond those of a selector of the usual size."""
+    size = len(selector.match_labels)
+    for each in selector.match_expressions:
+        size += 4 + len(each.values) // 4
+    return size // 8

@@ -5,6 +5,7 @@ from typing import Any
 from webhook.kube.decode import mapping_at, read
 from webhook.model.objects import LabelSelector, ObjectMeta, PodTemplate, Record
 from webhook.model.paths import value_at
+from webhook.model.request import Request
 from webhook.model.workload import Workload, WorkloadKind
 
 NO_SELECTOR = LabelSelector()
@@ -48,8 +49,8 @@ def _pods_now(kind: WorkloadKind, raw: Any) -> int:
     return count if isinstance(count, int) else int(is_daemon)
 
 
-def keeps_template(kind: WorkloadKind, new: Any, old: Any) -> bool:
+def keeps_template(kind: WorkloadKind, request: Request) -> bool:
     """Whether an update leaves alone all that we judge: for a Pod, its tolerations."""
     steps = kind.template or ("spec", "tolerations")
-    mapping_at(new, steps[:-1])
-    return isinstance(old, dict) and bool(value_at(new, steps) == value_at(old, steps))
+    mapping_at(request.object, steps[:-1])
+    return request.keeps(steps)

@@ -15,7 +15,7 @@ from webhook.manifest.judging import Court, Judged
 from webhook.manifest.objects import Manifest, manifests_at, read_strictly
 from webhook.manifest.policy_file import load_policy, only_document, placed
 from webhook.manifest.source import read_text
-from webhook.manifest.state import JUDGED_KINDS, creation_of
+from webhook.manifest.state import JUDGED_KINDS, creation_of, within_limits
 from webhook.model.errors import InputError
 from webhook.model.findings import UNREADABLE, Action, strongest
 from webhook.model.objects import Record
@@ -120,7 +120,8 @@ class _Run:
             raise self._error(("manifest",), f"needs a {kinds}; with `old`, exactly one.")
         caller: dict[str, Any] = {"user": User(case.user, case.groups)}
         if old:
-            caller |= {"operation": "UPDATE", "old_object": old[0].body}
+            body, excesses = within_limits(old[0].body)
+            caller |= {"operation": "UPDATE", "old_object": body, "old_excesses": excesses}
         return [
             court.judge(each, replace(creation_of(each, case.namespace), **caller), snapshot)
             for each in arriving

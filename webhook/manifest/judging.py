@@ -16,6 +16,7 @@ from webhook.manifest.objects import Manifest
 from webhook.manifest.state import JUDGED_KINDS, creation_of, snapshot_of
 from webhook.model.decision import Decision, Scope
 from webhook.model.findings import UNREADABLE, Action
+from webhook.model.limits import MAX_FINDINGS
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import KINDS
@@ -83,7 +84,7 @@ class Court:
             )
             request = replace(request, object=new, old_object=old)
         decision = engine.admit(request, self.policy, snapshot, self.now)
-        if found := slips(manifest.group, manifest.kind, manifest.body):
+        if found := slips(manifest.group, manifest.kind, manifest.body)[:MAX_FINDINGS]:
             # What the rules make of such a manifest would mislead.
             findings = tuple(grade(UNREADABLE, Action.DENY, each, self.policy) for each in found)
             decision = Decision(Scope.UNKNOWN, findings)

@@ -4,16 +4,21 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 from datetime import datetime
 
+import msgspec
 from msgspec.structs import replace
 
 from webhook import engine
 from webhook.drain.label import LABELLED_KINDS
+from webhook.kube.bounded_json import decode_object, is_small
 from webhook.kube.budgets import BUDGET
+from webhook.kube.reduction import record_of
 from webhook.kube.resources import RESOURCES
 from webhook.manifest.objects import Manifest
 from webhook.model.cluster import Pod
 from webhook.model.cvk import ACTION, ROLLOUT, UPGRADE, Device
 from webhook.model.errors import FieldError, MissingStateError
+from webhook.model.limits import Excess
+from webhook.model.objects import Json
 from webhook.model.request import Request
 from webhook.model.snapshot import Part, Snapshot
 from webhook.model.workload import KINDS
@@ -25,13 +30,21 @@ _RESOURCES = {(resource.group, resource.kind): resource for resource in RESOURCE
 
 
 def creation_of(manifest: Manifest, default_namespace: str) -> Request:
+    body, excesses = within_limits(manifest.body)
     return Request(
         group=manifest.group,
         kind=manifest.kind,
         namespace=manifest.metadata("namespace") or default_namespace,
         name=manifest.metadata("name"),
-        object=manifest.body,
+        object=body,
+        excesses=excesses,
     )
+
+
+def within_limits(body: Json) -> tuple[Json, tuple[Excess, ...]]:
+    """As much of it as the webhook would parse."""
+    text = msgspec.json.encode(body)
+    return (body, ()) if is_small(text) else decode_object(text)
 
 
 def snapshot_of(
@@ -60,12 +73,12 @@ def snapshot_of(
             _, request = engine.mutate(request, policy, snapshot, now)
         key = (request.namespace if resource.is_namespaced else "", request.object_name)
         try:
-            record = resource.read(request.object)
+            record, reduced = record_of(resource, key, request.object, request.excesses)
             if isinstance(record, Pod):
                 record = _as_admitted(record, request.namespace, snapshot)
             elif isinstance(record, Device):
                 record = replace(record, namespace=request.namespace)
-            snapshot.put(resource.part, key, record)
+            snapshot.put(resource.part, key, record, reduced)
         except FieldError as error:
             # A kind that is being judged gets a finding of its own for this.
             if (manifest.group, manifest.kind) not in judged:

@@ -35,7 +35,7 @@ class HostPort(Record, frozen=True):
     address: str
 
 
-class Demand(Record, frozen=True):
+class Demand(Record, frozen=True, gc=True, weakref=True):
     """What one Pod takes of its Node. The scheduler and CVK add up requests differently."""
 
     scheduler: Amounts = {}
@@ -112,3 +112,20 @@ class PriorityClass(Record, frozen=True):
     value: int = 0
     global_default: bool = False
     preemption_policy: str = ""
+
+
+class Reduced(Sparse, frozen=True):
+    """A stored object that is past a limit or cannot be read, so that its record is not whole."""
+
+    resource: str
+    kind: str
+    namespace: str
+    name: str
+    problem: str
+    # False when all that we read of it is in its record.
+    has_gaps: bool = True
+    # For a Pod whose gaps bear on what else fits there, its Node.
+    node: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {quoted(self.name)} cannot be read in full: {self.problem}"

@@ -1,6 +1,6 @@
 """The part of the cluster that one decision rested on. Audit records store these as they are."""
 
-from webhook.model.cluster import Autoscaler, Budget, Node, RuntimeClass
+from webhook.model.cluster import Autoscaler, Budget, Node, Reduced, RuntimeClass
 from webhook.model.cvk import Device
 from webhook.model.findings import Answer
 from webhook.model.objects import Labels, LabelSelector, ObjectMeta, PodSpec, Sparse
@@ -42,5 +42,6 @@ class Facts(Sparse, frozen=True):
     autoscalers: tuple[Autoscaler, ...] = ()
     pods: tuple[PodFact, ...] = ()
     devices: tuple[DeviceFact, ...] = ()
+    reduced: tuple[Reduced, ...] = ()
     # A rule that asks about every Node cannot have its input stored, so its answer is.
     answers: dict[str, tuple[Answer, ...]] = {}

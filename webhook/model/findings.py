@@ -45,6 +45,8 @@ class Violation(Struct, frozen=True, kw_only=True):
     is_overridden: bool = False
     # For a cause that stops a drain, its name in a forecast.
     reason: str = ""
+    # Above 1 for the one that stands for all of a rule's violations past the limit.
+    count: int = 1
 
 
 class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -57,6 +59,8 @@ class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):
     lowered_from: Action | None = None
     lowered_by: tuple[str, ...] = ()
     exception: str | None = None
+    # Above 1 for the one that stands for all of a rule's findings past the limit.
+    count: int = 1
 
 
 class Answer(Sparse, frozen=True):
@@ -69,6 +73,7 @@ class Answer(Sparse, frozen=True):
     is_mild: bool = False
     # True when the old object had it too.
     existed: bool = False
+    count: int = 1
 
 
 class Unchecked(Record, frozen=True):

@@ -19,7 +19,7 @@ def subject(request: Request) -> str:
 
 def refusal(request: Request, decision: Decision, decision_id: str | None = None) -> str:
     findings = decision.with_action(Action.DENY)
-    lines = [f"{subject(request)} is refused ({counted(len(findings), 'finding')}):"]
+    lines = [f"{subject(request)} is refused ({counted(_total(findings), 'finding')}):"]
     for finding in findings[:MAX_FINDINGS_IN_REFUSAL]:
         lines += [f"[{finding.rule}] {finding.message}", f"    Fix: {finding.fix}"]
     if left_out := findings[MAX_FINDINGS_IN_REFUSAL:]:
@@ -52,4 +52,8 @@ def unchecked_warning(decision: Decision) -> str:
 
 def _left_out(findings: list[Finding]) -> str:
     rules = " ".join(dict.fromkeys(f"[{finding.rule}]" for finding in findings))
-    return f"{rules} {len(findings)} more did not fit here; `cvk-guard check` lists them all."
+    return f"{rules} {_total(findings)} more did not fit here; `cvk-guard check` has room for more."
+
+
+def _total(findings: list[Finding]) -> int:
+    return sum(finding.count for finding in findings)

@@ -66,6 +66,8 @@ class Ledger:
         used = self._used.setdefault(node_name, {})
         for resource, amount in amounts.items():
             used[resource] = used.get(resource, 0) + amount * change
+            if not used[resource]:
+                del used[resource]
         if not used.get("pods"):
             del self._used[node_name]
 
@@ -81,9 +83,11 @@ class Ledger:
 
     def refresh(self, slot: int, node: Node, resources: Iterable[str]) -> None:
         for resource in resources:
-            if resource not in self._free:
+            # A Pod can request any name, so only what a Node offers gets a column.
+            if resource in node.allocatable and resource not in self._free:
                 self._free[resource] = Column()
-            self._free[resource].set(slot, self.free(node, resource))
+            if resource in self._free:
+                self._free[resource].set(slot, self.free(node, resource))
 
 
 class NodeTable:

@@ -89,6 +89,10 @@ class PodAffinityTerm(Sparse, frozen=True):
     match_label_keys: tuple[str, ...] = ()
     mismatch_label_keys: tuple[str, ...] = ()
 
+    def reaches_beyond(self, namespace: str) -> bool:
+        """For a term of a Pod in `namespace`."""
+        return self.namespace_selector is not None or not {namespace}.issuperset(self.namespaces)
+
 
 class PodPreference(Record, frozen=True):
     weight: int = 1
@@ -180,7 +184,7 @@ class PodSpec(Sparse, frozen=True, gc=True, weakref=True):
         return required.node_selector_terms if required else ()
 
 
-class OwnerReference(Sparse, frozen=True):
+class OwnerReference(Sparse, frozen=True, gc=True, weakref=True):
     api_version: str = ""
     kind: str = ""
     name: str = ""

@@ -8,7 +8,7 @@ from webhook.model.cluster import Pod, PodShape
 from webhook.model.indexes import Buckets, LabelIndex, SelectorIndex
 from webhook.model.objects import PodAffinityTerm
 
-# An affinity term can reach across namespaces, so these indexes also file everything here.
+# An affinity term can reach across namespaces, so Pods and such terms are also filed here.
 ANY_NAMESPACE = ""
 
 
@@ -69,12 +69,14 @@ class PodTable:
             self.by_port.add((port.protocol, port.port), group, group)
         for index, term in enumerate(shape.spec.affinity.pod_anti_affinity.required):
             if term.label_selector is not None:
-                entry = (group, term)
-                self.anti_affinity.add(ANY_NAMESPACE, (group, index), term.label_selector, entry)
+                reach, entry = _reach(group, term), (group, term)
+                self.anti_affinity.add(reach, (group, index), term.label_selector, entry)
 
     def _unindex(self, group: PodGroup) -> None:
         shape = group.shape
-        self.priorities -= Counter([group.priority])
+        self.priorities[group.priority] -= 1
+        if not self.priorities[group.priority]:
+            del self.priorities[group.priority]
         for namespace in {group.namespace, ANY_NAMESPACE}:
             self.by_labels.discard(namespace, group, shape.labels)
         if shape.owner:
@@ -83,7 +85,11 @@ class PodTable:
             self.by_port.discard((port.protocol, port.port), group)
         for index, term in enumerate(shape.spec.affinity.pod_anti_affinity.required):
             if term.label_selector is not None:
-                self.anti_affinity.discard(ANY_NAMESPACE, (group, index), term.label_selector)
+                self.anti_affinity.discard(_reach(group, term), (group, index), term.label_selector)
+
+
+def _reach(group: PodGroup, term: PodAffinityTerm) -> str:
+    return ANY_NAMESPACE if term.reaches_beyond(group.namespace) else group.namespace
 
 
 def _key(pod: Pod) -> Hashable:

@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from webhook.model.limits import Excess
 from webhook.model.objects import Record
-from webhook.model.paths import value_at
+from webhook.model.paths import Steps, value_at
 
 
 class Phase(StrEnum):
@@ -34,6 +35,9 @@ class Request(Struct, frozen=True, kw_only=True):
     # Raw JSON, because patches must be built against exactly what the API server holds.
     object: Any = None
     old_object: Any = None
+    # The fields that each object lacks, because they are past a limit on what we parse.
+    excesses: tuple[Excess, ...] = ()
+    old_excesses: tuple[Excess, ...] = ()
     # In a replay, the names of the fields that its record does not have in full.
     left_out: tuple[str, ...] = ()
 
@@ -45,6 +49,16 @@ class Request(Struct, frozen=True, kw_only=True):
     def object_name(self) -> str:
         """The name, or the prefix of one that the API server has yet to generate."""
         return self.name or self._metadata_text("name") or self.generate_name
+
+    def keeps(self, steps: Steps) -> bool:
+        """Whether this is an update that leaves the field as it is."""
+        if not isinstance(self.old_object, dict):
+            return False
+        new, old = (
+            {each.steps: each.digest for each in excesses if each.steps[: len(steps)] == steps}
+            for excesses in (self.excesses, self.old_excesses)
+        )
+        return new == old and bool(value_at(self.object, steps) == value_at(self.old_object, steps))
 
     def _metadata_text(self, key: str) -> str:
         value = value_at(self.object, ("metadata", key))

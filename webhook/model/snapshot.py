@@ -1,12 +1,13 @@
 """What is known of the cluster. The engine reads it and never asks for more."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any
 
 from msgspec.structs import replace
 
-from webhook.model.cluster import Autoscaler, Budget, Node, Pod, RuntimeClass
+from webhook.model.cluster import Autoscaler, Budget, Node, Pod, Reduced, RuntimeClass
 from webhook.model.errors import MissingStateError
 from webhook.model.indexes import Buckets, LabelIndex, SelectorIndex
 from webhook.model.node_table import NodeTable
@@ -65,6 +66,11 @@ class Snapshot:
         self.autoscalers: Buckets[Autoscaler] = Buckets()
         # Each stands for Pods that no other entry stands for.
         self.pod_makers: LabelIndex[Workload] = LabelIndex()
+        self.reduced: dict[tuple[Part, Key], Reduced] = {}
+        # Those with gaps, by resource and namespace.
+        self.gaps: Buckets[Reduced] = Buckets()
+        # By Node, how many of its Pods have gaps that bear on what else fits there.
+        self.nodes_in_doubt: Counter[str] = Counter()
         # Only `scan` fills this, for the rules that read more than the records keep.
         self.whole_objects: dict[tuple[Part, Key], Json] = {}
 
@@ -73,6 +79,17 @@ class Snapshot:
             for part in parts:
                 if part in self.missing:
                     raise MissingStateError(f"{part} are not known: {self.missing[part]}")
+
+    def require_whole(self, namespace: str, *parts: Part) -> None:
+        """No object of these resources in the namespace may have gaps."""
+        if self.gaps:
+            for part in parts:
+                for reduced in self.gaps[part, namespace]:
+                    raise MissingStateError(str(reduced))
+
+    def require_whole_object(self, part: Part, key: Key) -> None:
+        if self.reduced and (reduced := self.reduced.get((part, key))) and reduced.has_gaps:
+            raise MissingStateError(str(reduced))
 
     @property
     def current_nodes(self) -> Mapping[str, Node]:
@@ -113,19 +130,32 @@ class Snapshot:
     def lookup(self, part: Part, key: Key, kind: str) -> Any:
         """An object that is not here may be a moment old, so that is missing state too."""
         self.require(part)
+        if part is not Part.NODES or key not in self.records[part]:
+            self.require_whole_object(part, key)
         if key not in self.records[part]:
             where = "among the manifests" if self.from_files else "known"
             raise MissingStateError(f"{kind} {quoted(key[1])} is not {where}")
         return self.records[part][key]
 
-    def put(self, part: Part, key: Key, record: Any) -> bool:
+    def put(self, part: Part, key: Key, record: Any, reduced: Reduced | None = None) -> bool:
         """Add or replace a record, or with None remove it. Says whether anything changed."""
         records = self.records[part]
         earlier = records.get(key)
-        if earlier == record:
+        was_reduced = self.reduced.get((part, key)) if self.reduced else None
+        if earlier == record and was_reduced == reduced:
             return False
         if earlier is not None:
             self._unindex(part, key, records.pop(key))
+        if was_reduced is not None:
+            del self.reduced[part, key]
+            self.gaps.discard((part, key[0]), key)
+            self.nodes_in_doubt -= Counter([was_reduced.node])
+        if reduced is not None:
+            self.reduced[part, key] = reduced
+            if reduced.has_gaps:
+                self.gaps.add((part, key[0]), key, reduced)
+            if reduced.node:
+                self.nodes_in_doubt[reduced.node] += 1
         if record is not None:
             records[key] = record
             self._index(part, key, record)
@@ -136,7 +166,7 @@ class Snapshot:
         match record:
             case Pod():
                 self._count(record, 1)
-            case Node():
+            case Node() if not ((reduced := self.reduced.get((part, key))) and reduced.has_gaps):
                 self.node_table.add(record)
             case Workload(meta=ObjectMeta(controller=OwnerReference() as owner)):
                 self.owned.add((namespace, owner.kind, owner.name), (part, name), record)
@@ -152,7 +182,7 @@ class Snapshot:
         match record:
             case Pod():
                 self._count(record, -1)
-            case Node():
+            case Node() if record.name in self.nodes:
                 self.node_table.remove(record)
             case Workload(meta=ObjectMeta(controller=OwnerReference() as owner)):
                 self.owned.discard((namespace, owner.kind, owner.name), (part, name))

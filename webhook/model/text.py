@@ -1,7 +1,7 @@
 """Helpers that keep other people's text harmless and short inside our messages."""
 
 from bisect import bisect
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 # The longest Kubernetes name is 253 characters, so real names are never cut.
@@ -17,11 +17,11 @@ def printable(text: str) -> str:
 
 
 def shown(text: str) -> str:
-    return printable(text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "...")
+    return printable(clipped(text, MAX_SHOWN))
 
 
 def quoted(text: str) -> str:
-    return '"' + shown(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+    return '"' + shown(text[: MAX_SHOWN + 1].replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
 def counted(count: int, noun: str) -> str:
@@ -36,6 +36,16 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
 def some_of(items: list[str], most: int = 20) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
+
+
+def named(names: Sequence[str], most: int = 20) -> str:
+    """Quoted, in a sentence."""
+    more = [f"{len(names) - most} more"] if len(names) > most else []
+    return listed([*map(quoted, names[:most]), *more])
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "..."
 
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:

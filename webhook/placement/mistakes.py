@@ -32,7 +32,10 @@ def mistakes(question: Question) -> Iterator[Violation]:
         yield from _contradiction(workload)
     question.snapshot.require(*NODES_AND_PODS)
     for path, requirement in _label_demands(question):
-        yield from _unknown_label(question, workload.spec_path(path), requirement)
+        for violation in _unknown_label(question, workload.spec_path(path), requirement):
+            # A Node with gaps may have that label.
+            question.snapshot.require_whole("", Part.NODES)
+            yield violation
     if pod.topology_spread_constraints:
         yield from _tainted_domains(question)
     if pod.runtime_class_name or "cpu" in question.demand.scheduler:
@@ -56,11 +59,12 @@ def unsteered_tolerations(question: Question) -> Iterator[str]:
 
 
 def _spread_that_misses_itself(workload: Workload) -> Iterator[Violation]:
+    labels = pod_labels(workload)
     for index, constraint in enumerate(workload.pod.topology_spread_constraints):
         selector = constraint.label_selector
         if selector is None:
             problem = "is not set, and so does not match this Pod's own labels"
-        elif not selects(selector, pod_labels(workload)):
+        elif not selects(selector, labels):
             problem = f"{quoted(as_text(selector))} does not match this Pod's own labels"
         elif not (
             selector.match_labels or selector.match_expressions or constraint.match_label_keys

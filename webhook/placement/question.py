@@ -3,8 +3,8 @@
 from webhook.kube.demand import demand_of
 from webhook.model.cluster import Demand
 from webhook.model.lazy import lazy
-from webhook.model.node_table import NodeSet
-from webhook.model.snapshot import NODES_AND_PODS, Snapshot
+from webhook.model.node_table import NodeSet, union
+from webhook.model.snapshot import NODES_AND_PODS, Part, Snapshot
 from webhook.model.workload import Workload
 from webhook.placement import scheduler, shortcut
 from webhook.placement.candidate import Candidate, candidate_of
@@ -43,7 +43,9 @@ class Question:
         snapshot.require(*NODES_AND_PODS)
         if not shortcut.is_plain(pod, self.demand, snapshot):
             return 0
-        return shortcut.by_scheduler(pod, self.demand, snapshot.node_table)
+        table = snapshot.node_table
+        nodes = shortcut.by_scheduler(pod, self.demand, table)
+        return nodes & ~union(map(table.bit, snapshot.nodes_in_doubt))
 
     @property
     def surely_spare(self) -> NodeSet:
@@ -69,6 +71,19 @@ class Question:
     @lazy
     def feasible(self) -> NodeSet:
         return scheduler.remaining(self.view, self.exclusions)
+
+    def avoiding_doubt(self) -> "Question":
+        """The same question, with no Pod sent to a Node in doubt. It has steps of its own."""
+        other = Question(self.workload, self.namespace, self.snapshot, self.devices, self._steps)
+        other.view.in_doubt |= self.view.in_doubt
+        other.view = other.view.avoiding_doubt()
+        return other
+
+    def require_whole(self, *, has_fit: bool) -> None:
+        """Call it last: what was found stands, though an object with gaps might change it."""
+        self.snapshot.require_whole(self.namespace, Part.PODS)
+        if not has_fit or self.workload.pod.depends_on_neighbours:
+            self.snapshot.require_whole("", Part.NODES)
 
     @lazy
     def device_nodes(self) -> NodeSet:

@@ -27,7 +27,15 @@ def exclusions(pod: Candidate, view: View) -> list[Exclusion]:
     """Every reason against every Node."""
     view.spend(40)
     filters = _KUBELET_FILTERS if pod.spec.node_name else _FILTERS
-    return [each for module in filters for each in module.exclusions(pod, view) if each.nodes]
+    found = [each for module in filters for each in module.exclusions(pod, view) if each.nodes]
+    return found + avoided(view)
+
+
+def avoided(view: View) -> list[Exclusion]:
+    if not view.avoided:
+        return []
+    reason = "had a Pod that cannot be read in full"
+    return [Exclusion(view.avoided, f"node(s) {reason}", lambda _: reason)]
 
 
 def remaining(view: View, excluded: list[Exclusion]) -> NodeSet:

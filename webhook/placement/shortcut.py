@@ -12,11 +12,16 @@ from webhook.model.node_table import NodeSet, NodeTable
 from webhook.model.objects import PodSpec, Taint, Toleration
 from webhook.model.snapshot import Snapshot
 
+# Each is matched with every taint, and nothing here counts steps.
+_MOST_TOLERATIONS = 20
+
 
 def is_plain(pod: PodSpec, demand: Demand, snapshot: Snapshot) -> bool:
     """Whether labels, taints and free room settle it, with no look at other Pods."""
     affinity = pod.affinity
     if pod.node_name or pod.runtime_class_name or demand.ports or affinity.node_affinity.required:
+        return False
+    if len(pod.tolerations) > _MOST_TOLERATIONS:
         return False
     return not (snapshot.pod_table.anti_affinity or pod.depends_on_neighbours)
 

@@ -14,6 +14,9 @@ _PLATFORM_KEYS = ("platform", *HOST_KEYS)
 _ANY_PLATFORM = frozenset[str]()
 
 Nodes = Mapping[str, Node]
+# Whether only a device will do, and the platforms that are named, if any.
+_Restriction = tuple[bool, frozenset[str] | None]
+_UNRESTRICTED: _Restriction = False, None
 
 
 def targets_devices(pod: PodSpec, devices: DeviceNodes, nodes: Nodes) -> bool:
@@ -31,15 +34,14 @@ def platforms_if_devices_only(
     pod: PodSpec, devices: DeviceNodes, nodes: Nodes
 ) -> frozenset[str] | None:
     """None if an ordinary Node may do. Else its `platform` labels, or none if any may do."""
-    always = _selected(pod)
-    if not (terms := pod.node_terms):
-        return _platforms_meeting(always, devices, nodes)
+    always = _narrowed(_UNRESTRICTED, _selected(pod), devices, nodes)
+    demands = [term.match_expressions + term.match_fields for term in pod.node_terms] or [()]
     by_term = []
-    for term in terms:
-        demands = (*always, *term.match_expressions, *term.match_fields)
-        if (platforms := _platforms_meeting(demands, devices, nodes)) is None:
+    for each in demands:
+        needs_device, platforms = _narrowed(always, each, devices, nodes)
+        if not needs_device:
             return None
-        by_term.append(platforms)
+        by_term.append(platforms or _ANY_PLATFORM)
     return frozenset().union(*by_term) if all(by_term) else _ANY_PLATFORM
 
 
@@ -51,15 +53,15 @@ def names_a_host(pod: PodSpec) -> bool:
     return any(each.key in HOST_KEYS for each in _demands(pod))
 
 
-def _platforms_meeting(
-    demands: Iterable[Requirement], devices: DeviceNodes, nodes: Nodes
-) -> frozenset[str] | None:
-    named, needs_device = None, False
+def _narrowed(
+    so_far: _Restriction, demands: Iterable[Requirement], devices: DeviceNodes, nodes: Nodes
+) -> _Restriction:
+    needs_device, named = so_far
     for each in demands:
         needs_device = needs_device or _needs_device(each, devices, nodes)
         if each.key in _PLATFORM_KEYS and (found := _platforms(each, nodes)):
             named = found if named is None else named & found
-    return (named or _ANY_PLATFORM) if needs_device else None
+    return needs_device, named
 
 
 def _needs_device(requirement: Requirement, devices: DeviceNodes, nodes: Nodes) -> bool:

@@ -4,13 +4,14 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 
-from webhook.kube.selectors import selects
+from webhook.kube.selectors import cost_of, selects
 from webhook.model.cluster import Amounts, Node
 from webhook.model.errors import MissingStateError
 from webhook.model.node_table import Ledger, NodeSet, union
-from webhook.model.objects import LabelSelector, Taint
+from webhook.model.objects import LabelSelector, PodAffinityTerm, Taint
 from webhook.model.pod_table import ANY_NAMESPACE, PodGroup
 from webhook.model.snapshot import NODES_AND_PODS, Part, Snapshot
+from webhook.model.text import quoted, some_of
 from webhook.model.workload import POD, Workload
 
 # The Nodes that a group has had Pods on, and how many it has in each domain of one label key.
@@ -20,17 +21,14 @@ _Tally = tuple[NodeSet, dict[str, int]]
 class Allowance:
     """Bounds the work of one question by counting steps, so that the answer needs no clock."""
 
-    def __init__(self, steps: float = math.inf, command: str = "explain") -> None:
-        self._command = command
+    def __init__(self, steps: float = math.inf, command: str | None = "explain") -> None:
+        self._hint = f"; `cvk-guard {command}` has no such limit" if command else ""
         self._limit = self._left = steps
 
     def spend(self, steps: int) -> None:
         self._left -= steps
         if self._left < 0:
-            raise MissingStateError(
-                f"it takes more than {self._limit} steps; "
-                f"`cvk-guard {self._command}` has no such limit"
-            )
+            raise MissingStateError(f"it takes more than {self._limit} steps{self._hint}")
 
 
 class View:
@@ -41,6 +39,11 @@ class View:
         self.spend = allowance.spend
         self.taints: Mapping[Taint, NodeSet] = self.table.with_taint
         self.cordoned = self.table.cordoned
+        # Nodes with a Pod that we do not know in full. All forks of a view share this set.
+        self.in_doubt = set(snapshot.nodes_in_doubt)
+        self.avoided: NodeSet = 0
+        # For each set of labels that was asked about, the terms of Pods that repel it.
+        self.repelling: dict[Hashable, list[tuple[PodGroup, PodAffinityTerm]]] = {}
         # Groups that are in no index, because they do not exist yet.
         self.supposed: tuple[PodGroup, ...] = ()
         # Where a group's Pods are, for groups that this view has changed.
@@ -60,6 +63,17 @@ class View:
         other._with_free = dict(self._with_free)
         other._tallies = {key: (on, dict(pods)) for key, (on, pods) in self._tallies.items()}
         return other
+
+    def avoiding_doubt(self) -> "View":
+        """A fork in which no Node in doubt takes a Pod."""
+        other = self.fork()
+        other.avoided = union(map(self.table.bit, self.in_doubt))
+        return other
+
+    def doubt(self, nodes: NodeSet = -1) -> MissingStateError:
+        """For an answer that holds only if these Nodes are as free as they look."""
+        names = sorted(quoted(name) for name in self.in_doubt if self.table.bit(name) & nodes)
+        return MissingStateError(f"a Pod on Node {some_of(names, 3)} cannot be read in full")
 
     def guard(self, node_name: str, taints: Iterable[Taint]) -> None:
         bit = self.table.bit(node_name)
@@ -120,8 +134,9 @@ class View:
         yield from self._matching(selector, supposed)
 
     def _matching(self, selector: LabelSelector, groups: Iterable[PodGroup]) -> Iterator[PodGroup]:
+        steps = 3 + cost_of(selector)
         for group in groups:
-            self.spend(3)
+            self.spend(steps)
             if selects(selector, group.shape.labels):
                 yield group
 

@@ -3,7 +3,8 @@
 from datetime import date, timedelta
 
 from webhook.model.findings import Action, Finding, Violation
-from webhook.model.text import quoted
+from webhook.model.limits import MAX_MESSAGE_CHARACTERS
+from webhook.model.text import clipped, quoted
 from webhook.policy.compiled import Policy
 from webhook.policy.document import ExceptionSpec
 
@@ -23,7 +24,7 @@ def grade(
     today: date = date.min,
 ) -> Finding:
     lead = "" if violation.stands_alone else violation.path
-    sentences = [f"{lead} {violation.problem}".lstrip()]
+    sentences = [clipped(f"{lead} {violation.problem}".lstrip(), MAX_MESSAGE_CHARACTERS)]
     caps: dict[str, Action] = {}
     if violation.is_mild and action is Action.DENY:
         action = Action.WARN
@@ -61,8 +62,9 @@ def grade(
         action=final,
         path=violation.path,
         message=" ".join(sentences),
-        fix=violation.fix,
+        fix=clipped(violation.fix, MAX_MESSAGE_CHARACTERS),
         lowered_from=action if lowered_by else None,
         lowered_by=tuple(lowered_by),
         exception=excepted_by,
+        count=violation.count,
     )

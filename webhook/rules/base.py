@@ -27,6 +27,7 @@ from webhook.placement.question import Question
 from webhook.placement.targeting import targets_devices
 
 OVERRIDE = "cvk-guard.io/override"
+PAST_A_LIMIT = "the object is past a limit"
 
 
 class Settings(Record, frozen=True):
@@ -43,6 +44,8 @@ class WorkloadCase(Struct, frozen=True):
         """For a rule that reads more of the object than our own records of it keep."""
         if not self.workload.raw:
             raise MissingStateError("the cache keeps no whole objects")
+        if self.request.excesses:
+            raise MissingStateError(PAST_A_LIMIT)
         left_out = self.request.left_out
         if left_out and (lost := [each for each in left_out if each in fields]):
             raise MissingStateError(f"the record leaves out {listed(lost)}")

@@ -13,6 +13,7 @@ from webhook.model.objects import Json, Record
 from webhook.model.paths import format_path, parse_path, value_at
 from webhook.model.text import printable, shown
 from webhook.rules.base import Rule, Settings, WorkloadCase
+from webhook.rules.custom_cost import is_too_costly
 
 # With a prefix, no later built-in rule can take a policy's id.
 ID_PATTERN = r"^custom-[a-z0-9][a-z0-9-]{0,55}$"
@@ -21,6 +22,8 @@ MOST_RULES = 100
 MAX_OBJECT_BYTES = 256 * 1024
 
 TOO_LARGE = f"the object is larger than {MAX_OBJECT_BYTES >> 10} KiB"
+TOO_COSTLY = "its loop reads other values again for each item, and those lists are too long"
+_SURELY_CHEAP_BYTES = 4096
 
 _VARIABLES = ("object", "oldObject", "request", "podSpec")
 _COMPILE_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
@@ -111,7 +114,7 @@ def _check(
     case.require_whole(request.left_out if "oldObject" in words else words)
     root, *steps = parse_path(spec.path)
     where = (*workload.kind.template, "spec", *steps) if root == "podSpec" else tuple(steps)
-    result = _evaluate(program, _variables(case), words)
+    result = _evaluate(program, spec.expression, _variables(case), words)
     if result is True:
         return
     problem, fix = printable(spec.message.strip()), printable(spec.fix.strip())
@@ -149,11 +152,14 @@ def _variables(case: WorkloadCase) -> Json:
     }
 
 
-def _evaluate(program: Any, variables: Json, words: set[str]) -> bool | str:
+def _evaluate(program: Any, expression: str, variables: Json, words: set[str]) -> bool | str:
     """The verdict, or why there is none."""
     used = {name: value for name, value in variables.items() if name in words}
-    if any(len(msgspec.json.encode(each)) > MAX_OBJECT_BYTES for each in used.values()):
+    size = max((len(msgspec.json.encode(each)) for each in used.values()), default=0)
+    if size > MAX_OBJECT_BYTES:
         return TOO_LARGE
+    if size > _SURELY_CHEAP_BYTES and is_too_costly(expression, words, used):
+        return TOO_COSTLY
     try:
         result = program.eval(data=used)
     except RuntimeError as error:

@@ -29,13 +29,15 @@ def tolerates_a_guard(case: WorkloadCase, settings: GuardSettings) -> bool:
 
 def check(case: WorkloadCase, settings: GuardSettings) -> Iterator[Violation]:
     workload, pod = case.workload, case.workload.pod
+    hint = None
     for index, toleration in enumerate(pod.tolerations):
         if guards := _guards(toleration, workload, settings):
+            hint = case.off_device_hint if hint is None else hint
             narrow = ", or give it the key of the taint that you need" * _is_wildcard(toleration)
             yield Violation(
                 path=workload.spec_path(f"tolerations[{index}]"),
                 problem=_problem(toleration, guards),
-                fix=f"remove this toleration{narrow}.{case.off_device_hint}",
+                fix=f"remove this toleration{narrow}.{hint}",
                 value=meaning_of(toleration),
             )
     # Kubernetes adds a class's tolerations when it creates the Pod, and never to the template.

@@ -58,6 +58,7 @@ def _violations(case: OperationCase, settings: LiveSettings) -> Iterator[Violati
     snapshot = case.snapshot
     try:
         snapshot.require(Part.DEVICES, Part.PODS)
+        snapshot.require_whole_object(Part.DEVICES, case.key)
         if snapshot.from_files:
             snapshot.lookup(Part.DEVICES, case.key, "CiscoDevice")
     except MissingStateError as error:

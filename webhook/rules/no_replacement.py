@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from webhook.drain.contract import blockers
 from webhook.drain.label import DRAIN_SAFE, is_labelled_kind
-from webhook.drain.replacement import first_stranded
+from webhook.drain.replacement import Stranded, first_stranded
 from webhook.model.findings import Action, Violation
 from webhook.model.text import quoted
 from webhook.placement.question import Question
@@ -19,15 +19,19 @@ def check(question: Question, _: Settings) -> Iterator[Violation]:
     if workload.labels.get(DRAIN_SAFE) == "false" or any(blockers(workload)):
         return
     stranded = first_stranded(question)
-    if stranded is None:
-        return
+    if stranded is not None:
+        yield _violation(question, stranded)
+    question.require_whole(has_fit=stranded is None)
+
+
+def _violation(question: Question, stranded: Stranded) -> Violation:
     verdict = (
         f"CVK would not start the drain: {stranded.by_cvk}"
         if stranded.by_cvk
         else f"CVK would evict it, and its replacement would stay Pending: {stranded.by_scheduler}"
     )
-    yield Violation(
-        path=workload.spec_path(),
+    return Violation(
+        path=question.workload.spec_path(),
         problem=f"leaves a Pod on {quoted(stranded.device)} nowhere to go. {verdict}",
         fix="loosen its placement, or add a Node that meets it.",
         value="stranded",

@@ -18,8 +18,10 @@ from webhook.rules.base import Rule, Settings
 
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
-    for workload, budgets in case.coverage:
+    for workload, budgets in case.coverage():
         if not budgets:
+            # A budget with gaps may be its own.
+            case.snapshot.require_whole(case.namespace, Part.BUDGETS)
             yield case.violation(
                 f"No PodDisruptionBudget selects the Pods of {workload.title}, and CVK drains "
                 f"only Pods that have one.{_note(case, workload)}",

@@ -4,18 +4,26 @@ from collections.abc import Iterator
 
 from webhook.drain.coverage import BudgetCase
 from webhook.drain.headroom import lasting_obstacles
+from webhook.model.errors import MissingStateError
 from webhook.model.findings import Action, Violation
 from webhook.rules.base import Rule, Settings
 
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
-    for workload, budget in case.pairs:
-        for obstacle in lasting_obstacles(case, budget):
-            yield case.violation(
-                f"{budget.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
-                f"{obstacle.fix}.",
-                (workload.title, budget.name, obstacle.cause),
-            )
+    missing: MissingStateError | None = None
+    for workload, budget in case.pairs():
+        try:
+            for obstacle in lasting_obstacles(case, budget):
+                yield case.violation(
+                    f"{budget.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
+                    f"{obstacle.fix}.",
+                    (workload.title, budget.name, obstacle.cause),
+                )
+        except MissingStateError as error:
+            # The next budget's own terms may settle it, whatever else that budget selects.
+            missing = error
+    if missing:
+        raise missing
 
 
 RULE = Rule(

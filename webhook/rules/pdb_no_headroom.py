@@ -9,7 +9,7 @@ from webhook.rules.base import Rule, Settings
 
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
-    for workload, budget in case.pairs:
+    for workload, budget in case.pairs():
         if any(lasting_obstacles(case, budget)):
             continue
         if obstacle := present_obstacle(case, budget, workload):

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from webhook.drain.coverage import BudgetCase
 from webhook.model.findings import Action, Violation
-from webhook.model.text import listed, quoted
+from webhook.model.text import named
 from webhook.rules.base import Rule, Settings
 
 
 def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
-    for workload, budgets in case.coverage:
-        if len(budgets) > 1 and (case.budget is None or case.budget in budgets):
+    for workload, budgets in case.coverage():
+        if len(budgets) > 1 and (case.budget is None or any(e is case.budget for e in budgets)):
             names = tuple(budget.name for budget in budgets)
             yield case.violation(
-                f"PodDisruptionBudgets {listed(map(quoted, names))} each select the Pods of "
+                f"PodDisruptionBudgets {named(names)} each select the Pods of "
                 f"{workload.title}, and Kubernetes evicts no Pod that has more than one.",
                 "delete all but one, or narrow their selectors.",
                 (workload.title, names),

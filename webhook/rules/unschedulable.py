@@ -19,21 +19,30 @@ def check(question: Question, _: Settings) -> Iterator[Violation]:
     if workload.pod.priority_class_name:
         # Kubernetes makes no Pod whose class it does not know.
         preemption.priority_of(workload.pod, question.snapshot)
-    if surely_fits or question.feasible:
-        return
+    has_fit = bool(surely_fits) or _fits(question)
+    if not has_fit:
+        summary = scheduler.summary(question.view, question.exclusions)
+        yield Violation(
+            path=workload.spec_path(),
+            problem=f"fits on no Node, so it would stay Pending: {summary}",
+            fix="`cvk-guard explain FILE` lists each Node's reasons, and the changes that would "
+            "help.",
+            value="unschedulable",
+        )
+    elif not surely_fits and question.view.in_doubt and not _fits(question.avoiding_doubt()):
+        raise question.view.doubt(question.feasible or -1)
+    question.require_whole(has_fit=has_fit)
+
+
+def _fits(question: Question) -> bool:
+    if question.feasible:
+        return True
     view, excluded = question.view, question.exclusions
     # A DaemonSet makes Pods only for the Nodes that it selects and tolerates.
     lasting = [each for each in excluded if not each.is_resolvable]
-    if workload.kind.name == "DaemonSet" and not scheduler.remaining(view, lasting):
-        return
-    if next(preemption.freed_nodes(question.pod, view, excluded), None):
-        return
-    yield Violation(
-        path=workload.spec_path(),
-        problem=f"fits on no Node, so it would stay Pending: {scheduler.summary(view, excluded)}",
-        fix="`cvk-guard explain FILE` lists each Node's reasons, and the changes that would help.",
-        value="unschedulable",
-    )
+    if question.workload.kind.name == "DaemonSet" and not scheduler.remaining(view, lasting):
+        return True
+    return any(preemption.freed_nodes(question.pod, view, excluded))
 
 
 RULE = Rule(

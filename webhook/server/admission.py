@@ -11,6 +11,7 @@ from msgspec import Struct
 from webhook import engine
 from webhook.cluster.cache import Cache
 from webhook.devices.fetch import Fetcher
+from webhook.kube.bounded_json import is_too_deep
 from webhook.model.cvk import OPS_GROUP
 from webhook.model.decision import Decision
 from webhook.model.findings import Action
@@ -63,11 +64,13 @@ class Admission:
     def answer(self, call: Call) -> ReplyOrLater:
         """Most calls wait for nothing, and a task would add a tenth to their time."""
         started = time.perf_counter()
-        if call.cut or wire.is_too_deep(call.body):
+        if call.cut:
             return self._past_limit(call, started)
         try:
             request = wire.read_request(call.body, call.phase)
         except wire.NotAReviewError as error:
+            if is_too_deep(call.body):
+                return self._past_limit(call, started)
             return self.bad_request("not-a-review", 400, str(error))
         asked = _Asked(call, request, self.policy(), datetime.now(UTC), started)
         if self.policy_review.concerns(request):

@@ -10,6 +10,7 @@ from webhook.cluster.api import Api, ApiError
 from webhook.cluster.cache import Cache
 from webhook.cluster.lease import Election
 from webhook.engine.scan import scan_in_steps
+from webhook.model.errors import MissingStateError
 from webhook.model.snapshot import WORKLOAD_PARTS, Part
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
@@ -28,6 +29,7 @@ class BackgroundScan:
         self, api: Api, cache: Cache, live: LivePolicy, options: Options, metrics: Metrics
     ) -> None:
         self._api = api
+        self._cache = cache
         self._snapshot = cache.snapshot
         self._live = live
         self._options = options
@@ -37,6 +39,7 @@ class BackgroundScan:
         )
         self._findings: Counter[tuple[str, ...]] = Counter()
         self._finished = 0.0
+        self._unpublished: set[str] = set()
         self._failures = metrics.counter("scan_errors", "Scans or Reports that failed.")
         metrics.gauge(
             "scan_leader", "1 on the replica that scans.", lambda: self.election.is_leader
@@ -55,23 +58,23 @@ class BackgroundScan:
         due, failure = 0.0, ""
         while True:
             await asyncio.sleep(min(5, self._interval))
-            # Without these, workloads would look as if they had gone.
-            is_blind = any(part in self._snapshot.missing for part in (Part.NODES, *WORKLOAD_PARTS))
-            if (
-                time.monotonic() < due
-                or is_blind
-                or not (self.election.is_leader and self._live.policy)
-            ):
+            is_ready = self.election.is_leader and self._live.policy and not self._cache.is_loading
+            if time.monotonic() < due or not is_ready:
                 continue
-            due, earlier, failure = time.monotonic() + self._interval, failure, ""
+            earlier, failure = failure, ""
             try:
+                # Without these, workloads would look as if they had gone.
+                self._snapshot.require(Part.NODES, *WORKLOAD_PARTS)
+                due = time.monotonic() + self._interval
                 await self._scan()
-            except Exception as error:
-                # Admission matters more than a report, so this ends no server.
+            except (ApiError, MissingStateError) as error:
                 self._failures.inc()
-                failure = str(error) if isinstance(error, ApiError) else type(error).__name__
+                failure = str(error)
                 if failure != earlier:
                     log.error("The background scan failed: %s", failure)
+            except Exception:
+                self._failures.inc()
+                raise
 
     async def _scan(self) -> None:
         findings: Counter[tuple[str, ...]] = Counter()
@@ -86,7 +89,11 @@ class BackgroundScan:
                 slice_ends = time.monotonic() + _SLICE_SECONDS
         self._findings = findings
         if not self._options.no_reports and self.election.is_leader:
-            await publish(self._api, reports)
+            failures = await publish(self._api, reports)
+            self._failures.inc(len(failures))
+            for namespace in failures.keys() - self._unpublished:
+                log.error("Cannot write the Report of %s: %s", namespace, failures[namespace])
+            self._unpublished = set(failures)
         self._finished = time.time()
 
 

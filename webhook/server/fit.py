@@ -11,22 +11,30 @@ from webhook.server.policy_source import POLL_SECONDS, LivePolicy
 log = logging.getLogger(__name__)
 
 
-async def report_fit(live: LivePolicy, registration: Registration, metrics: Metrics) -> None:
-    keys: list[str] = []
-    bell = Bell()
-    for followed in registration.objects:
-        followed.bells.append(bell)
-    metrics.gauge("scope_mismatch", "1 while selectors and policy differ.", lambda: bool(keys))
-    metrics.gauge(
-        "webhook_configurations",
-        "How many of our two webhook configurations exist.",
-        lambda: len(registration.configurations),
-    )
-    while True:
-        configurations = registration.configurations.values()
-        earlier, keys = keys, misfits_with(live.policy, configurations) if live.policy else []
-        if keys and keys != earlier:
-            log.warning("%s Fix: %s", misfit_message(keys), MISFIT_FIX)
-        elif earlier and not keys:
-            log.info("The webhook registration fits the policy again.")
-        await bell.wait(POLL_SECONDS)
+class RegistrationDrift:
+    def __init__(self, live: LivePolicy, registration: Registration, metrics: Metrics) -> None:
+        self._live = live
+        self._registration = registration
+        self._keys: list[str] = []
+        self._bell = Bell()
+        for followed in registration.objects:
+            followed.bells.append(self._bell)
+        metrics.gauge(
+            "scope_mismatch", "1 while selectors and policy differ.", lambda: bool(self._keys)
+        )
+        metrics.gauge(
+            "webhook_configurations",
+            "How many of our two webhook configurations exist.",
+            lambda: len(registration.configurations),
+        )
+
+    async def run(self) -> None:
+        while True:
+            policy, earlier = self._live.policy, self._keys
+            configurations = self._registration.configurations.values()
+            self._keys = misfits_with(policy, configurations) if policy else []
+            if self._keys and self._keys != earlier:
+                log.warning("%s Fix: %s", misfit_message(self._keys), MISFIT_FIX)
+            elif earlier and not self._keys:
+                log.info("The webhook registration fits the policy again.")
+            await self._bell.wait(POLL_SECONDS)

@@ -1,10 +1,11 @@
 """What runs beside the request path: certificates, the policy, and the view of the cluster."""
 
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
+from webhook.audit.output import Output
 from webhook.cluster.api import Api
 from webhook.cluster.cache import Cache
 from webhook.cluster.named import NAME, NamedObject
@@ -13,11 +14,12 @@ from webhook.devices.fetch import Fetcher
 from webhook.model.readings import Reading
 from webhook.policy.compiled import Policy
 from webhook.server.background_scan import BackgroundScan
-from webhook.server.cache_report import report_on_cache
-from webhook.server.fit import report_fit
+from webhook.server.cache_report import CacheReport
+from webhook.server.fit import RegistrationDrift
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
 from webhook.server.policy_source import ConfigMapPolicy, LivePolicy, follow_file
+from webhook.server.supervisor import Job
 from webhook.server.trail import Trail
 from webhook.tls.folder import TLS_CERT, TLS_KEY
 from webhook.tls.managed import ManagedCertificates
@@ -29,28 +31,30 @@ log = logging.getLogger(__name__)
 
 
 class Parts:
-    def __init__(self, options: Options, api: Api | None, metrics: Metrics) -> None:
-        self.certificate = ServingCertificate()
-        self.trail = Trail(options, api, metrics)
+    def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
+        self.certificate = ServingCertificate(api.now if api else partial(datetime.now, UTC))
+        self.trail = Trail(options, api, output, metrics)
         self.live_policy = LivePolicy(options.own_namespace, metrics, self.trail.journal.set_policy)
         self.registration = Registration(api, options.own_namespace) if api else None
         self.cache = Cache(api) if api else None
         on_read = _device_metrics(metrics)
         self.fetcher = Fetcher(api, options.device_access, on_read) if api else None
-        # Each runs until it is cancelled. One that fails ends the server.
-        self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = [*self.trail.jobs]
+        self.jobs: dict[str, Job] = dict(self.trail.jobs)
         self._waits: list[Callable[[], str | None]] = []
         self._add_policy(options, api)
         self._add_certificates(options, api, metrics)
         if self.cache:
-            self.jobs.append(self.cache.run)
-            self.jobs.append(partial(report_on_cache, self.cache, self.live_policy, metrics))
+            for part, watcher in self.cache.watchers.items():
+                self.jobs[f"watch-{part}"] = watcher.run
+            self.jobs["cache-report"] = CacheReport(self.cache, self.live_policy, metrics).run
         if api and self.cache and options.scan_interval:
             scanning = BackgroundScan(api, self.cache, self.live_policy, options, metrics)
-            self.jobs += [scanning.run, scanning.election.run]
+            self.jobs |= {"scan": scanning.run, "lease": scanning.election.run}
         if self.registration:
-            self._follow(*self.registration.objects)
-            self.jobs.append(partial(report_fit, self.live_policy, self.registration, metrics))
+            mutating, validating = self.registration.objects
+            self._follow(mutating=mutating, validating=validating)
+            drift = RegistrationDrift(self.live_policy, self.registration, metrics)
+            self.jobs["registration-drift"] = drift.run
 
     def waiting_for(self) -> str | None:
         """What still keeps this replica from answering."""
@@ -60,11 +64,11 @@ class Parts:
         live = self.live_policy
         if options.policy_configmap and api:
             source = ConfigMapPolicy(api, live, options.policy_configmap)
-            self._follow(source.source, source.last_good)
-            self.jobs.append(source.run)
+            self._follow(policy=source.source, fallback=source.last_good)
+            self.jobs["policy"] = source.run
             self._waits.append(lambda: source.problem and f"there is no policy: {source.problem}")
         elif options.policy:
-            self.jobs.append(partial(follow_file, live, options.policy))
+            self.jobs["policy"] = partial(follow_file, live, options.policy)
         else:
             log.info("No policy is given, so the default policy is in force.")
             live.use(Policy(own_namespace=options.own_namespace))
@@ -77,22 +81,21 @@ class Parts:
             "certificate_expiry_seconds", "When it expires, in Unix time.", (), self._expiry
         )
         if options.client_ca:
-            self.jobs.append(
-                MountedFiles([options.client_ca], serving.require_clients_of, failed).run
-            )
+            client_ca = MountedFiles([options.client_ca], serving.require_clients_of, failed)
+            self.jobs["client-ca"] = client_ca.run
         if options.cert_dir:
             files = [options.cert_dir / TLS_CERT, options.cert_dir / TLS_KEY]
-            self.jobs.append(MountedFiles(files, serving.load, failed).run)
+            self.jobs["certificates"] = MountedFiles(files, serving.load, failed).run
         elif api and self.registration:
             namespace = options.own_namespace
             terms = Terms((f"{NAME}.{namespace}.svc",), options.ca_lifetime, options.cert_lifetime)
             managed = ManagedCertificates(api, self.registration, serving, namespace, terms, failed)
-            self._follow(managed.secret)
-            self.jobs.append(managed.run)
+            self._follow(certificates=managed.secret)
+            self.jobs["certificates"] = managed.run
             self._waits.append(lambda: managed.problem)
 
-    def _follow(self, *objects: NamedObject) -> None:
-        self.jobs += [each.watcher.run for each in objects]
+    def _follow(self, **objects: NamedObject) -> None:
+        self.jobs |= {f"watch-{name}": each.watcher.run for name, each in objects.items()}
 
     def _expiry(self) -> dict[tuple[str, ...], float]:
         served = self.certificate.certificate

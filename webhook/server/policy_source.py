@@ -66,9 +66,10 @@ class LivePolicy:
 
 async def follow_file(live: LivePolicy, path: str) -> None:
     """Raises InputError if the file is broken at the start."""
-    earlier = read_text(path)
-    await live.load(earlier, path)
-    seen: str | None = earlier
+    earlier = seen = None
+    if live.policy is None:
+        earlier = seen = read_text(path)
+        await live.load(seen, path)
     while True:
         await asyncio.sleep(POLL_SECONDS / 2)
         text = None

@@ -3,18 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-import msgspec
-
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.listing import Listing
 from webhook.cluster.named import NAME
 from webhook.engine.scan import Scanned
 from webhook.model.findings import Action
 from webhook.model.objects import Json
+from webhook.model.paths import value_at
 
 _API_VERSION = "openreports.io/v1alpha1"
 _LABEL = ("app.kubernetes.io/managed-by", NAME)
 # An object may have about 1.5 MB. The summary still counts those that do not fit.
-MOST_RESULTS = 500
+MOST_RESULTS, MOST_CHARACTERS = 500, 400_000
 _RESULTS = ("pass", "fail", "warn", "error", "skip")
 
 
@@ -22,6 +22,7 @@ _RESULTS = ("pass", "fail", "warn", "error", "skip")
 class Report:
     counts: Counter[str] = field(default_factory=Counter)
     results: list[Json] = field(default_factory=list)
+    characters: int = 0
 
     def add(self, scanned: Scanned) -> None:
         """Only findings are listed. Passes and unchecked rules are counted."""
@@ -36,8 +37,9 @@ class Report:
             is_capped = finding.lowered_by == ("mode",) and finding.lowered_from is Action.DENY
             is_refusal = finding.action is Action.DENY or is_capped
             result = "skip" if finding.exception else "fail" if is_refusal else "warn"
-            self.counts[result] += 1
-            if len(self.results) < MOST_RESULTS:
+            self.counts[result] += finding.count
+            self.characters += len(finding.message) + len(finding.fix)
+            if len(self.results) < MOST_RESULTS and self.characters < MOST_CHARACTERS:
                 details = {"action": finding.action.value, "path": finding.path, "fix": finding.fix}
                 self.results.append(
                     {
@@ -56,35 +58,35 @@ class Report:
         return {"summary": {key: self.counts[key] for key in _RESULTS}, "results": self.results}
 
 
-async def publish(api: Api, reports: dict[str, Report]) -> None:
-    """Does nothing without the CRD. One namespace's failure is raised after the others' turn."""
+async def publish(api: Api, reports: dict[str, Report]) -> dict[str, ApiError]:
+    """The namespaces that refused theirs. Does nothing without the CRD."""
+    listing = Listing(
+        api, f"/apis/{_API_VERSION}/reports", {"fieldSelector": f"metadata.name={NAME}"}
+    )
+    # Whether each stored one is as it should be.
+    stored: dict[str, bool] = {}
     try:
-        listed = await api.call(
-            "GET", f"/apis/{_API_VERSION}/reports", {"fieldSelector": f"metadata.name={NAME}"}
-        )
+        async for each, _ in listing.objects({}):
+            if value_at(each, ("metadata", "labels", _LABEL[0])) == NAME:
+                namespace = each["metadata"]["namespace"]
+                content = {"summary": each.get("summary"), "results": each.get("results", [])}
+                stored[namespace] = namespace in reports and reports[namespace].content == content
     except ApiError as error:
         if error.status == 404:
-            return
+            return {}
         raise
-    stored = {
-        each["metadata"]["namespace"]: {
-            "summary": each.get("summary"),
-            "results": each.get("results", []),
-        }
-        for each in msgspec.json.decode(listed)["items"]
-        if _LABEL in each["metadata"].get("labels", {}).items()
-    }
-    failure = None
+    failures = {}
     for namespace in sorted(stored.keys() | reports.keys()):
         path = f"/apis/{_API_VERSION}/namespaces/{namespace}/reports/{NAME}"
         try:
             if namespace not in reports:
                 await api.call("DELETE", path)
-            elif (content := reports[namespace].content) != stored.get(namespace):
+            elif not stored.get(namespace):
                 metadata = {"name": NAME, "labels": dict([_LABEL])}
                 head = {"apiVersion": _API_VERSION, "kind": "Report", "metadata": metadata}
-                await api.apply(path, head | content, NAME, force=True)
+                await api.apply(path, head | reports[namespace].content, NAME, force=True)
         except ApiError as error:
-            failure = error
-    if failure:
-        raise failure
+            # A namespace that is going, or gone, needs no Report.
+            if error.status != 404 and error.cause != "NamespaceTerminating":
+                failures[namespace] = error
+    return failures

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
+from webhook.audit.output import Output
 from webhook.cluster.api import Api, NoClusterError, connect
 from webhook.cluster.named import Bell
 from webhook.model.errors import InputError
@@ -17,12 +18,14 @@ from webhook.server.admission import Admission
 from webhook.server.batcher import Batcher
 from webhook.server.health import Health
 from webhook.server.listener import Limits, Listener
+from webhook.server.log_output import logging_without_blocking
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
 from webhook.server.parts import Parts
 from webhook.server.policy_review import PolicyReview
 from webhook.server.policy_source import DEFAULT_CONFIG_MAP
 from webhook.server.routes import route
+from webhook.server.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +34,10 @@ async def serve(options: Options) -> None:
     life = _Life(options)
     async with AsyncExitStack() as stack:
         metrics = Metrics()
-        parts = Parts(options, await _cluster(options, stack), metrics)
+        stdout = Output(sys.stdout.fileno())
+        await stack.enter_async_context(logging_without_blocking(stdout, metrics))
+        parts = Parts(options, await _cluster(options, stack), stdout, metrics)
+        supervisor = Supervisor(metrics)
         stack.push_async_callback(parts.trail.close)
         limits = Limits(
             options.request_timeout.total_seconds(),
@@ -51,8 +57,10 @@ async def serve(options: Options) -> None:
         await health.open(options.host, options.health_port)
         try:
             async with asyncio.TaskGroup() as group:
-                jobs = [group.create_task(job()) for job in parts.jobs]
-                await life.run(parts, admission)
+                jobs = [group.create_task(supervisor.run(*each)) for each in parts.jobs.items()]
+                if await life.start(parts, admission):
+                    supervisor.has_started = True
+                    await life.serve(admission)
                 for job in jobs:
                     job.cancel()
         except* InputError as errors:
@@ -72,14 +80,15 @@ class _Life:
         self._signals.append(number)
         self._stop.ring()
 
-    async def run(self, parts: Parts, admission: Listener) -> None:
+    async def start(self, parts: Parts, admission: Listener) -> bool:
+        """False if a signal came first."""
         options = self._options
         started = time.monotonic()
         deadline = started + options.startup_timeout.total_seconds()
         while waiting_for := parts.waiting_for():
             self.why_unready = waiting_for
             if self._signals:
-                return
+                return False
             if time.monotonic() > deadline:
                 raise InputError(f"Not ready within --startup-timeout: {waiting_for}")
             await self._stop.wait(0.02)
@@ -87,7 +96,7 @@ class _Life:
         while parts.cache and parts.cache.is_loading and time.monotonic() < deadline:
             self.why_unready = "the cluster cache is loading"
             if self._signals:
-                return
+                return False
             await self._stop.wait(0.02)
         # What is loaded by now mostly stays, so the collector need not walk it again and again.
         gc.freeze()
@@ -99,13 +108,16 @@ class _Life:
         # Ready stays ready. What breaks later breaks for every replica, and the rules still work.
         self.why_unready = None
         log.info("Ready on %s:%d.", options.host, options.port)
+        return True
+
+    async def serve(self, admission: Listener) -> None:
         while not self._signals:
             await self._stop.wait(3600)
 
         self.why_unready, admission.is_leaving = "shutting down", True
         # Calls keep coming until every proxy has heard that this Pod is going. Ctrl-C cannot wait.
         if self._signals == [signal.SIGTERM]:
-            delay = options.shutdown_delay.total_seconds()
+            delay = self._options.shutdown_delay.total_seconds()
             log.info("Stopping: unready now, and serving for %g s more.", delay)
             deadline = time.monotonic() + delay
             while len(self._signals) == 1 and (left := deadline - time.monotonic()) > 0:

@@ -3,22 +3,22 @@
 import asyncio
 import logging
 import os
-import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from webhook.audit.capture import decision_record
 from webhook.audit.journal import Journal
 from webhook.audit.keys import SigningKey
 from webhook.audit.log import AuditLog
 from webhook.audit.managed_key import ManagedKey
+from webhook.audit.output import Output
 from webhook.audit.recorder import Recorder
+from webhook.audit.telemetry import drop_invalid_settings, is_export_wanted
 from webhook.cluster.api import Api
 from webhook.model.decision import Decision
-from webhook.model.errors import InputError
 from webhook.model.readings import Fetched
 from webhook.model.request import Request
 from webhook.model.snapshot import Snapshot
@@ -26,6 +26,7 @@ from webhook.policy.compiled import Policy
 from webhook.server import wire
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
+from webhook.server.supervisor import Job
 from webhook.tls.folder import read_file
 
 if TYPE_CHECKING:
@@ -38,21 +39,22 @@ _LAST_EXPORT_SECONDS = 3
 
 
 class Trail:
-    def __init__(self, options: Options, api: Api | None, metrics: Metrics) -> None:
-        self.log = AuditLog(sys.stdout.fileno())
+    def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
+        self.log = AuditLog(output)
         self._store = _store_writer(options, metrics)
         self.spans = _spans(metrics)
         self.journal = Journal(self.log.write, *([self._store.add] if self._store else []))
         self._recorder = Recorder(self.journal.write)
-        self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = [
-            self.journal.run,
-            self._recorder.run,
-        ]
+        self.jobs: dict[str, Job] = {"checkpoints": self.journal.run, "repeats": self._recorder.run}
         if options.audit_key:
             self.journal.set_key(SigningKey.from_pem(read_file(options.audit_key), "--audit-key"))
         elif api:
             managed = ManagedKey(api, options.own_namespace, self.journal.set_key)
-            self.jobs += [managed.run, managed.secret.watcher.run, managed.published.watcher.run]
+            self.jobs |= {
+                "audit-key": managed.run,
+                "watch-audit-key": managed.secret.watcher.run,
+                "watch-public-keys": managed.published.watcher.run,
+            }
         self.unwritten = metrics.counter("audit_late", "Refusals sent ahead of their record.")
         metrics.totals("audit_dropped", "Audit records lost.", (), lambda: {(): self.log.dropped})
         metrics.gauge("audit_backlog_bytes", "Not written yet.", lambda: self.log.backlog_bytes)
@@ -111,17 +113,17 @@ def _store_writer(options: Options, metrics: Metrics) -> "StoreWriter | None":
 
 
 def _spans(metrics: Metrics) -> "Spans | None":
-    """Unlike the SDK's default, nothing is dialled unless a variable asks for it."""
-    exporter = os.environ.get("OTEL_TRACES_EXPORTER", "").lower()
-    if exporter not in ("", "otlp", "none"):
-        raise InputError("OTEL_TRACES_EXPORTER must be otlp or none.")
-    endpoints = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-    is_off = exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
-    if is_off or not (exporter or any(map(os.environ.get, endpoints))):
+    drop_invalid_settings(os.environ)
+    if not is_export_wanted(os.environ):
         return None
-    from webhook.audit.spans import Spans
+    try:
+        from webhook.audit.spans import Spans
 
-    spans = Spans()
+        spans = Spans()
+    except Exception as error:
+        # Its text may quote a header or a URL with a password.
+        log.warning("No spans are exported: an OTEL_* setting gave %s.", type(error).__name__)
+        return None
     metrics.totals(
         "spans_dropped",
         "Spans lost.",

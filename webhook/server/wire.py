@@ -2,19 +2,20 @@
 
 import base64
 import re
-from array import array
-from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Raw
 
+from webhook.kube.bounded_json import decode_envelope, decode_object
 from webhook.model import messages
 from webhook.model.decision import Decision
-from webhook.model.limits import MAX_DEPTH
+from webhook.model.limits import Excess
 from webhook.model.objects import Json, Record
 from webhook.model.request import Phase, Request, User
 from webhook.model.text import shown
+
+_NULL = Raw(b"null")
 
 
 class NotAReviewError(Exception):
@@ -45,8 +46,8 @@ class _Request(Record, frozen=True):
     name: str | None = None
     user_info: _User | None = None
     dry_run: bool | None = None
-    object: Any = None
-    old_object: Any = None
+    object: Raw = _NULL
+    old_object: Raw = _NULL
 
 
 class _Review(Record, frozen=True):
@@ -56,21 +57,18 @@ class _Review(Record, frozen=True):
 
 
 _NOBODY = _User()
-_decode = msgspec.json.Decoder(_Review).decode
 _encode = msgspec.json.Encoder().encode
 
 _NOT_LOGGED = "The audit log is stalled, and may not get this decision."
 UID_WINDOW = 512
 _UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w.:-]{1,253})"')
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
-_NOT_OPENING = bytes(set(range(256)) - set(b"{["))
-_STEPS = bytes.maketrans(b"{[}]", b"\x01\x01\xff\xff")
-_NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'{[}]"'))
 
 
 def read_request(body: bytes, phase: Phase) -> Request:
     try:
-        wire = _decode(body).request
+        wire = decode_envelope(body, _Review).request
+        (new, excesses), (old, old_excesses) = _object(wire.object), _object(wire.old_object)
     except (msgspec.MsgspecError, UnicodeError) as error:
         reason = shown(str(error)) if body else "it is empty"
         raise NotAReviewError(f"The body is not an AdmissionReview: {reason}.") from None
@@ -87,20 +85,19 @@ def read_request(body: bytes, phase: Phase) -> Request:
         name=wire.name or "",
         user=User(user.username or "", user.groups or ()),
         dry_run=bool(wire.dry_run),
-        object=wire.object,
-        old_object=wire.old_object,
+        object=new,
+        old_object=old,
+        excesses=excesses,
+        old_excesses=old_excesses,
     )
 
 
-def is_too_deep(body: bytes) -> bool:
-    """Measured on the bytes, so that the parser never meets what it would recurse on."""
-    opened = len(body.translate(None, _NOT_OPENING))
-    if opened < MAX_DEPTH or opened - body.count(b"{}") < MAX_DEPTH:
-        return False
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = unescaped.translate(_STEPS, _NEITHER_BRACKET_NOR_QUOTE).replace(b'""', b"")
-    outside_strings = b"".join(marks.split(b'"')[::2])
-    return any(map(MAX_DEPTH.__lt__, accumulate(array("b", outside_strings))))
+def _object(raw: Raw) -> tuple[Any, tuple[Excess, ...]]:
+    text = bytes(raw)
+    if text.startswith(b"{"):
+        return decode_object(text)
+    # The engine names the wrong type, for which a list needs no items.
+    return [] if text.startswith(b"[") else msgspec.json.decode(text), ()
 
 
 def peek_uid(head: bytes) -> str | None:

@@ -7,7 +7,7 @@ import asyncio
 import base64
 import logging
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 
 from cryptography import x509
 
@@ -19,6 +19,7 @@ from webhook.model.objects import Json
 from webhook.tls.material import (
     Material,
     Terms,
+    can_serve,
     certificates_in,
     first_material,
     is_issued_by,
@@ -50,6 +51,7 @@ class ManagedCertificates:
         self._on_failure = on_failure
         self._bell = Bell()
         self._last_good: Material | None = None
+        self._rejected: x509.Certificate | None = None
         # Since when we have seen each authority in every bundle.
         self._trusted_since: dict[x509.Certificate, datetime] = {}
         self.secret = NamedObject(api, f"/api/v1/namespaces/{namespace}/secrets", SECRET_NAME)
@@ -73,7 +75,7 @@ class ManagedCertificates:
                 if self.secret.problem or self._registration.problem:
                     self._trusted_since.clear()
                 else:
-                    await self._reconcile(datetime.now(UTC))
+                    await self._reconcile(self._api.now())
                     self._failure = None
             except (ApiError, InputError) as error:
                 self._report(error)
@@ -100,12 +102,18 @@ class ManagedCertificates:
                 "the known certificates" if self._last_good else "a new CA", restored, secret
             )
             return
-        self._last_good = material
-        settled = self._settled_authorities(material, now)
-        # First, so that a renewal that keeps failing stops neither a start nor a repair.
-        self._serve(material, settled, now)
-        await self._publish(material)
-        is_settled = material.authority.certificate in settled
+        is_settled = False
+        if can_serve(material, now):
+            self._last_good = material
+            settled = self._settled_authorities(material, now)
+            # First, so that a renewal that keeps failing stops neither a start nor a repair.
+            self._serve(material, settled)
+            await self._publish(material)
+            is_settled = material.authority.certificate in settled
+        elif material.leaf.certificate != self._rejected:
+            self._rejected = material.leaf.certificate
+            self._on_failure()
+            log.warning("The certificate in Secret %s is not valid now.", SECRET_NAME)
         if step := next_step(material, self._terms, now, authority_is_settled=is_settled):
             await self._store(*step, secret)
 
@@ -119,11 +127,9 @@ class ManagedCertificates:
         cut_off = now - self._terms.settle
         return [authority for authority, since in self._trusted_since.items() if since <= cut_off]
 
-    def _serve(self, material: Material, settled: list[x509.Certificate], now: datetime) -> None:
+    def _serve(self, material: Material, settled: list[x509.Certificate]) -> None:
         current, leaf = self._serving.certificate, material.leaf
         has_a_working_one = current is not None and is_issued_by(current, self._trusted_since)
-        if leaf.certificate.not_valid_after_utc < now:
-            return
         if not has_a_working_one or is_issued_by(leaf.certificate, settled):
             self._serving.load(leaf.certificate_pem, leaf.key_pem)
         trusted = has_a_working_one or is_issued_by(leaf.certificate, self._trusted_since)

@@ -80,20 +80,38 @@ def next_step(
 ) -> tuple[str, Material] | None:
     """What is due, if anything: its name for the log, and the result."""
     authority, leaf = material.authority, material.leaf.certificate
+    if authority.certificate.not_valid_before_utc > now:
+        # From a clock that is ahead. Nothing that it signed works, so it need not retire.
+        renewed = new_authority(now, terms.ca_lifetime)
+        if is_issued_by(leaf, material.retiring):
+            return "a new CA", replace(material, authority=renewed)
+        first = new_leaf(renewed, terms.hosts, now, terms.leaf_lifetime)
+        return "a new CA", Material(renewed, material.retiring, first)
     if _is_due(authority.certificate, now):
         retiring = (authority.certificate, *material.retiring)
         return "a new CA", Material(new_authority(now, terms.ca_lifetime), retiring, material.leaf)
     if is_issued_by(leaf, [authority.certificate]):
-        needs_leaf = _is_due(leaf, now) or not _names_all(leaf, terms.hosts)
+        is_usable = is_valid(leaf, now) and _names_all(leaf, terms.hosts)
+        needs_leaf = _is_due(leaf, now) or not is_usable
         if not needs_leaf and material.retiring and now - _issued_at(leaf) > terms.overlap:
             return "a bundle without the old CA", replace(material, retiring=())
     else:
-        # An expired certificate serves no one, so there is nothing to wait for.
-        needs_leaf = authority_is_settled or leaf.not_valid_after_utc < now
+        # A certificate that is not valid serves no one, so there is nothing to wait for.
+        needs_leaf = authority_is_settled or not can_serve(material, now)
     if needs_leaf:
         renewed = new_leaf(authority, terms.hosts, now, terms.leaf_lifetime)
         return "a new serving certificate", replace(material, leaf=renewed)
     return None
+
+
+def is_valid(certificate: x509.Certificate, now: datetime) -> bool:
+    return certificate.not_valid_before_utc <= now <= certificate.not_valid_after_utc
+
+
+def can_serve(material: Material, now: datetime) -> bool:
+    authorities = (material.authority.certificate, *material.retiring)
+    leaf = material.leaf.certificate
+    return is_valid(leaf, now) and is_issued_by(leaf, (a for a in authorities if is_valid(a, now)))
 
 
 def certificates_in(pem: bytes) -> list[x509.Certificate]:

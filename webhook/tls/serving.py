@@ -4,21 +4,23 @@ import logging
 import os
 import ssl
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from webhook.model.errors import InputError
+from webhook.tls.issue import CLOCK_SKEW
 
 log = logging.getLogger(__name__)
 
 
 class ServingCertificate:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], datetime]) -> None:
+        self._clock = clock
         self.context = _server_context()
         # Each handshake is handed to the newest context; open connections keep theirs.
         self.context.sni_callback = self._use_current
@@ -31,7 +33,7 @@ class ServingCertificate:
         """Serve this pair from now on. A bad one raises InputError and changes nothing."""
         if (chain, key) == self._pair:
             return
-        certificate = _checked(chain, key)
+        certificate = _checked(chain, key, self._clock())
         self._current = _context_with((chain, key), self._client_ca)
         self._pair, self.certificate = (chain, key), certificate
         expiry = certificate.not_valid_after_utc
@@ -76,7 +78,7 @@ def _context_with(pair: tuple[bytes, bytes] | None, client_ca: bytes | None) -> 
     return context
 
 
-def _checked(chain: bytes, key: bytes) -> x509.Certificate:
+def _checked(chain: bytes, key: bytes, now: datetime) -> x509.Certificate:
     try:
         certificate = x509.load_pem_x509_certificates(chain)[0]
     except ValueError:
@@ -87,8 +89,11 @@ def _checked(chain: bytes, key: bytes) -> x509.Certificate:
         raise InputError("tls.key holds no unencrypted PEM private key.") from None
     if public_key != certificate.public_key():
         raise InputError("tls.key is not the key of tls.crt.")
-    if certificate.not_valid_after_utc < datetime.now(UTC):
+    if certificate.not_valid_after_utc < now:
         raise InputError(f"tls.crt expired on {certificate.not_valid_after_utc:%Y-%m-%d}.")
+    # Not every issuer dates its certificates back, and its clock may be a little ahead of ours.
+    if (start := certificate.not_valid_before_utc) > now + CLOCK_SKEW:
+        raise InputError(f"tls.crt is not valid before {start:%Y-%m-%d %H:%M} UTC.")
     return certificate
 
 

@@ -20,7 +20,7 @@ def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
             *view.snapshot.pod_table.by_port[wanted.protocol, wanted.port],
             *view.supposed,
         ):
-            view.spend(3)
+            view.spend(3 + len(group.shape.demand.ports) // 4)
             if not group.has_finished and any(
                 _clash(wanted, each) for each in group.shape.demand.ports
             ):

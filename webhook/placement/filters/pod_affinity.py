@@ -1,12 +1,13 @@
 """Required Pod affinity and anti-affinity: the Pod's own, and the anti-affinity of those there."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from msgspec.structs import replace
 
 from webhook.kube.selector_text import as_text
-from webhook.kube.selectors import narrowed, selects
+from webhook.kube.selectors import cost_of, narrowed, selects
 from webhook.model.cluster import Node
 from webhook.model.node_table import union
 from webhook.model.objects import Labels, PodAffinityTerm
@@ -16,6 +17,9 @@ from webhook.model.text import quoted, shown
 from webhook.placement.candidate import Candidate
 from webhook.placement.filters.base import Exclusion
 from webhook.placement.view import View
+
+# Past these, the Nodes of that namespace's other Pods are in doubt.
+_STEPS_OF_A_NAMESPACE = 5000
 
 
 def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
@@ -34,11 +38,13 @@ def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
 
 
 def groups_matching(term: PodAffinityTerm, pod: Candidate, view: View) -> list[PodGroup]:
-    term = _filled_in(term, pod.labels)
+    term, steps = _filled_in(term, pod.labels), _steps_for(term) - 5
     is_local = not term.namespaces and term.namespace_selector is None
+    groups = list(view.groups(pod.namespace if is_local else ANY_NAMESPACE, term.label_selector))
+    view.spend(steps * (1 + len(groups)))
     return [
         group
-        for group in view.groups(pod.namespace if is_local else ANY_NAMESPACE, term.label_selector)
+        for group in groups
         if not group.has_finished and _reaches(term, pod.namespace, group.namespace, view)
     ]
 
@@ -62,23 +68,55 @@ def _attraction(pod: Candidate, view: View) -> Iterator[Exclusion]:
 
 
 def _repulsion(pod: Candidate, view: View) -> Iterator[Exclusion]:
-    indexed = view.snapshot.pod_table.anti_affinity.candidates(ANY_NAMESPACE, pod.labels)
-    supposed = (
+    supposed = [
         (group, term)
         for group in view.supposed
         for term in group.shape.spec.affinity.pod_anti_affinity.required
-    )
-    for group, term in (*indexed, *supposed):
-        view.spend(5)
-        if not group.has_finished and _selects(
-            term, group.shape.labels, group.namespace, pod, view
-        ):
-            yield Exclusion(
-                view.domains_of(group, term.topology_key),
-                "node(s) didn't satisfy existing pods anti-affinity rules",
-                partial(_repelled, group, term),
-                is_resolvable=True,
-            )
+    ]
+    view.spend(sum(_steps_for(term) for _, term in supposed))
+    repelling = [each for each in supposed if _repels(*each, pod, view)]
+    for group, term in (*_stored_terms_against(pod, view), *repelling):
+        yield Exclusion(
+            view.domains_of(group, term.topology_key),
+            "node(s) didn't satisfy existing pods anti-affinity rules",
+            partial(_repelled, group, term),
+            is_resolvable=True,
+        )
+
+
+def _stored_terms_against(pod: Candidate, view: View) -> list[tuple[PodGroup, PodAffinityTerm]]:
+    """One for each group and topology key. Other namespaces' terms spend steps of their own."""
+    asked = pod.namespace, frozenset(pod.labels.items())
+    if asked in view.repelling:
+        return view.repelling[asked]
+    index = view.snapshot.pod_table.anti_affinity
+    found: dict[tuple[PodGroup, str], tuple[PodGroup, PodAffinityTerm]] = {}
+    spent: Counter[str] = Counter()
+    unread: set[PodGroup] = set()
+    for reach in {pod.namespace, ANY_NAMESPACE}:
+        for group, term in index.candidates(reach, pod.labels):
+            if group.namespace == pod.namespace:
+                view.spend(_steps_for(term))
+            elif spent[group.namespace] > _STEPS_OF_A_NAMESPACE:
+                unread.add(group)
+                continue
+            else:
+                spent[group.namespace] += _steps_for(term)
+            if term.topology_key in view.table.with_key and _repels(group, term, pod, view):
+                found.setdefault((group, term.topology_key), (group, term))
+    view.in_doubt.update(name for group in unread for name in group.nodes)
+    view.repelling[asked] = list(found.values())
+    return view.repelling[asked]
+
+
+def _steps_for(term: PodAffinityTerm) -> int:
+    keys = len(term.match_label_keys) + len(term.mismatch_label_keys)
+    selectors = filter(None, (term.label_selector, term.namespace_selector))
+    return 5 + keys + len(term.namespaces) // 20 + sum(map(cost_of, selectors))
+
+
+def _repels(group: PodGroup, term: PodAffinityTerm, pod: Candidate, view: View) -> bool:
+    return not group.has_finished and _selects(term, group.shape.labels, group.namespace, pod, view)
 
 
 def _filled_in(term: PodAffinityTerm, labels: Labels) -> PodAffinityTerm:
@@ -100,6 +138,7 @@ def _reaches(term: PodAffinityTerm, home: str, namespace: str, view: View) -> bo
     if term.namespace_selector is None:
         return namespace in (term.namespaces or (home,))
     view.snapshot.require(Part.NAMESPACES)
+    view.snapshot.require_whole_object(Part.NAMESPACES, ("", namespace))
     labels = {**(view.snapshot.labels_of(namespace) or {}), NAMESPACE_NAME_LABEL: namespace}
     return namespace in term.namespaces or selects(term.namespace_selector, labels)
 

@@ -44,6 +44,7 @@ def counted_groups(pod: Candidate, view: View, selector: LabelSelector | None) -
 def eligible_nodes(pod: Candidate, view: View, constraint: SpreadConstraint) -> NodeSet:
     """The Nodes whose domains and Pods count. They need the key of every hard constraint."""
     nodes = view.table.all
+    view.spend(len(pod.spec.topology_spread_constraints) // 4 + len(constraint.match_label_keys))
     for each in pod.spec.topology_spread_constraints:
         if each.is_hard:
             nodes &= view.table.with_key.get(each.topology_key, 0)
