@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from webhook.drain.label import DRAIN_SAFE
 from webhook.kube.resources import RESOURCES
 from webhook.lab.nodes import device_node
-from webhook.model.objects import ZONE_LABEL, Json
+from webhook.model.objects import HOSTNAME_LABEL, ZONE_LABEL, Json
 from webhook.model.snapshot import Snapshot
 
 REPLICAS = 15
@@ -18,6 +18,8 @@ NAMESPACES = 20
 class Fleet:
     nodes: int
     replicas: int = REPLICAS
+    # `labels` makes StatefulSets, whose Pods each have their own. `specs` makes those differ too.
+    differ: str | None = None
 
     @property
     def workloads(self) -> int:
@@ -47,11 +49,9 @@ class Fleet:
         namespace, name = top["metadata"]["namespace"], top["metadata"]["name"]
         budget = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}
         replica_set = _object("apps/v1", "ReplicaSet", namespace, f"{name}-5d4f", top["spec"], top)
-        yield from (
-            top,
-            replica_set,
-            _object("policy/v1", "PodDisruptionBudget", namespace, name, budget),
-        )
+        owners = [{**top, "kind": "StatefulSet"}] if self.differ else [top, replica_set]
+        yield from owners
+        yield _object("policy/v1", "PodDisruptionBudget", namespace, name, budget)
         template = top["spec"]["template"]
         for replica in range(self.replicas):
             token = f"kube-api-access-{number}-{replica}"
@@ -61,11 +61,17 @@ class Fleet:
                 "tolerations": DEFAULT_TOLERATIONS,
                 "volumes": [{"name": token, "projected": {"sources": TOKEN_SOURCES}}],
             }
-            pod = _object("v1", "Pod", namespace, f"{name}-5d4f-{replica}", spec, replica_set)
-            pod["metadata"]["labels"] = {
-                **template["metadata"]["labels"],
-                "pod-template-hash": "5d4f",
-            }
+            if self.differ == "specs":
+                spec["nodeSelector"] = {**spec["nodeSelector"], HOSTNAME_LABEL: spec["nodeName"]}
+            pod = _object("v1", "Pod", namespace, f"{name}-5d4f-{replica}", spec, owners[-1])
+            added = {"pod-template-hash": "5d4f"}
+            if self.differ:
+                added = {
+                    "controller-revision-hash": f"{name}-5d4f",
+                    "statefulset.kubernetes.io/pod-name": pod["metadata"]["name"],
+                    "apps.kubernetes.io/pod-index": str(replica),
+                }
+            pod["metadata"]["labels"] = template["metadata"]["labels"] | added
             yield {**pod, "status": _RUNNING}
 
 

@@ -24,9 +24,11 @@ ROUNDS, REVIEWS_PER_ROUND = 5, 200
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
-    nodes = parser.parse_args().nodes
+    parser.add_argument("--differ", choices=["labels", "specs"], help="between any two Pods")
+    arguments = parser.parse_args()
     with ExitStack() as stack:
-        fleets = [Fleet(nodes // 10), Fleet(nodes)]
+        sizes = arguments.nodes // 10, arguments.nodes
+        fleets = [Fleet(nodes, differ=arguments.differ) for nodes in sizes]
         servers = {fleet: stack.enter_context(_serving(fleet)) for fleet in fleets}
         times: dict[Fleet, list[float]] = {fleet: [] for fleet in fleets}
         # Interleaved, so that both sizes meet the same noise.

@@ -41,6 +41,10 @@ def replays(entries, policy=None, now=NOW):
 def assert_replays(entries):
     """The same verdict and findings. Only a rule that needs a left-out value may be absent."""
     for record, again in replays(entries):
+        if "object" in record.left_out:
+            # Only an object that is past a limit may be too large for its record.
+            assert (again.result, record.namespace.startswith("past-limits")) == ("unknown", True)
+            continue
         lost = {entry.rule for entry in again.not_replayable}
         assert again.result == "same", (record, again)
         assert lost <= ({"device-unsupported"} if record.left_out else set()), (record, again)

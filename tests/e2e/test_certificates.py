@@ -198,3 +198,22 @@ def test_the_api_server_can_be_made_to_prove_who_it_is(release, tmp_path):
     plane.api_server_flags = [f"--admission-control-config-file={tmp_path / 'admission'}"]
     plane.restart_api_server()
     install.wait_until_enforcing(release.lab)
+
+
+def test_a_certificate_that_is_not_valid_yet_is_never_served_and_is_replaced(release):
+    forget_certificates(release)
+    replicas = release.start(2)
+    install.wait_until_enforcing(release.lab)
+    good, ahead = read_material(release.secret()), datetime.now(UTC) + timedelta(days=300)
+    early = new_leaf(good.authority, ["cvk-guard.cvk-guard.svc"], ahead)
+    files = {"tls.crt": early.certificate_pem, "tls.key": early.key_pem}
+    with steady_applies(release.lab):
+        data = {name: base64.b64encode(pem).decode() for name, pem in files.items()}
+        release.lab.admin.call("PATCH", SECRET, {"data": data})
+        wait_for("another", lambda: release.secret()["tls.crt"] != early.certificate_pem)
+        release.lab.admin.call("DELETE", SECRET)
+        wait_for("the Secret", lambda: serving_the_secret(release, *replicas))
+    assert served_certificate(replicas[0]).not_valid_before_utc < datetime.now(UTC)
+    until = f"valid until {early.certificate.not_valid_after_utc:%Y}"
+    until += f"-{early.certificate.not_valid_after_utc:%m-%d}"
+    assert not any(until in each.child.log.read_text() for each in replicas)

@@ -29,12 +29,12 @@ TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 
 
 @contextmanager
-def writing_to(output, certs):
+def writing_to(output, certs, errors=subprocess.DEVNULL):
     port, health = free_ports(2)
     flags = [f"--cert-dir={certs}", "--no-cluster", f"--port={port}", f"--health-port={health}"]
     command = [*COMMAND, "serve", *flags]
     with subprocess.Popen(
-        command, stdout=output, stderr=subprocess.DEVNULL, env=clean_environment()
+        command, stdout=output, stderr=errors, env=clean_environment()
     ) as process:
         try:
             server = Server(None, "127.0.0.1", port, health)
@@ -206,3 +206,49 @@ def test_a_store_that_stays_down_holds_a_bounded_backlog(caplog):
     writer.close()
     assert (writer.backlog_bytes, writer.dropped) == (1000, 20)
     assert ("10 records are not in" in caplog.text, "hunter2" in caplog.text) == (True, False)
+
+
+def test_one_blocked_pipe_for_records_and_messages_stops_nothing(certs, ca):
+    large = workload(nodeName="sw-1", hostname="a" * 200_000)
+    with writing_to(subprocess.PIPE, certs, subprocess.STDOUT) as (server, process):
+        while not metric(server, "audit_dropped_total"):
+            assert not ask(server, ca, large)["allowed"]
+        assert server.get("/healthz")[0] == 200
+        assert ask(server, ca, workload("Pod"))["allowed"]
+        for line in process.stdout:
+            if b"Audit records are being dropped" in line:
+                break
+            assert line.startswith(b"INFO ") or json.loads(line)
+        assert line.startswith(b"ERROR ")
+
+
+@pytest.mark.parametrize(
+    ("settings", "warns_of", "exports"),
+    [
+        ({"OTEL_TRACES_EXPORTER": "otlp,console"}, "OTEL_TRACES_EXPORTER", True),
+        ({"OTEL_TRACES_EXPORTER": "zipkin", "OTEL_SDK_DISABLED": "TRUE"}, None, False),
+        ({"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1024"}, None, True),
+        ({"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "99999"}, "OTEL_BSP_MAX_EXPORT_BATCH_SIZE", True),
+        ({"OTEL_TRACES_SAMPLER": "xray", "OTEL_TRACES_SAMPLER_ARG": "a=b"}, "OTEL_TRACES_SAMPLER", True),
+        (
+            {
+                "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+                "OTEL_EXPORTER_OTLP_COMPRESSION": "zstd",
+                "OTEL_EXPORTER_OTLP_TIMEOUT": "10s",
+                "OTEL_BSP_EXPORT_TIMEOUT": "-1",
+                "OTEL_BSP_MAX_QUEUE_SIZE": "nan",
+                "OTEL_SPAN_EVENT_COUNT_LIMIT": "many",
+            },
+            "OTEL_SPAN_EVENT_COUNT_LIMIT",
+            True,
+        ),
+    ],
+)  # fmt: skip
+def test_no_telemetry_setting_stops_the_server(workspace, certs, ca, settings, warns_of, exports):
+    with closing(Collector("http/protobuf")) as collector:
+        server = serving(workspace, certs, **collector.environment | settings)
+        ask(server, ca, REFUSED)
+        said = server.child.log.read_text()
+        assert (f"WARNING {warns_of}" in said) if warns_of else "WARNING" not in said
+        assert ("Exporting spans" in said) is exports
+        wait_for("the span", lambda: len(collector.spans) == exports)

@@ -2,9 +2,17 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from tests.build import NOW
-from webhook.tls.material import Terms, first_material, is_issued_by, next_step, read_material
+from webhook.tls.material import (
+    Terms,
+    can_serve,
+    first_material,
+    is_issued_by,
+    next_step,
+    read_material,
+)
 
 TERMS = Terms(("cvk-guard.cvk-guard.svc",), timedelta(days=3650), timedelta(days=365))
 
@@ -56,3 +64,18 @@ def test_files_that_do_not_belong_together_are_corrupt(name):
     ours, theirs = (first_material(TERMS, [], NOW).files() for _ in range(2))
     for content in (theirs[name], b"", b"\xff junk"):
         assert read_material({**ours, name: content}) is None
+
+
+@pytest.mark.parametrize("days", [300, 2600, 5000])
+@pytest.mark.parametrize("was_there", [True, False])
+def test_what_a_fast_clock_stored_is_replaced(days, was_there):
+    ahead = NOW + timedelta(days=days)
+    first = first_material(TERMS, [], NOW if was_there else ahead)
+    stored = settle(first, ahead)[-1]
+    assert not can_serve(stored, NOW)
+    repaired = settle(stored, NOW)[-1]
+    assert can_serve(repaired, NOW)
+    # Replicas that have the first certificate go on serving it until then.
+    assert (
+        not was_there or first.authority.certificate.public_bytes(Encoding.PEM) in repaired.bundle
+    )

@@ -9,23 +9,19 @@ from msgspec.structs import replace
 
 from webhook.drain.label import LABELLED_KINDS
 from webhook.engine import budgets, devices, fence, workloads
-from webhook.engine.hearing import Hearing, crash_violation, is_binding
+from webhook.engine.hearing import Hearing
+from webhook.engine.unjudged import failed
 from webhook.kube.budgets import AUTOSCALER, BUDGET
 from webhook.kube.patch import patched
-from webhook.model.cvk import ROLLOUT
-from webhook.model.decision import Decision, Fault, Scope
-from webhook.model.errors import FieldError
-from webhook.model.findings import INTERNAL_ERROR, UNREADABLE, Action, Violation
+from webhook.model.decision import Decision, Scope
 from webhook.model.readings import NOTHING_FETCHED, Fetched, Needs
 from webhook.model.request import Phase, Request
 from webhook.model.snapshot import Snapshot
 from webhook.model.workload import KINDS
 from webhook.policy.compiled import Policy
-from webhook.policy.grading import grade
 from webhook.policy.scope import exemption
 
 _SCALE = ("autoscaling", "Scale")
-_ADVICE_ONLY = (AUTOSCALER, _SCALE, ROLLOUT)
 # By phase, subresource, group and kind.
 _REVIEWERS: dict[tuple[Phase, str, str, str], Callable[[Hearing], Decision]] = {
     **{
@@ -49,13 +45,8 @@ def review(
     """Answer one phase of admission. This never raises: what cannot be judged is refused."""
     try:
         return _review(request, policy, snapshot, now, fetched)
-    except FieldError as error:
-        violation = Violation(
-            path=error.path, problem=error.problem, fix="correct this field.", value=None
-        )
-        return _unjudged(request, policy, violation, Fault(UNREADABLE))
     except Exception as error:
-        return _unjudged(request, policy, crash_violation(error), Fault(INTERNAL_ERROR, error))
+        return failed(request, policy, error)
 
 
 def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Needs | None:
@@ -87,11 +78,6 @@ def mutate(
     return decision, replace(request, phase=Phase.VALIDATE)
 
 
-def past_limit(request: Request, problem: str, policy: Policy) -> Decision:
-    violation = Violation(path="", problem=problem, fix="make the object smaller.", value=None)
-    return _unjudged(request, policy, violation, Fault(UNREADABLE))
-
-
 def _review(
     request: Request, policy: Policy, snapshot: Snapshot, now: datetime, fetched: Fetched
 ) -> Decision:
@@ -105,9 +91,3 @@ def _review(
     if (exempt := exemption(request, policy)) is not None:
         return Decision(exempt)
     return reviewer(Hearing(request, policy, snapshot, now, fetched))
-
-
-def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:
-    is_advice = is_binding(request) or (request.group, request.kind) in _ADVICE_ONLY
-    finding = grade(fault.rule, Action.DENY, violation, policy, never_refuses=is_advice)
-    return Decision(Scope.UNKNOWN, (finding,), faults=(fault,))

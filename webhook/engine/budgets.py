@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.drain.coverage import BudgetCase
 from webhook.engine.hearing import Hearing
-from webhook.engine.limits import past_limits
+from webhook.engine.unjudged import past_limits
 from webhook.kube import limits
 from webhook.kube.budgets import never_evicts, read_autoscaler, read_budget, terms_of
 from webhook.kube.decode import read

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from webhook.drain.campaign import targets_of
 from webhook.engine.hearing import Hearing
-from webhook.engine.limits import past_limits
+from webhook.engine.unjudged import past_limits
 from webhook.kube.cvk import read_action, read_rollout, read_upgrade
 from webhook.model.cvk import ACTION, OPS_GROUP, ROLLOUT, UPGRADE
 from webhook.model.decision import Decision, Scope

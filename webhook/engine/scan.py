@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from webhook.drain.label import label_is_ours
 from webhook.engine.families import Families, Family
 from webhook.engine.hearing import Hearing
+from webhook.engine.unjudged import failed
 from webhook.engine.upkeep import (
     description_finding,
     exception_decision,
@@ -69,7 +70,11 @@ def scan_in_steps(
         request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(family))
         head = Part(family.workload.kind.resource), (in_namespace, family.workload.name)
         hearing = Hearing(request, policy, snapshot, now)
-        result = _scan_family(hearing, family, reduced.pop(head, None))
+        try:
+            result = _scan_family(hearing, family, reduced.pop(head, None))
+        except Exception as error:
+            # One workload must not cost the others their scan.
+            result = Scanned(request, failed(request, policy, error))
         used.update(finding.exception for finding in result.decision.findings)
         unchecked.update(entry.rule for entry in result.decision.unchecked)
         yield result

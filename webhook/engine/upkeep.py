@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from msgspec import UNSET
 
-from webhook.engine.limits import SHRINK
+from webhook.engine.unjudged import SHRINK
 from webhook.model.cluster import Pod, Reduced
 from webhook.model.decision import Decision, Scope
 from webhook.model.findings import UNREADABLE, Action, Finding, Unchecked, Violation

@@ -7,8 +7,8 @@ from webhook.drain.coverage import BudgetCase
 from webhook.drain.label import DRAIN_SAFE, INJECTED, claims_drain_safe, label_is_ours
 from webhook.engine import budgets
 from webhook.engine.hearing import Hearing
-from webhook.engine.limits import is_inherited, past_limits
 from webhook.engine.testimony import Cases
+from webhook.engine.unjudged import is_inherited, past_limits
 from webhook.kube import limits
 from webhook.kube.workload import keeps_template, read_workload
 from webhook.model.decision import Decision, Scope

@@ -134,13 +134,13 @@ def _count_values(text: bytes) -> int:
 
 
 def _punctuation(text: bytes) -> bytes:
-    """The brackets and commas that stand outside strings, with filler between some of them."""
-    marks = _without_escaped_quotes(text).translate(None, _NOT_PUNCTUATION)
-    return _with_blank_strings(marks.replace(b'""', b""))
+    """The brackets and commas that stand outside strings."""
+    marks = _without_escaped_quotes(text).translate(None, _NOT_PUNCTUATION).replace(b'""', b"")
+    return b"".join(b"".join(pieces[1 - first :: 2]) for pieces, first in _split_at_quotes(marks))
 
 
 def _is_deeper(marks: bytes, limit: int) -> bool:
-    changes = marks.translate(_DEPTH_CHANGE).replace(b"\0", b"")
+    changes = marks.translate(_DEPTH_CHANGE, b",")
     return limit + 1 in accumulate(memoryview(changes).cast("b"))
 
 
@@ -150,15 +150,24 @@ def _without_escaped_quotes(text: bytes) -> bytes:
 
 
 def _with_blank_strings(text: bytes) -> bytes:
-    """Of the same length. In chunks, since a million pieces at once would take 100 MB."""
-    chunks, starts_in_string = [], False
+    """Of the same length."""
+    chunks = []
+    for pieces, first in _split_at_quotes(text):
+        pieces[first::2] = map(bytes, map(len, pieces[first::2]))
+        chunks.append(b'"'.join(pieces))
+    return b"".join(chunks)
+
+
+def _split_at_quotes(text: bytes) -> Iterator[tuple[list[bytes], int]]:
+    """Pieces that are in a string and outside one by turns, with the index of the first that is in.
+
+    In chunks, since a million pieces at once would take 100 MB.
+    """
+    first = 1
     for start in range(0, len(text), _CHUNK_BYTES):
         pieces = text[start : start + _CHUNK_BYTES].split(b'"')
-        strings = slice(0 if starts_in_string else 1, None, 2)
-        pieces[strings] = map(bytes, map(len, pieces[strings]))
-        chunks.append(b'"'.join(pieces))
-        starts_in_string ^= len(pieces) % 2 == 0
-    return b"".join(chunks)
+        yield pieces, first
+        first = (first + len(pieces) - 1) % 2
 
 
 def _without_deep_values(text: bytes, limit: int) -> bytes:

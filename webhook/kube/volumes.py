@@ -7,7 +7,11 @@ PORTABLE_VOLUMES = frozenset({"secret", "configMap", "projected", "downwardAPI"}
 
 
 def volume_source(volume: Json) -> str:
-    sources = [key for key, value in volume.items() if key != "name" and value is not None]
-    blocking = [source for source in sources if source not in PORTABLE_VOLUMES]
     # The API server makes a volume with no source an emptyDir.
-    return (blocking or sources or ["emptyDir"])[0]
+    found = "emptyDir"
+    for key, value in volume.items():
+        if key != "name" and value is not None:
+            if key not in PORTABLE_VOLUMES:
+                return key
+            found = key if found == "emptyDir" else found
+    return found

@@ -3,7 +3,7 @@
 import json
 import ssl
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPResponse, HTTPSConnection
 from typing import Any
@@ -44,7 +44,10 @@ class Client:
 
     def watch(self, path: str) -> Iterator[Json]:
         with self.open("GET", path) as response:
-            yield from map(json.loads, response)
+            for line in response:
+                # An object that is nested too deep for Python must not hide the others.
+                with suppress(RecursionError):
+                    yield json.loads(line)
 
     @contextmanager
     def open(self, method: str, path: str, body: Any = None) -> Iterator[HTTPResponse]:

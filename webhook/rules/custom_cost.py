@@ -18,12 +18,14 @@ MOST_ITERATIONS = 10_000
 # Iterations times the bytes that each one reads again. One takes up to about 3 ns.
 MOST_COST = 30_000_000
 
-_WHOLE = ""
+# All the variables, and one item of a field.
+_WHOLE, _ITEM = "", "[]"
+_LOOP = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter)\s*\(")
 _TOKEN = re.compile(
     r"""(?P<text>[rRbB]*(?:\"\"\".*?\"\"\"|'''.*?'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|//[^\n]*)
     |\.\s*(?:all|exists|exists_one|map|filter)\s*\(\s*(?P<item>\w+)
     |(?P<open>\()|(?P<close>\))
-    |(?<![\w.?])(?P<root>[A-Za-z_]\w*)(?P<fields>(?:\.\??\w+\b(?!\s*\())*)""",
+    |(?<![\w.?])(?P<root>[A-Za-z_]\w*)(?P<fields>(?:\.\??\w+\b(?!\s*\()|\[\d+\])*)""",
     re.VERBOSE | re.DOTALL,
 )
 
@@ -38,8 +40,11 @@ def is_too_costly(expression: str, words: set[str], variables: Json) -> bool:
         sizes[key] = max(sizes[key], len(msgspec.json.encode(value)))
         if key not in variables and isinstance(value, dict | list):
             entries[key] += len(value)
+        if isinstance(value, dict | list):
+            items = (len(msgspec.json.encode(each)) for each in value)
+            sizes[key + _ITEM] = max(sizes[key + _ITEM], max(items, default=0))
     # Nested loops multiply, and a string can be split into items.
-    loops = len(re.findall(r"\.\s*(?:all|exists|exists_one|map|filter)\s*\(", expression))
+    loops = len(_LOOP.findall(expression))
     iterations = MOST_ITERATIONS if "split" in words else max(1, entries.total()) ** loops
     return min(iterations, MOST_ITERATIONS) * sum(sizes[each] for each in fields) > MOST_COST
 
@@ -50,15 +55,25 @@ def _read_again(expression: str, variables: tuple[str, ...]) -> list[str]:
     found = []
     # For each open parenthesis, the item of the loop that it starts, if it does.
     items: list[str | None] = []
+    # For each name, the field that it stands for.
+    fields = {name: name for name in variables}
+    looped_over = _WHOLE
     for token in _TOKEN.finditer(expression):
+        if token["item"]:
+            fields[token["item"]] = looped_over
+        looped_over = _WHOLE
         if token["item"] or token["open"]:
             items.append(token["item"])
         elif token["close"]:
             del items[-1:]
-        elif token["root"] and (loops := list(filter(None, items))):
-            is_outer = token["root"] != loops[-1] and token["root"] in (*variables, *loops)
-            if is_outer:
-                found.append(token["fields"].rpartition(".")[2].lstrip("?") or _WHOLE)
+        elif token["root"] in fields:
+            named = re.findall(r"[A-Za-z_]\w*", token["fields"])
+            loops = list(filter(None, items))
+            if _LOOP.match(expression, token.end()):
+                # The library's own limit covers the iterations of an inner loop.
+                looped_over = named[-1] + _ITEM if named else _WHOLE
+            elif loops and token["root"] != loops[-1]:
+                found.append(named[-1] if named else fields[token["root"]])
     return found
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from webhook import engine
 from webhook.cluster.cache import Cache
 from webhook.devices.fetch import Fetcher
+from webhook.engine.unjudged import unparsed_review
 from webhook.kube.bounded_json import is_too_deep
 from webhook.model.cvk import OPS_GROUP
 from webhook.model.decision import Decision
@@ -97,7 +98,7 @@ class Admission:
         self.metrics.bad_requests.labels(limit).inc()
         request, policy = Request(uid=uid, phase=call.phase, operation=""), self.policy()
         asked = _Asked(call, request, policy, datetime.now(UTC), started)
-        return self._conclude(asked, engine.past_limit(request, problem, policy))
+        return self._conclude(asked, unparsed_review(request, problem, policy))
 
     async def _review_policy(self, asked: _Asked) -> Reply:
         return await settled(self._conclude(asked, await self.policy_review.decide(asked.request)))

@@ -31,6 +31,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: cvk-guard cannot follow {{ $labels.resource }}, so the rules that need them are unchecked.
+      - alert: CvkGuardObjectPastLimit
+        expr: max by (resource) (cvk_guard_cache_reduced_objects) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some {{ $labels.resource }} cannot be read in full. `cvk-guard scan` names them.
+      - alert: CvkGuardJobFailing
+        expr: increase(cvk_guard_job_failures_total[15m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: A background job keeps failing. The log has the cause.
       - alert: CvkGuardDeviceDescriptionWrong
         expr: cvk_guard_contradicting_nodes > 0
         for: 15m
