@@ -11,12 +11,12 @@ from http.client import HTTPSConnection
 
 from benchmarks.fleet import Fleet
 from benchmarks.reviews import clean_pod
+from webhook.core.model.objects import ZONE_LABEL, Json
 from webhook.lab.client import Client, RefusedError
 from webhook.lab.cluster import running_lab
 from webhook.lab.install import install
 from webhook.lab.processes import LOOPBACK, wait_for
 from webhook.lab.programs import find_programs
-from webhook.model.objects import ZONE_LABEL, Json
 
 ROUNDS, CREATES = 5, 300
 BARE, EXPORTED, WEBHOOK = "no-policy", "exported-policies", "webhook"

@@ -15,17 +15,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.fleet import deployment
-from webhook import engine
-from webhook.audit.capture import decision_record
-from webhook.audit.journal import Journal
-from webhook.audit.keys import SigningKey
-from webhook.audit.lines import Entry
-from webhook.audit.record import DecisionRecord, decode_record, timestamp
-from webhook.audit.store.archive import Archive
-from webhook.audit.store.database import Database
-from webhook.model.request import Request, User
-from webhook.model.snapshot import Snapshot
-from webhook.policy.compiled import Policy
+from webhook.adapters.audit.capture import decision_record
+from webhook.adapters.audit.journal import Journal
+from webhook.adapters.audit.keys import SigningKey
+from webhook.adapters.audit.lines import Entry
+from webhook.adapters.audit.record import DecisionRecord, decode_record, timestamp
+from webhook.adapters.audit.store.archive import Archive
+from webhook.adapters.audit.store.database import Database
+from webhook.core import engine
+from webhook.core.model.request import Request, User
+from webhook.core.policy.compiled import Policy
+from webhook.core.snapshot.state import Snapshot
 
 _PLACEMENTS: tuple[dict[str, object], ...] = (
     {"nodeName": "sw-1"},

@@ -4,11 +4,11 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from webhook.drain.label import DRAIN_SAFE
-from webhook.kube.resources import RESOURCES
+from webhook.core.cvk.label import DRAIN_SAFE
+from webhook.core.model.objects import HOSTNAME_LABEL, ZONE_LABEL, Json
+from webhook.core.snapshot.resources import RESOURCES
+from webhook.core.snapshot.state import Snapshot
 from webhook.lab.nodes import device_node
-from webhook.model.objects import HOSTNAME_LABEL, ZONE_LABEL, Json
-from webhook.model.snapshot import Snapshot
 
 REPLICAS = 15
 NAMESPACES = 20

@@ -10,7 +10,7 @@ from contextlib import closing
 
 from benchmarks.fleet import Fleet
 from benchmarks.loaded import loaded_control_plane
-from webhook.devices.iosxe_replies import CONFIGURATION
+from webhook.adapters.devices.iosxe_replies import CONFIGURATION
 from webhook.lab import cvk
 from webhook.lab.processes import Workspace
 from webhook.lab.restconf import SimulatedDevice, Simulator

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from webhook.kube import limits
-from webhook.model.limits import MAX_DEPTH, MAX_VALUES
-from webhook.model.objects import HOSTNAME_LABEL, PREFERRED, REQUIRED, ZONE_LABEL, Json
-from webhook.model.paths import Steps
+from webhook.core.kube import limits
+from webhook.core.model.limits import MAX_DEPTH, MAX_VALUES
+from webhook.core.model.objects import HOSTNAME_LABEL, PREFERRED, REQUIRED, ZONE_LABEL, Json
+from webhook.core.util.paths import Steps
 
 # JSON that is nested too deep for Python to write stands in a manifest as this, with its depth.
 DEEP = "deep:"

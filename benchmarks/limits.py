@@ -26,21 +26,21 @@ import msgspec
 from benchmarks.fleet import Fleet, deployment
 from benchmarks.growth import DEEP, FIELDS, Field
 from benchmarks.load import megabytes
-from webhook import engine
-from webhook.audit.capture import decision_record
-from webhook.audit.chain import Chain
-from webhook.cluster.cache import PartSink
-from webhook.engine.scan import scan
-from webhook.kube.bounded_json import decode_object
-from webhook.kube.resources import RESOURCES
+from webhook.adapters.audit.capture import decision_record
+from webhook.adapters.audit.chain import Chain
+from webhook.adapters.cluster.cache import PartSink
+from webhook.core import engine
+from webhook.core.engine.scan import scan
+from webhook.core.kube.bounded_json import decode_object
+from webhook.core.model.objects import Json
+from webhook.core.model.request import Phase
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.document import PolicySpec
+from webhook.core.rules.custom import CustomRuleSpec
+from webhook.core.snapshot.resources import RESOURCES
 from webhook.lab.cvk import cisco_device
 from webhook.lab.nodes import device_node
-from webhook.model.objects import Json
-from webhook.model.request import Phase
-from webhook.policy.compiled import Policy
-from webhook.policy.document import PolicySpec
-from webhook.rules.custom import CustomRuleSpec
-from webhook.server import wire
+from webhook.server.http import wire
 
 T = TypeVar("T")
 

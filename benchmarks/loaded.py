@@ -7,10 +7,10 @@ from http.client import HTTPConnection
 from itertools import islice
 
 from benchmarks.fleet import Fleet
+from webhook.core.model.objects import Json
 from webhook.lab.control_plane import ControlPlane
 from webhook.lab.processes import LOOPBACK, Workspace, wait_for
 from webhook.lab.programs import find_programs
-from webhook.model.objects import Json
 
 
 def loaded_control_plane(workspace: Workspace, fleet: Fleet) -> ControlPlane:

@@ -8,15 +8,15 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from benchmarks.fleet import Fleet, deployment
-from webhook import engine
-from webhook.model.decision import Decision
-from webhook.model.objects import HOSTNAME_LABEL, ZONE_LABEL, Json
-from webhook.model.request import Request
-from webhook.model.snapshot import Snapshot
-from webhook.placement.question import Question
-from webhook.policy.compiled import Policy
-from webhook.policy.document import PolicySpec
-from webhook.rules.registry import RULES
+from webhook.core import engine
+from webhook.core.model.decision import Decision
+from webhook.core.model.objects import HOSTNAME_LABEL, ZONE_LABEL, Json
+from webhook.core.model.request import Request
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.document import PolicySpec
+from webhook.core.rules.registry import RULES
+from webhook.core.scheduling.placement_case import Question
+from webhook.core.snapshot.state import Snapshot
 
 REVIEWS = 200
 PLACEMENT_RULES = [rule.id for rule in RULES.values() if rule.case is Question]

@@ -5,9 +5,9 @@ import uuid
 from collections.abc import Callable
 
 from benchmarks.fleet import DEFAULT_TOLERATIONS, TOKEN_SOURCES, Fleet, deployment
-from webhook.kube.defaults import with_defaults
-from webhook.model.objects import HOSTNAME_LABEL, REQUIRED, ZONE_LABEL, Json
-from webhook.model.workload import KINDS
+from webhook.core.kube.defaults import with_defaults
+from webhook.core.model.objects import HOSTNAME_LABEL, REQUIRED, ZONE_LABEL, Json
+from webhook.core.model.workload import KINDS
 
 VARIANTS = 2000
 _TERM = {"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": {"app": "other"}}}

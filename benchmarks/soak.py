@@ -18,9 +18,9 @@ from benchmarks.fleet import Fleet
 from benchmarks.load import core_ticks, keep_a_core_free, megabytes, run_wrk, save
 from benchmarks.loaded import loaded_control_plane, put
 from benchmarks.reviews import VARIANTS, clean_deployment, clean_pod, refused_pod, review_of
+from webhook.core.model.objects import Json
 from webhook.lab.processes import LOOPBACK, Workspace
 from webhook.lab.server import Server
-from webhook.model.objects import Json
 
 CONNECTIONS = 128
 POD_CHANGES_PER_SECOND = 50

@@ -16,8 +16,8 @@ from benchmarks.fleet import Fleet
 from benchmarks.load import Load, keep_a_core_free, megabytes, run_wrk, save
 from benchmarks.loaded import loaded_control_plane
 from benchmarks.reviews import CASES, VARIANTS, review_of
+from webhook.core.model.objects import Json
 from webhook.lab.processes import Workspace
-from webhook.model.objects import Json
 
 GUARD, EXCEPTIONS = "cvk-guard", "cvk-guard, 1,000 exceptions"
 GENERAL = "cvk-guard, all in aiohttp"

@@ -8,15 +8,15 @@ from typing import Any
 
 from benchmarks.fleet import Fleet
 from benchmarks.reviews import CASES, VARIANTS, review_of
-from webhook import engine
-from webhook.audit.capture import decision_record
-from webhook.audit.chain import Chain
-from webhook.model.request import Phase
-from webhook.model.snapshot import Snapshot
-from webhook.policy.compiled import Policy
-from webhook.policy.document import PolicySpec
-from webhook.rules.registry import RULES
-from webhook.server import wire
+from webhook.adapters.audit.capture import decision_record
+from webhook.adapters.audit.chain import Chain
+from webhook.core import engine
+from webhook.core.model.request import Phase
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.document import PolicySpec
+from webhook.core.rules.registry import RULES
+from webhook.core.snapshot.state import Snapshot
+from webhook.server.http import wire
 
 RUNS = 7
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import jsonpatch
 
-from webhook import engine
-from webhook.kube.patch import patched
-from webhook.kube.resources import RESOURCES
+from webhook.adapters.manifests.policy_file import parse_policy
+from webhook.core import engine
+from webhook.core.kube.patch import patched
+from webhook.core.model.request import Phase, Request, User
+from webhook.core.snapshot.resources import RESOURCES
+from webhook.core.snapshot.state import Snapshot
 from webhook.lab.nodes import device_node, ordinary_node
-from webhook.manifest.policy_file import parse_policy
-from webhook.model.request import Phase, Request, User
-from webhook.model.snapshot import Snapshot
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "manifests" / "examples"

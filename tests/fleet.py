@@ -4,7 +4,7 @@ import copy
 import uuid
 
 from tests.build import LABEL, ON_DEVICES, budget, workload
-from webhook.devices import iosxe_replies as replies
+from webhook.adapters.devices import iosxe_replies as replies
 from webhook.lab import device_replies
 from webhook.lab.cvk import cisco_device
 

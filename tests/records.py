@@ -3,13 +3,13 @@
 from datetime import timedelta
 
 from tests.build import DEFAULT, NODES, NOW, request
-from webhook import engine
-from webhook.audit.capture import decision_record
-from webhook.audit.journal import Journal
-from webhook.audit.keys import SigningKey
-from webhook.audit.record import DecisionRecord, PolicyRecord
-from webhook.audit.replay import Replayer
-from webhook.model.readings import NOTHING_FETCHED
+from webhook.adapters.audit.capture import decision_record
+from webhook.adapters.audit.journal import Journal
+from webhook.adapters.audit.keys import SigningKey
+from webhook.adapters.audit.record import DecisionRecord, PolicyRecord
+from webhook.adapters.audit.replay import Replayer
+from webhook.core import engine
+from webhook.core.model.readings import NOTHING_FETCHED
 
 
 class Log:

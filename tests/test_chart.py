@@ -9,8 +9,8 @@ import yaml
 
 from tests.build import ROOT
 from webhook import __version__
-from webhook.manifest.policy_file import load_policy, parse_policy
-from webhook.policy.registered import misfits, registered_scope
+from webhook.adapters.manifests.policy_file import load_policy, parse_policy
+from webhook.core.policy.registered import misfits, registered_scope
 
 CHART = ROOT / "manifests" / "chart"
 

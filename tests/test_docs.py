@@ -6,10 +6,10 @@ import pytest
 
 from tests.build import ROOT
 from tests.command import cvk_guard
+from webhook.adapters.manifests.policy_file import parse_policy
 from webhook.cli.main import main
-from webhook.drain.blocker import Reason
-from webhook.manifest.policy_file import parse_policy
-from webhook.rules.registry import RULES
+from webhook.core.cvk.blocker import Reason
+from webhook.core.rules.registry import RULES
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "certs/README.md"]
 

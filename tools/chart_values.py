@@ -1,7 +1,7 @@
 """The chart's `values.schema.json`. Its `policy` section is the policy's own schema."""
 
-from webhook.model.objects import Json
-from webhook.policy.schema import closed, policy_schema
+from webhook.core.model.objects import Json
+from webhook.core.policy.schema import closed, policy_schema
 
 _TEXT: Json = {"type": "string"}
 _NAME: Json = {"type": "string", "minLength": 1}

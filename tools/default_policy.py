@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import yaml
 
-from webhook.model.objects import Json
-from webhook.policy.compiled import Policy
-from webhook.policy.document import API_VERSION
-from webhook.policy.schema import policy_schema
+from webhook.core.model.objects import Json
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.document import API_VERSION
+from webhook.core.policy.schema import policy_schema
 
 _HEAD = f"""\
 # The policy that applies when none is given, written out by `make generate`.

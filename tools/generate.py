@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tools import chart_values, default_policy
-from webhook.audit.record import record_schema
-from webhook.engine import devices
-from webhook.kube.callers import CONTROLLER_USERS
-from webhook.kube.resources import RESOURCES
+from webhook.adapters.audit.record import record_schema
+from webhook.core.engine import devices
+from webhook.core.kube.callers import CONTROLLER_USERS
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.core.policy.schema import policy_schema
+from webhook.core.snapshot.resources import RESOURCES
 from webhook.lab.programs import find_programs
-from webhook.policy.compiled import Policy
-from webhook.policy.document import DEFAULT_OWN_NAMESPACE
-from webhook.policy.schema import policy_schema
 
 ROOT = Path(__file__).parent.parent
 CHART = ROOT / "manifests" / "chart"

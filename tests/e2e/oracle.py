@@ -11,11 +11,11 @@ from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.build import WILDCARD, workload
-from webhook.kube.resources import RESOURCES
+from webhook.core.snapshot.resources import RESOURCES
+from webhook.core.snapshot.state import Snapshot
 from webhook.lab.cluster import Lab
 from webhook.lab.control_plane import SCHEDULER, ControlPlane
 from webhook.lab.processes import LOOPBACK, Workspace, wait_for
-from webhook.model.snapshot import Snapshot
 
 SENTINEL_PORT = [{"containerPort": 9, "hostPort": 9}]
 

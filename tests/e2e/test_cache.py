@@ -8,12 +8,12 @@ import pytest
 from tests.build import budget, workload
 from tests.e2e.faults import GONE, faulty_proxy
 from tests.e2e.kube import Namespace
-from webhook.cluster import listing, watch
-from webhook.cluster.api import connect
-from webhook.cluster.cache import Cache
-from webhook.kube.resources import RESOURCES
+from webhook.adapters.cluster import listing, watch
+from webhook.adapters.cluster.api import connect
+from webhook.adapters.cluster.cache import Cache
+from webhook.core.snapshot.resources import RESOURCES
+from webhook.core.snapshot.state import Part
 from webhook.lab.cluster import running_lab
-from webhook.model.snapshot import Part
 
 QUICK = watch.Timing(watch_seconds=3, grace_seconds=1, longest_retry=0.5, absent_seconds=0.5)
 

@@ -2,12 +2,12 @@ import json
 
 import yaml
 
+from tests.adapters.manifests.test_fix import COMMENTED, EVERYTHING
 from tests.build import EXAMPLES, KINDS, LABEL, budget, template_of, workload
 from tests.command import cvk_guard
-from tests.unit.test_fix import COMMENTED, EVERYTHING
-from webhook.kube.defaults import with_defaults
+from webhook.core.kube.defaults import with_defaults
+from webhook.core.model.workload import KINDS as BY_GROUP_AND_NAME
 from webhook.lab.control_plane import OWNER
-from webhook.model.workload import KINDS as BY_GROUP_AND_NAME
 
 
 def test_what_fix_writes_passes_check_and_a_server_side_dry_run(ns, tmp_path):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.command import COMMAND, cvk_guard
+from webhook.core.rules.base import FenceCase
+from webhook.core.rules.registry import RULES
 from webhook.lab.processes import wait_for
-from webhook.rules.base import FenceCase
-from webhook.rules.registry import RULES
 
 
 def processes_in(folder):

@@ -9,12 +9,12 @@ from tests.build import DEFAULT, GUARD, HOSTNAME, NOW, REQUIRED, device, sized, 
 from tests.e2e.kube import Namespace
 from tests.e2e.oracle import running_oracle
 from tests.e2e.random_placement import NAMESPACES, PRIORITY_CLASSES, RUNTIME_CLASS, ZONE, Dice
-from webhook.engine.explain import explain
-from webhook.kube.workload import read_workload
+from webhook.core.engine.explain import explain
+from webhook.core.kube.workload import read_workload
+from webhook.core.model.workload import KINDS
+from webhook.core.scheduling.placement_case import Question
 from webhook.lab.nodes import ordinary_node
 from webhook.lab.processes import wait_for
-from webhook.model.workload import KINDS
-from webhook.placement.question import Question
 
 PAIRS = int(os.environ.get("CVK_GUARD_CASES", "200"))
 PROBES = 10

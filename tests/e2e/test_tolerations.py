@@ -7,10 +7,10 @@ import pytest
 
 from tests.build import HOSTNAME, MAINTENANCE, UNINITIALIZED, workload
 from tests.e2e.kube import Namespace
-from webhook.kube.tolerations import tolerates
+from webhook.core.kube.tolerations import tolerates
+from webhook.core.model.objects import Taint, Toleration
 from webhook.lab import nodes
 from webhook.lab.processes import wait_for
-from webhook.model.objects import Taint, Toleration
 
 GUARDS = {
     "upgrading": {"key": MAINTENANCE, "value": "gnoi", "effect": "NoSchedule"},

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.build import DEFAULT, SCRATCH, label_of, labelled_by_us, review_body, workload
 from tests.server.client import ask, connect, metric, post, records
-from webhook.kube.bounded_json import is_too_deep
+from webhook.core.kube.bounded_json import is_too_deep
 from webhook.lab.processes import LOOPBACK, free_ports
 from webhook.lab.server import Server
 
@@ -151,7 +151,7 @@ def test_a_wrong_type_refuses_with_the_right_uid_and_is_counted(server, ca, path
 
 SERVE_WITH_A_BROKEN_RULE = """
 from webhook.cli.main import main
-from webhook.rules import node_name
+from webhook.core.rules import node_name
 object.__setattr__(node_name.RULE, "check", lambda case, settings: {}[case.workload.meta.name])
 main()
 """

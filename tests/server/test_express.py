@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from tests.build import review_body, workload
 from tests.server.client import connect, metric, post, records
+from webhook.core.model.request import Phase
 from webhook.lab.processes import wait_for
-from webhook.model.request import Phase
-from webhook.server.batcher import Batcher
-from webhook.server.call import Call, Reply
+from webhook.server.http.batcher import Batcher
+from webhook.server.http.call import Call, Reply
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from webhook.cluster.api import ApiError
-from webhook.cluster.lease import Election
-from webhook.model.errors import InputError
-from webhook.server import supervisor
+from webhook.adapters.cluster.api import ApiError
+from webhook.adapters.cluster.lease import Election
+from webhook.core.model.errors import InputError
+from webhook.server.jobs import supervisor
 from webhook.server.metrics import Metrics
 
 

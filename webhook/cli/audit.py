@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from webhook.audit.filters import Filter, parse_since, parse_until
-from webhook.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
-from webhook.cli import audit_upkeep
+from webhook.adapters.audit.filters import Filter, parse_since, parse_until
+from webhook.adapters.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
+from webhook.cli import audit_maintenance as audit_upkeep
 from webhook.cli.audit_source import Source, with_source
 from webhook.cli.common import REFUSED, echo_json, output_option, table
-from webhook.model.errors import InputError
-from webhook.model.request import Phase
-from webhook.model.text import counted, did_you_mean, printable, quoted, shown
+from webhook.core.model.errors import InputError
+from webhook.core.model.request import Phase
+from webhook.core.util.text import counted, did_you_mean, printable, quoted, shown
 
 if TYPE_CHECKING:
-    from webhook.audit.store.archive import Archive
+    from webhook.adapters.audit.store.archive import Archive
 
 _WHEN = "A date, a time, or how long ago: 2027-01-31, 2027-01-31T09:00Z, 7d."
 
@@ -102,7 +102,7 @@ def _row(record: DecisionRecord) -> tuple[str, ...]:
 @output_option
 def show(source: Source, decision_id: str, output: str) -> None:
     """Show who asked for what, each rule's outcome and the facts. The start of an ID will do."""
-    from webhook.audit.tree import tree_of
+    from webhook.adapters.audit.tree import tree_of
 
     archive = source.archive()
     found = _with_id(archive, decision_id)
@@ -141,8 +141,8 @@ def replay(
     """
     from datetime import UTC, datetime
 
-    from webhook.audit.replay import Replayer
-    from webhook.manifest.policy_file import load_policy
+    from webhook.adapters.audit.replay import Replayer
+    from webhook.adapters.manifests.policy_file import load_policy
 
     policy = load_policy(policy_file, source.namespace) if policy_file else None
     archive = _archive_for(source, wanted)
@@ -205,11 +205,11 @@ def export(source: Source, wanted: Filter, output: str, whole: bool) -> None:
     archive = _archive_for(source, wanted)
     found = archive.decisions(wanted, newest_first=False)
     if output == "html":
-        from webhook.audit.pages import Pages
+        from webhook.adapters.audit.pages import Pages
 
         sys.stdout.writelines(Pages(archive, source.notices).report(wanted))
     elif output == "csv":
-        from webhook.audit.spreadsheet import write_csv
+        from webhook.adapters.audit.spreadsheet import write_csv
 
         write_csv((record for _, record in found), sys.stdout)
     else:
@@ -228,8 +228,8 @@ def export(source: Source, wanted: Filter, output: str, whole: bool) -> None:
 )
 def ui(source: Source, port: int) -> None:
     """Serve a read-only page on 127.0.0.1. A log is read once; a database is followed."""
-    from webhook.audit.pages import Pages
-    from webhook.audit.ui import serve
+    from webhook.adapters.audit.pages import Pages
+    from webhook.adapters.audit.ui import serve
 
     pages = Pages(source.archive(), source.notices)
     with suppress(KeyboardInterrupt):

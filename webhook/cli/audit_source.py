@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from webhook.audit.lines import MAX_LINE_BYTES, Entry, LogReader
-from webhook.audit.record import timestamp
+from webhook.adapters.audit.lines import MAX_LINE_BYTES, Entry, LogReader
+from webhook.adapters.audit.record import timestamp
 from webhook.cli.common import BAD_INPUT, kubeconfig_option
-from webhook.model.errors import InputError
-from webhook.model.text import counted
+from webhook.core.model.errors import InputError
+from webhook.core.util.text import counted
 
 if TYPE_CHECKING:
-    from webhook.audit.keys import PublicKeys
-    from webhook.audit.store.archive import Archive
+    from webhook.adapters.audit.keys import PublicKeys
+    from webhook.adapters.audit.store.archive import Archive
 
 CLUSTER = "cluster"
 _SQLITE_HEAD = b"SQLite format 3\0"
@@ -60,8 +60,8 @@ class Source:
         return notices
 
     def archive(self) -> "Archive":
-        from webhook.audit.store.archive import Archive
-        from webhook.audit.store.database import Database
+        from webhook.adapters.audit.store.archive import Archive
+        from webhook.adapters.audit.store.database import Database
 
         database = Database(self._url)
         archive: Archive = self._keep(closing(Archive(database)))
@@ -86,7 +86,7 @@ class Source:
         return InputError("\n".join(["No audit record was found.", *self.notices]))
 
     def published_keys(self) -> "PublicKeys | None":
-        from webhook.audit.cluster_logs import published_keys
+        from webhook.adapters.audit.cluster_logs import published_keys
 
         keys: PublicKeys | None = self._ask(published_keys) if self.is_cluster else None
         return keys
@@ -94,7 +94,7 @@ class Source:
     def _log_entries(self) -> Iterator[Entry]:
         files = [name for name in dict.fromkeys(self._names) if name != CLUSTER]
         if self.is_cluster:
-            from webhook.audit.cluster_logs import download_logs
+            from webhook.adapters.audit.cluster_logs import download_logs
 
             folder = Path(self._keep(tempfile.TemporaryDirectory(prefix="cvk-guard-")))
             downloaded, self.errors = self._ask(download_logs, folder)

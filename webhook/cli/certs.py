@@ -44,7 +44,7 @@ def generate(
     output: str,
 ) -> None:
     """Write ca.crt, tls.crt and tls.key. In a cluster, the host is cvk-guard.cvk-guard.svc."""
-    from webhook.tls import folder as certificate_folder
+    from webhook.adapters.tls import folder as certificate_folder
 
     names = [*hosts, *more_hosts]
     paths = certificate_folder.generate(folder, names, timedelta(days=days), force=force)

@@ -5,6 +5,10 @@ from datetime import UTC, datetime
 
 import click
 
+from webhook.adapters.manifests.checker import Court
+from webhook.adapters.manifests.objects import Loaded, read_manifests, read_texts
+from webhook.adapters.manifests.policy_file import load_policy
+from webhook.adapters.manifests.source import STDIN
 from webhook.cli.common import (
     fail_on_option,
     formats_option,
@@ -12,15 +16,11 @@ from webhook.cli.common import (
     note_default_policy,
     policy_option,
 )
-from webhook.cli.report import Report, Result
-from webhook.kube.resources import RESOURCES
-from webhook.manifest.judging import Court
-from webhook.manifest.objects import Loaded, read_manifests, read_texts
-from webhook.manifest.policy_file import load_policy
-from webhook.manifest.source import STDIN
-from webhook.model.errors import InputError
-from webhook.model.snapshot import Snapshot
-from webhook.model.text import printable
+from webhook.cli.output.report import Report, Result
+from webhook.core.model.errors import InputError
+from webhook.core.snapshot.resources import RESOURCES
+from webhook.core.snapshot.state import Snapshot
+from webhook.core.util.text import printable
 
 
 @click.command(short_help="Judge manifests as the webhook would.")
@@ -76,7 +76,7 @@ def check(
     if (fix or diff) and loaded.errors:
         raise InputError("Nothing was mended, since a budget could be in a file that is unread.")
     if fix or diff:
-        from webhook.cli.fixing import mend
+        from webhook.cli.output.fixing import mend
 
         mended = mend(loaded.texts, court, live, as_diff=diff)
         is_changed, loaded = mended != loaded.texts, read_texts(mended)

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from webhook.adapters.devices.access import Access
 from webhook.cli.common import namespace_name
-from webhook.devices.access import Access
 
 F = TypeVar("F", bound=Callable[..., Any])
 

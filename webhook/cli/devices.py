@@ -8,14 +8,14 @@ import click
 
 from webhook.cli.common import REFUSED, echo_json, table
 from webhook.cli.fleet import Fleet, Survey, fleet_options
-from webhook.drain.apps import sort_apps, state_of
-from webhook.drain.readiness import to_verify
-from webhook.model.cluster import Pod
-from webhook.model.cvk import Device
-from webhook.model.errors import InputError
-from webhook.model.objects import Json
-from webhook.model.snapshot import Part
-from webhook.model.text import shown
+from webhook.core.cvk.apps import sort_apps, state_of
+from webhook.core.cvk.readiness import to_verify
+from webhook.core.model.cluster import Pod
+from webhook.core.model.cvk import Device
+from webhook.core.model.errors import InputError
+from webhook.core.model.objects import Json
+from webhook.core.snapshot.state import Part
+from webhook.core.util.text import shown
 
 _HEAD = ("DEVICE", "STATE", "AGE", "FREE CPU UNITS", "FREE MB", "FREE DISK MB", "REASON")
 

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import click
 
+from webhook.adapters.manifests.objects import Manifest, read_strictly
+from webhook.adapters.manifests.policy_file import load_policy
+from webhook.adapters.manifests.state import snapshot_of
 from webhook.cli.common import (
     REFUSED,
     echo_json,
@@ -13,16 +16,13 @@ from webhook.cli.common import (
     policy_option,
     state_option,
 )
-from webhook.cli.explanation import as_text
-from webhook.engine import explain as engine
-from webhook.manifest.objects import Manifest, read_strictly
-from webhook.manifest.policy_file import load_policy
-from webhook.manifest.state import snapshot_of
-from webhook.model.cluster import Pod
-from webhook.model.errors import FieldError, InputError, MissingStateError
-from webhook.model.snapshot import Part, Snapshot, as_workload
-from webhook.model.text import did_you_mean, quoted
-from webhook.model.workload import KINDS, Workload, WorkloadKind
+from webhook.cli.output.explanation import as_text
+from webhook.core.engine import explain as engine
+from webhook.core.model.cluster import Pod
+from webhook.core.model.errors import FieldError, InputError, MissingStateError
+from webhook.core.model.workload import KINDS, Workload, WorkloadKind
+from webhook.core.snapshot.state import Part, Snapshot, as_workload
+from webhook.core.util.text import did_you_mean, quoted
 
 _SHORT_NAMES = {
     "Pod": "po",

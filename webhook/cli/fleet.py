@@ -10,6 +10,10 @@ from typing import Any
 import click
 import msgspec
 
+from webhook.adapters.devices.fetch import DEVICE_SECONDS, Fetcher, fleet_policy_among
+from webhook.adapters.manifests.objects import read_strictly
+from webhook.adapters.manifests.policy_file import load_policy
+from webhook.adapters.manifests.state import snapshot_of
 from webhook.cli.common import (
     kubeconfig_option,
     namespace_name,
@@ -19,20 +23,16 @@ from webhook.cli.common import (
 )
 from webhook.cli.device_options import F, device_options, take_access
 from webhook.cli.live import reached, snapshot_from
-from webhook.devices.fetch import DEVICE_SECONDS, Fetcher, fleet_policy_among
-from webhook.drain.campaign import targets_of
-from webhook.kube.selector_text import parse_selector
-from webhook.kube.selectors import selects
-from webhook.manifest.objects import read_strictly
-from webhook.manifest.policy_file import load_policy
-from webhook.manifest.state import snapshot_of
-from webhook.model.cvk import DEVICE_NAMESPACE, Device, Rollout
-from webhook.model.errors import InputError, MissingStateError
-from webhook.model.objects import LabelSelector
-from webhook.model.readings import Fetched, Reading
-from webhook.model.snapshot import Part, Snapshot
-from webhook.model.text import did_you_mean, quoted
-from webhook.placement.devices import is_device
+from webhook.core.cvk.campaign import targets_of
+from webhook.core.kube.selector_text import parse_selector
+from webhook.core.kube.selectors import selects
+from webhook.core.model.cvk import DEVICE_NAMESPACE, Device, Rollout
+from webhook.core.model.errors import InputError, MissingStateError
+from webhook.core.model.objects import LabelSelector
+from webhook.core.model.readings import Fetched, Reading
+from webhook.core.scheduling.devices import is_device
+from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.util.text import did_you_mean, quoted
 
 
 def fleet_options(command: F) -> F:

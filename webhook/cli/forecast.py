@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from webhook.cli.common import REFUSED, echo_json, table
 from webhook.cli.fleet import Survey, fleet_options
-from webhook.drain import campaign
-from webhook.drain.forecast import Forecast, Forecaster
-from webhook.model.cvk import BLOCK_IF_RUNNING, DRAIN, DrainTerms
-from webhook.model.text import counted, shown, some_of
+from webhook.core.cvk import campaign
+from webhook.core.cvk.forecast import Forecast, Forecaster
+from webhook.core.model.cvk import BLOCK_IF_RUNNING, DRAIN, DrainTerms
+from webhook.core.util.text import counted, shown, some_of
 
 _VERDICTS = ("clear", "blocked", "unknown")
 

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from webhook.cluster.api import Api, ApiError, connect
-from webhook.cluster.cache import Cache
-from webhook.model.errors import InputError
-from webhook.model.snapshot import Part, Snapshot
-from webhook.model.text import listed
+from webhook.adapters.cluster.api import Api, ApiError, connect
+from webhook.adapters.cluster.cache import Cache
+from webhook.core.model.errors import InputError
+from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.util.text import listed
 
 
 def read_cluster(kubeconfig: str | None, hint: str = "", *, keeps_whole: bool = False) -> Snapshot:

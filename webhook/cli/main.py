@@ -10,7 +10,7 @@ import click
 
 from webhook import __version__
 from webhook.cli.common import BAD_INPUT
-from webhook.model.errors import InputError
+from webhook.core.model.errors import InputError
 
 COMMANDS = (
     "check",

@@ -4,6 +4,9 @@ from datetime import UTC, datetime
 
 import click
 
+from webhook.adapters.manifests.objects import files_in
+from webhook.adapters.manifests.policy_file import load_policy, parse_policy
+from webhook.adapters.manifests.source import read_text
 from webhook.cli.common import (
     BAD_INPUT,
     REFUSED,
@@ -12,14 +15,11 @@ from webhook.cli.common import (
     output_option,
     policy_option,
 )
-from webhook.manifest.objects import files_in
-from webhook.manifest.policy_file import load_policy, parse_policy
-from webhook.manifest.source import read_text
-from webhook.model.errors import InputError
-from webhook.model.objects import Json
-from webhook.model.text import counted, printable, quoted
-from webhook.policy.document import DEFAULT_OWN_NAMESPACE
-from webhook.policy.schema import policy_schema
+from webhook.core.model.errors import InputError
+from webhook.core.model.objects import Json
+from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.core.policy.schema import policy_schema
+from webhook.core.util.text import counted, printable, quoted
 
 
 @click.group(short_help="Validate, test and export policies.")
@@ -76,8 +76,8 @@ def schema() -> None:
 @formats_option("junit")
 def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
     """Run files of cases, or folders of them. The exit status is 1 if a case fails."""
-    from webhook.cli.ci_formats import Case, junit
-    from webhook.manifest.cases import run_suite
+    from webhook.adapters.manifests.cases import run_suite
+    from webhook.cli.output.ci_formats import Case, junit
 
     files = [file for path in paths for file in files_in(path)]
     if not files:
@@ -123,8 +123,8 @@ def export_vap(file: str | None, policy_file: str | None, own_namespace: str, ou
     They are scheduler-name, node-name, guard-toleration and required-pod-affinity.
     What they cannot express is named on standard error, and in comments.
     """
-    from webhook.manifest.writing import dump
-    from webhook.vap.export import Export
+    from webhook.adapters.manifests.writing import dump
+    from webhook.core.policy.cel.export import Export
 
     export = Export(load_policy(file or policy_file, own_namespace), datetime.now(UTC).date())
     notes = [f"Not expressed: {each}" for each in export.not_expressed()]

@@ -5,13 +5,13 @@ import textwrap
 
 import click
 
+from webhook.adapters.manifests.policy_file import load_policy
 from webhook.cli.common import echo_json, output_option, policy_option, table
-from webhook.manifest.policy_file import load_policy
-from webhook.model.errors import InputError
-from webhook.model.objects import Json
-from webhook.model.text import quoted, suggestion
-from webhook.policy.compiled import ConfiguredRule
-from webhook.policy.schema import rule_schema
+from webhook.core.model.errors import InputError
+from webhook.core.model.objects import Json
+from webhook.core.policy.compiled import ConfiguredRule
+from webhook.core.policy.schema import rule_schema
+from webhook.core.util.text import quoted, suggestion
 
 
 @click.command(short_help="List the rules, or describe one.")

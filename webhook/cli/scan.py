@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
+from webhook.adapters.manifests.policy_file import load_policy
 from webhook.cli.common import (
     fail_on_option,
     kubeconfig_option,
@@ -12,10 +13,9 @@ from webhook.cli.common import (
     output_option,
     policy_option,
 )
-from webhook.cli.report import Report, Result
-from webhook.engine.scan import scan as scan_snapshot
-from webhook.manifest.policy_file import load_policy
-from webhook.model.snapshot import WORKLOAD_PARTS, Part
+from webhook.cli.output.report import Report, Result
+from webhook.core.engine.scan import scan as scan_snapshot
+from webhook.core.snapshot.state import WORKLOAD_PARTS, Part
 
 
 @click.command(short_help="Judge what already runs in a cluster.")

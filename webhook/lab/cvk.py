@@ -2,14 +2,14 @@
 
 import json
 
-from webhook.kube.cvk import FLEET_POLICY_LABEL
-from webhook.kube.resources import RESOURCES
+from webhook.core.kube.cvk_objects import FLEET_POLICY_LABEL
+from webhook.core.model.cvk import MANAGED
+from webhook.core.model.objects import ZONE_LABEL, Json
+from webhook.core.snapshot.resources import RESOURCES
 from webhook.lab.client import Client
 from webhook.lab.device_replies import SimulatedApp, app_of
 from webhook.lab.processes import LOOPBACK, wait_for
 from webhook.lab.restconf import PASSWORD, USERNAME, SimulatedDevice
-from webhook.model.cvk import MANAGED
-from webhook.model.objects import ZONE_LABEL, Json
 
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _GATES = ("NodeIdentityReady", "TopologyReady", "GNOIConfigurationReady")

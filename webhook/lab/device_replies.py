@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
-from webhook.model.objects import Json
+from webhook.adapters.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
+from webhook.core.model.objects import Json
 
 # In every app's environment and in every faulty reply, to show that it reaches no output.
 PLANTED_SECRET = "planted-secret-7f3a"

@@ -1,4 +1,4 @@
-from webhook.model.errors import InputError
+from webhook.core.model.errors import InputError
 
 
 class LabError(InputError):

@@ -6,14 +6,14 @@ import socket
 import subprocess
 import sys
 
-from webhook.cluster.named import NAME
-from webhook.cluster.registration import COLLECTIONS
+from webhook.adapters.cluster.named import NAME
+from webhook.adapters.cluster.registration import COLLECTIONS
+from webhook.core.model.objects import Json
 from webhook.lab import shipped
 from webhook.lab.client import RefusedError
 from webhook.lab.cluster import Lab
 from webhook.lab.processes import LOOPBACK, clean_environment, free_ports, wait_for
 from webhook.lab.server import Server, start_server
-from webhook.model.objects import Json
 
 ACCOUNT = "system:serviceaccount:cvk-guard:cvk-guard"
 SERVICE = "/api/v1/namespaces/cvk-guard/services/cvk-guard"

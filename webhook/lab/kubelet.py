@@ -5,8 +5,8 @@ import threading
 from datetime import UTC, datetime
 from http.client import HTTPException
 
+from webhook.core.model.objects import Json
 from webhook.lab.client import Client, RefusedError
-from webhook.model.objects import Json
 
 log = logging.getLogger(__name__)
 

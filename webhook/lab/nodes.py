@@ -1,9 +1,9 @@
 """The lab's Nodes. They are plain objects: no device and no machine stands behind them."""
 
+from webhook.core.model.cvk import APP_WORKER
+from webhook.core.model.objects import HOSTNAME_LABEL, Json, Labels
+from webhook.core.scheduling.devices import OS_LABEL, DeviceNodes
 from webhook.lab.client import Client
-from webhook.model.cvk import APP_WORKER
-from webhook.model.objects import HOSTNAME_LABEL, Json, Labels
-from webhook.placement.devices import OS_LABEL, DeviceNodes
 
 DEVICE_ZONES = {"sw-1": "west-a", "sw-2": "west-a", "sw-3": "west-b"}
 ORDINARY_NODE = "worker-1"

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from webhook.devices.iosxe import MAX_BODY_BYTES
-from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
+from webhook.adapters.devices.iosxe import MAX_BODY_BYTES
+from webhook.adapters.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
+from webhook.adapters.tls import folder
 from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, replies_for
 from webhook.lab.processes import LOOPBACK
-from webhook.tls import folder
 
 T = TypeVar("T")
 USERNAME, PASSWORD = "netadmin", "lab-device-password"

@@ -6,8 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from webhook.drain.contract import MAINTENANCE_TAINT
-from webhook.drain.label import DRAIN_SAFE
+from webhook.core.cvk.contract import MAINTENANCE_TAINT
+from webhook.core.cvk.label import DRAIN_SAFE
+from webhook.core.model.findings import Action
+from webhook.core.rules import direct_binding, fenced_device, pdb_overlap
+from webhook.core.rules.base import CampaignCase, OperationCase
+from webhook.core.rules.registry import RULES
 from webhook.lab import cvk, shipped
 from webhook.lab.cluster import Lab
 from webhook.lab.control_plane import ADMIN, OWNER
@@ -18,10 +22,6 @@ from webhook.lab.processes import wait_for
 from webhook.lab.restconf import SimulatedDevice
 from webhook.lab.switches import NAMESPACE as DEVICES
 from webhook.lab.switches import Switches
-from webhook.model.findings import Action
-from webhook.rules import direct_binding, fenced_device, pdb_overlap
-from webhook.rules.base import CampaignCase, OperationCase
-from webhook.rules.registry import RULES
 
 NAMESPACE = "edge"
 _COLUMNS = "custom-columns=NAME:.metadata.name,NODE:.spec.nodeName"

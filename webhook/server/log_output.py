@@ -8,8 +8,8 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from webhook.audit import log as audit_log
-from webhook.audit.output import Output
+from webhook.adapters.audit import log as audit_log
+from webhook.adapters.audit.output import Output
 from webhook.server.metrics import Metrics
 
 MAX_BACKLOG_BYTES = 1024 * 1024

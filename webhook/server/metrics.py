@@ -22,8 +22,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from webhook.model.decision import Decision
-from webhook.model.request import Phase
+from webhook.core.model.decision import Decision
+from webhook.core.model.request import Phase
 
 _PREFIX = "cvk_guard_"
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5)

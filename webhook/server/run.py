@@ -10,22 +10,22 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
-from webhook.audit.output import Output
-from webhook.cluster.api import Api, NoClusterError, connect
-from webhook.cluster.named import Bell
-from webhook.model.errors import InputError
-from webhook.server.admission import Admission
-from webhook.server.batcher import Batcher
-from webhook.server.health import Health
-from webhook.server.listener import Limits, Listener
+from webhook.adapters.audit.output import Output
+from webhook.adapters.cluster.api import Api, NoClusterError, connect
+from webhook.adapters.cluster.named import Bell
+from webhook.core.model.errors import InputError
+from webhook.server.components import Parts
+from webhook.server.http.admission import Admission
+from webhook.server.http.batcher import Batcher
+from webhook.server.http.health import Health
+from webhook.server.http.listener import Limits, Listener
+from webhook.server.http.policy_review import PolicyReview
+from webhook.server.http.routes import route
+from webhook.server.jobs.policy_source import DEFAULT_CONFIG_MAP
+from webhook.server.jobs.supervisor import Supervisor
 from webhook.server.log_output import logging_without_blocking
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
-from webhook.server.parts import Parts
-from webhook.server.policy_review import PolicyReview
-from webhook.server.policy_source import DEFAULT_CONFIG_MAP
-from webhook.server.routes import route
-from webhook.server.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,130 @@
+from tests.build import (
+    DEFAULT,
+    LABEL,
+    NOW,
+    ON_DEVICES,
+    ON_LINUX,
+    WILDCARD,
+    WORKER,
+    budget,
+    cluster,
+    device,
+    found,
+    owned_by,
+    policy,
+    workload,
+)
+from webhook.core.engine.scan import scan, scan_in_steps
+from webhook.core.snapshot.state import Part
+
+
+def scanned(*manifests, policy=DEFAULT, namespace="edge"):
+    snapshot = cluster(device(), WORKER, *manifests, namespace=namespace)
+    return {f"{r.request.kind}/{r.request.name}": r for r in scan(policy, snapshot, NOW)}
+
+
+def family(node="sw-1", **pod):
+    """A Deployment `o`, with its ReplicaSet and a Pod."""
+    return [
+        workload(name="o", **pod),
+        workload("ReplicaSet", "o", meta=owned_by("Deployment"), **pod),
+        workload("Pod", "o-1", meta=owned_by("ReplicaSet"), nodeName=node, **pod),
+    ]
+
+
+def exception(name, expires="2099-01-01", **match):
+    return {
+        "name": name,
+        "rules": ["guard-toleration"],
+        "reason": "r",
+        "expires": expires,
+        "match": match,
+    }
+
+
+def test_one_result_per_top_level_workload_with_its_pods_on_devices():
+    results = scanned(*family(tolerations=[WILDCARD]))
+    assert list(results) == ["Deployment/o"]
+    assert found(results["Deployment/o"].decision) == [("guard-toleration", "deny")]
+    assert [(pod.name, pod.node) for pod in results["Deployment/o"].pods_on_devices] == [
+        ("o-1", "sw-1")
+    ]
+
+
+def test_a_workload_is_judged_with_the_label_that_it_would_get():
+    decision = scanned(*family())["Deployment/o"].decision
+    assert (found(decision), len(decision.patch)) == ([("pdb-missing", "warn")], 2)
+    assert (
+        found(scanned(*family(), budget(selects="o", maxUnavailable=1))["Deployment/o"].decision)
+        == []
+    )
+
+
+def test_pods_of_a_custom_owner_are_one_result_and_finished_pods_are_none():
+    pods = [workload("Pod", name, meta=owned_by("Runner", "example.com/v1")) for name in "ab"]
+    done = {**workload("Pod", "done"), "status": {"phase": "Succeeded"}}
+    assert list(scanned(*pods, done)) == ["Runner/o"]
+
+
+def test_a_pod_that_differs_from_its_template_is_found_and_shares_its_workloads_exception():
+    *owners, pod = family(labels={LABEL: "false"})
+    pod["spec"]["tolerations"] = [WILDCARD]
+    [finding] = scanned(*owners, pod)["Deployment/o"].decision.findings
+    assert finding.message.startswith('spec.tolerations[0] of Pod "o-1" tolerates every taint')
+    excepted = policy(exceptions=[exception("a", kinds=["Deployment"], names=["o"])])
+    assert scanned(*owners, pod, policy=excepted)["Deployment/o"].decision.allowed
+
+
+def test_a_pod_whose_node_no_longer_matches():
+    result = scanned(*family("worker-1", nodeSelector=ON_DEVICES, labels={LABEL: "false"}))
+    assert found(result["Deployment/o"].decision) == [("stale-placement", "warn")]
+
+
+def test_an_excluded_namespace_is_not_judged_but_its_pods_on_devices_are_shown():
+    result = scanned(*family(tolerations=[WILDCARD]), namespace="kube-system")["Deployment/o"]
+    assert (found(result.decision), len(result.pods_on_devices)) == ([], 1)
+
+
+def test_a_node_that_contradicts_the_description():
+    odd = device("sw-9")
+    odd["metadata"]["labels"] |= ON_LINUX
+    [finding] = scanned(odd)["Node/sw-9"].decision.findings
+    assert "has the label kubernetes.io/os" in finding.message
+
+
+def test_expired_and_unused_exceptions():
+    exceptions = [
+        exception("used", names=["o"]),
+        exception("unused", names=["gone"]),
+        exception("expired", "2020-01-01"),
+        exception("by-caller", users=["ci"]),
+    ]
+    results = scanned(*family(tolerations=[WILDCARD]), policy=policy(exceptions=exceptions))
+    assert {
+        name: found(each.decision) for name, each in results.items() if "Exception" in name
+    } == {
+        "Exception/unused": [("exception-unused", "warn")],
+        "Exception/expired": [("exception-expired", "warn")],
+        "Exception/by-caller": [],
+    }
+    assert results["Exception/by-caller"].decision.unchecked
+
+
+def test_an_exception_that_a_scan_cannot_see_in_use_is_not_called_unused():
+    for_budgets = {**exception("a", kinds=["PodDisruptionBudget"]), "rules": ["pdb-never-evicts"]}
+    decision = scanned(policy=policy(exceptions=[for_budgets]))["Exception/a"].decision
+    assert (found(decision), len(decision.unchecked)) == ([], 1)
+
+
+def test_a_finished_job_needs_no_node():
+    assert found(scanned(workload("Job", nodeSelector={"gone": "x"}))["Job/web"].decision) == []
+
+
+def test_a_scan_in_steps_outlasts_a_snapshot_that_changes_between_them():
+    pods = [workload("Pod", f"p-{n}", nodeName="sw-1") for n in range(1200)]
+    snapshot = cluster(device(), *pods, namespace="edge")
+    steps = scan_in_steps(DEFAULT, snapshot, NOW)
+    assert [next(steps), next(steps)] == [None, None]
+    for number in range(600, 1200):
+        snapshot.put(Part.PODS, ("edge", f"p-{number}"), None)
+    assert {each.request.name for each in steps if each} == {f"p-{n}" for n in range(600)}

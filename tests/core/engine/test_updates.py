@@ -1,0 +1,84 @@
+import pytest
+
+from tests.build import (
+    ALL_VIOLATIONS,
+    KINDS,
+    LABEL,
+    MAINTENANCE,
+    ON_LINUX,
+    SCRATCH,
+    VIOLATIONS,
+    WILDCARD,
+    admit,
+    found,
+    request,
+    validate,
+    workload,
+)
+from webhook.core.engine import messages
+
+GUARD = {"key": MAINTENANCE, "value": "gnoi"}
+UNRELATED = {"key": "example.com/dedicated", "operator": "Exists"}
+
+
+def by_rule(decision, rule):
+    return [finding.action.value for finding in decision.findings if finding.rule == rule]
+
+
+@pytest.mark.parametrize("rule", VIOLATIONS)
+def test_an_old_finding_warns_and_the_same_one_newly_made_refuses(rule):
+    new = workload(image="flash:b.tar", **VIOLATIONS[rule])
+    assert by_rule(validate(new, workload(**VIOLATIONS[rule])), rule) == ["warn"]
+    assert by_rule(validate(new, workload()), rule) == ["deny"]
+
+
+def test_an_old_value_is_known_wherever_it_sits_and_however_it_is_spelled():
+    new = workload(tolerations=[WILDCARD, UNRELATED, {**GUARD, "operator": "Equal"}])
+    decision = validate(new, workload(tolerations=[GUARD]))
+    assert by_rule(decision, "guard-toleration") == ["deny", "warn"]
+
+
+def test_a_changed_value_is_new():
+    assert not validate(workload(nodeName="sw-2"), workload(nodeName="sw-1")).allowed
+
+
+def test_an_object_that_was_out_of_scope_had_no_findings():
+    old = workload(tolerations=[WILDCARD], nodeSelector=ON_LINUX)
+    assert not validate(workload(tolerations=[WILDCARD]), old).allowed
+
+
+def test_a_second_cause_of_a_false_claim_is_new():
+    old = workload(labels={LABEL: "true"}, volumes=SCRATCH)
+    new = workload(labels={LABEL: "true"}, volumes=[{"name": "b", "emptyDir": {}}, *SCRATCH])
+    assert found(validate(new, old)) == [("drain-claim", "deny"), ("drain-claim", "warn")]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_removing_a_finalizer_or_scaling_is_neither_refused_nor_patched(kind):
+    old = workload(kind, meta={"finalizers": ["example.com/hold"]}, **ALL_VIOLATIONS)
+    new = workload(kind, **ALL_VIOLATIONS)
+    new["spec"]["replicas"] = 0
+    decision, stored = admit(new, old)
+    assert (decision.findings, stored) == ((), new)
+
+
+@pytest.mark.parametrize("fields", [{"subresource": "status"}, {"operation": "DELETE"}])
+def test_a_status_write_or_a_deletion_is_not_judged(fields):
+    assert found(validate(workload(**ALL_VIOLATIONS), workload(), **fields)) == []
+
+
+def test_a_scheduled_pod_keeps_its_node_name_but_cannot_gain_a_guard_toleration():
+    old = workload("Pod", nodeName="sw-1")
+    assert found(validate(workload("Pod", nodeName="sw-1", tolerations=[UNRELATED]), old)) == []
+    wildcard = workload("Pod", nodeName="sw-1", tolerations=[WILDCARD])
+    assert found(validate(wildcard, old)) == [("guard-toleration", "deny")]
+
+
+def test_a_refused_rollback_is_told_of_exceptions():
+    new, old = workload(nodeName="sw-1"), workload()
+    assert "rollback" in messages.refusal(request(new, old), validate(new, old))
+    assert "rollback" not in messages.refusal(request(new), validate(new))
+
+
+def test_an_unreadable_old_object_does_not_stop_its_repair():
+    assert validate(workload(), workload(tolerations="all")).allowed

@@ -1,0 +1,198 @@
+"""An auditor's questions, put to the store. A log is loaded into a scratch one first."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+from weakref import WeakSet
+
+import msgspec
+import sqlalchemy as sql
+
+from webhook.adapters.audit.filters import Filter
+from webhook.adapters.audit.lines import Entry, exact_entry
+from webhook.adapters.audit.record import AnyRecord, DecisionRecord, PolicyRecord, decode_record
+from webhook.adapters.audit.store import rows
+from webhook.adapters.audit.store.database import Database
+from webhook.adapters.audit.store.schema import ANCHORS, POLICIES, RECORDS
+from webhook.core.model.errors import InputError
+from webhook.core.model.findings import OTHER_IDS
+from webhook.core.policy.digest import digest_of
+from webhook.core.util.text import shown
+
+_SHORTEST_ID = 6
+_MOST_FAULTS = 10
+_TOP_PLACES = 5
+
+
+class Archive:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._open_queries: WeakSet[Generator[Any, None, None]] = WeakSet()
+        self.faults: list[str] = []
+
+    def add(self, entries: Iterable[Entry]) -> tuple[int, int]:
+        """How many were read, and how many of them were new."""
+        remaining, read, added = iter(entries), 0, 0
+        while batch := list(islice(remaining, rows.BATCH_RECORDS)):
+            with self._database.transaction() as connection:
+                read, added = read + len(batch), added + rows.insert(connection, batch)
+        return read, added
+
+    def span(self) -> tuple[datetime, datetime] | None:
+        """From the first record of any type to the last."""
+        ends = (
+            sql.select(end(RECORDS.c.time)).scalar_subquery()
+            for end in (sql.func.min, sql.func.max)
+        )
+        [(first, last)] = self._rows(sql.select(*ends))
+        return None if first is None else (_moment(first), _moment(last))
+
+    def decisions(
+        self,
+        wanted: Filter,
+        limit: int | None = None,
+        offset: int = 0,
+        *,
+        newest_first: bool = True,
+    ) -> Iterator[tuple[bytes, DecisionRecord]]:
+        order = [each.desc() if newest_first else each for each in (RECORDS.c.time, RECORDS.c.seq)]
+        query = _matching(wanted, RECORDS.c.line).order_by(*order).limit(limit).offset(offset)
+        for line, record in self._entries(query):
+            if isinstance(record, DecisionRecord):
+                yield line, record
+
+    def with_id(self, decision_id: str) -> list[tuple[bytes, DecisionRecord]]:
+        """Those with this id, or else with an id that starts so."""
+        column, wanted = RECORDS.c.id, rows.indexable(decision_id)
+        tests = [column == wanted]
+        if len(wanted) >= _SHORTEST_ID:
+            tests.append(
+                column.between(wanted, wanted + "z") & column.startswith(wanted, autoescape=True)
+            )
+        for test in tests:
+            entries = self._entries(sql.select(RECORDS.c.line).where(test).limit(20))
+            if found := [
+                (line, each) for line, each in entries if isinstance(each, DecisionRecord)
+            ]:
+                return found
+        return []
+
+    def policies(self, digest: str | None = None) -> list[tuple[bytes, PolicyRecord]]:
+        """Only those that are what their digest says."""
+        query = sql.select(POLICIES)
+        query = query if digest is None else query.where(POLICIES.c.digest == shown(digest))
+        return list(filter(None, map(_sound_policy, self._rows(query))))
+
+    def rule_ids(self) -> set[str]:
+        """What a finding can be of. Asking the records themselves would read the whole index."""
+        named = [policy.spec.get("rules") for _, policy in self.policies()]
+        # The end of a log may have no policy, but a decision names each rule of its own.
+        named += [record.rules for _, record in self.decisions(Filter(dry_runs=True), limit=1)]
+        return set(OTHER_IDS).union(*(each for each in named if isinstance(each, dict)))
+
+    def in_chain_order(self) -> Iterator[Entry]:
+        """What the chain cannot show goes to `faults`: rows that would mislead a search."""
+        for row in self._rows(sql.select(POLICIES)):
+            if _sound_policy(row) is None:
+                self._fault(f"The stored policy {shown(row.digest)} does not match its digest.")
+        for row in self._rows(sql.select(RECORDS).order_by(RECORDS.c.stream, RECORDS.c.seq)):
+            entry = exact_entry(row.line.encode())
+            if entry is None or not _is_filed_right(row, entry[1]):
+                problem = "is filed so that a search would miss it" if entry else "is damaged"
+                self._fault(f"Record {row.seq} of stream {shown(row.stream)} {problem}.")
+            if entry is not None:
+                yield entry
+
+    def _fault(self, fault: str) -> None:
+        if len(self.faults) < _MOST_FAULTS:
+            self.faults.append(fault)
+
+    def latest_start(self) -> datetime | None:
+        """Of the youngest stream, when there are several."""
+        query = sql.select(sql.func.min(RECORDS.c.time)).group_by(RECORDS.c.stream)
+        starts = [row[0] for row in self._rows(query.where(RECORDS.c.seq > 0))]
+        return _moment(max(starts)) if len(starts) > 1 else None
+
+    def close(self) -> None:
+        """A query that its reader left, as under `| head`, must end before its database does."""
+        for query in list(self._open_queries):
+            query.close()
+        self._database.close()
+
+    def anchors(self) -> dict[str, tuple[int, str]]:
+        return {row.stream: (row.seq, row.hash) for row in self._rows(sql.select(ANCHORS))}
+
+    def count(self, wanted: Filter) -> int:
+        [(count,)] = self._rows(_matching(wanted, sql.func.count()))
+        return int(count)
+
+    def top(self, wanted: Filter, field: str) -> list[tuple[str, int]]:
+        column = RECORDS.c[field]
+        counts: Counter[str] = Counter()
+        for value, count in self._rows(
+            _matching(wanted, column, sql.func.count()).group_by(column)
+        ):
+            counts.update(dict.fromkeys(value.split() if field == "rules" else [value], count))
+        return sorted(counts.items(), key=lambda each: (-each[1], each[0]))[:_TOP_PLACES]
+
+    def over_time(self, wanted: Filter, bucket_seconds: int) -> dict[datetime, int]:
+        size = sql.literal_column(str(int(bucket_seconds) * 1000), sql.BigInteger)
+        bucket = RECORDS.c.time - RECORDS.c.time % size
+        query = _matching(wanted, bucket, sql.func.count()).group_by(bucket)
+        return {_moment(row[0]): row[1] for row in self._rows(query)}
+
+    def _entries(self, query: sql.Select[Any]) -> Iterator[Entry]:
+        for row in self._rows(query):
+            try:
+                yield row.line.encode(), decode_record(row.line)
+            except msgspec.MsgspecError:
+                raise InputError("A stored record is damaged. `audit verify` names it.") from None
+
+    def _rows(self, query: sql.Select[Any]) -> Iterator[Any]:
+        def fetch() -> Generator[Any, None, None]:
+            with self._database.transaction() as connection:
+                yield from connection.execute(query.execution_options(yield_per=rows.BATCH_RECORDS))
+
+        self._open_queries.add(fetching := fetch())
+        return fetching
+
+
+def _matching(wanted: Filter, *columns: Any) -> sql.Select[Any]:
+    time, dry_run = RECORDS.c.time, RECORDS.c.dry_run
+    tests = [dry_run.is_not(None) if wanted.dry_runs else dry_run == sql.false()]
+    for column, value in (
+        (RECORDS.c.username, wanted.user),
+        (RECORDS.c.namespace, wanted.namespace),
+        (RECORDS.c.kind, wanted.kind and wanted.kind.lower()),
+        (RECORDS.c.outcome, wanted.outcome),
+    ):
+        if value:
+            tests.append(column == rows.indexable(value))
+    if wanted.rule:
+        tests.append(RECORDS.c.rules.contains(f" {rows.indexable(wanted.rule)} ", autoescape=True))
+    if wanted.since:
+        tests.append(time >= rows.milliseconds(wanted.since))
+    if wanted.until:
+        tests.append(time <= rows.milliseconds(wanted.until))
+    return sql.select(*columns).select_from(RECORDS).where(*tests)
+
+
+def _sound_policy(row: Any) -> tuple[bytes, PolicyRecord] | None:
+    line, record = exact_entry(row.line.encode()) or (b"", None)
+    if isinstance(record, PolicyRecord) and row.digest == record.policy_digest == digest_of(
+        record.spec
+    ):
+        return line, record
+    return None
+
+
+def _is_filed_right(row: Any, record: AnyRecord) -> bool:
+    columns = rows.columns_of(record) if isinstance(record, DecisionRecord) else {}
+    columns["time"] = rows.milliseconds(datetime.fromisoformat(record.time))
+    return all(getattr(row, name) == value for name, value in columns.items())
+
+
+def _moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)

@@ -1,0 +1,173 @@
+"""Raw JSON calls through kubernetes-asyncio, whose models are too slow and too large for us."""
+
+import os
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from webhook import __version__
+from webhook.adapters.cluster import client_library
+from webhook.core.kube.bounded_json import decode_object
+from webhook.core.model.errors import InputError
+from webhook.core.model.objects import Json
+from webhook.core.util.paths import value_at
+from webhook.core.util.text import shown
+
+CALL_SECONDS = 30.0
+CONNECT_SECONDS = 5.0
+_TOLERATED_SKEW = timedelta(minutes=1)
+
+Query = Mapping[str, str | int]
+
+
+class ApiError(Exception):
+    """A call failed. `status` is 0 when no answer came."""
+
+    def __init__(self, status: int, message: str, retry_after: float = 0, cause: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+        # The Status's first cause, such as `NamespaceTerminating`.
+        self.cause = cause
+
+
+def malformed_reply() -> ApiError:
+    """A parser's complaint may quote a Secret."""
+    return ApiError(0, "the reply is malformed")
+
+
+class NoClusterError(InputError):
+    """Nothing says where a cluster is."""
+
+
+class Api:
+    def __init__(self, client: Any, credential_error: type[Exception]) -> None:
+        # What the client raises when it cannot refresh its token.
+        self._credential_error = credential_error
+        self._client = client
+        self.host: str = client.configuration.host
+        self._last_date: tuple[str, float] | None = None
+
+    def now(self) -> datetime:
+        """By the API server's clock, where ours is far from it. That one judges certificates."""
+        ours = datetime.now(UTC)
+        if self._last_date is not None:
+            date, seen = self._last_date
+            with suppress(ValueError, TypeError):
+                theirs = parsedate_to_datetime(date) + timedelta(seconds=time.monotonic() - seen)
+                return theirs if abs(theirs - ours) > _TOLERATED_SKEW else ours
+        return ours
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: Json | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        async with self.open(method, path, query, body, content_type) as response:
+            return await response.read()
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return decode_object(await self.call("GET", path))[0]
+        except msgspec.MsgspecError:
+            raise malformed_reply() from None
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    async def apply(self, path: str, body: Json, manager: str, *, force: bool = False) -> None:
+        """Server-side apply. Unlike a POST, it can create under RBAC that names the object."""
+        query = {"fieldManager": manager, "force": str(force).lower()}
+        await self.call("PATCH", path, query, body, "application/apply-patch+yaml")
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: Json | None = None,
+        content_type: str = "application/json",
+        deadline: float = CALL_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response. Every failure, while reading it too, is an ApiError."""
+        try:
+            response = await self._client.call_api(
+                path,
+                method,
+                query_params=list((query or {}).items()),
+                header_params={"Accept": "application/json", "Content-Type": content_type},
+                body=body,
+                auth_settings=["BearerToken"],
+                _preload_content=False,
+                _request_timeout=aiohttp.ClientTimeout(total=deadline, connect=CONNECT_SECONDS),
+            )
+            async with response:
+                if date := response.headers.get("Date"):
+                    self._last_date = date, time.monotonic()
+                if response.status >= 300:
+                    raise await _error_of(response)
+                yield response
+        except TimeoutError:
+            raise ApiError(0, f"{self.host} did not answer in time") from None
+        except (aiohttp.ClientError, OSError, self._credential_error) as error:
+            raise ApiError(0, shown(str(error)) or type(error).__name__) from None
+
+
+async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
+    try:
+        status = decode_object(await response.read())[0]
+    except msgspec.MsgspecError:
+        status = {}
+    message = shown(str(status.get("message") or f"HTTP {response.status}"))
+    cause = str(value_at(status, ("details", "causes", 0, "reason")) or "")
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(response.status, message, float(wait) if wait.isdecimal() else 0, cause)
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
+    """Look where kubectl does: the flag, KUBECONFIG, ~/.kube/config, then the Pod's account."""
+    home_config = os.path.expanduser("~/.kube/config")  # noqa: ASYNC240
+    files = kubeconfig or os.environ.get("KUBECONFIG") or _if_exists(home_config)
+    if not files and "KUBERNETES_SERVICE_HOST" not in os.environ:
+        raise NoClusterError(
+            "No cluster is configured: there is no kubeconfig, and this is no Pod."
+        )
+    if files and not any(map(_if_exists, files.split(os.pathsep))):
+        raise InputError(f"{files}: there is no such kubeconfig.")
+
+    client, config = client_library.load()
+    configuration = client.Configuration()
+    try:
+        if files:
+            await config.load_kube_config(files, None, configuration, persist_config=False)
+        else:
+            config.load_incluster_config(configuration)
+        # Python 3.13 wants key identifiers and a key usage of a CA, which older clusters lack and
+        # kubectl does not ask for. The chain and the name are verified all the same.
+        configuration.disable_strict_ssl_verification = True
+        api_client = client.ApiClient(configuration)
+    except Exception as error:
+        # A YAML error quotes the file, which holds credentials.
+        known = isinstance(error, config.ConfigException | OSError)
+        reason = shown(str(error)) if known else "it is not a kubeconfig"
+        raise InputError(f"{files or 'The ServiceAccount'} cannot be used: {reason}") from None
+    api_client.user_agent = f"cvk-guard/{__version__}"
+    async with api_client:
+        yield Api(api_client, config.ConfigException)
+
+
+def _if_exists(path: str) -> str | None:
+    return path if Path(path).is_file() else None

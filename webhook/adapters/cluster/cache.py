@@ -1,0 +1,103 @@
+"""Keeping a snapshot equal to the cluster."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from webhook.adapters.cluster.api import Api
+from webhook.adapters.cluster.watch import Timing, Watcher
+from webhook.core.model.cluster import Reduced
+from webhook.core.model.errors import FieldError
+from webhook.core.model.limits import Excess
+from webhook.core.model.objects import Json
+from webhook.core.snapshot.reduction import record_of, unreadable_record
+from webhook.core.snapshot.resources import RESOURCES, Resource
+from webhook.core.snapshot.state import Key, Part, Snapshot, pod_maker
+from webhook.core.util.text import shown
+
+log = logging.getLogger(__name__)
+
+LOADING = "they are still being listed"
+# A list of a large resource is costly, so a failing API server is asked less and less often.
+_TIMING = Timing(longest_retry=15)
+
+
+class Cache:
+    def __init__(self, api: Api, timing: Timing = _TIMING, *, keeps_whole: bool = False) -> None:
+        self.snapshot = Snapshot(LOADING)
+        self.parts = {each.part: PartSink(self.snapshot, each, keeps_whole) for each in RESOURCES}
+        self.watchers = {
+            each.part: Watcher(
+                api,
+                each.path,
+                self.parts[each.part],
+                timing=timing,
+                may_be_absent=each.is_custom,
+            )
+            for each in RESOURCES
+        }
+
+    @property
+    def is_loading(self) -> bool:
+        return LOADING in self.snapshot.missing.values()
+
+    async def load_once(self) -> None:
+        await asyncio.gather(*(watcher.list_once() for watcher in self.watchers.values()))
+
+    async def look_for(self, part: Part, at_most: float) -> None:
+        """List a resource whose CRD was absent, rather than wait for the next look."""
+        watcher = self.watchers[part]
+        if watcher.was_absent:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(at_most):
+                    await watcher.list_once()
+
+    async def changed(self, part: Part, at_most: float) -> bool:
+        """Wait for the part's next change, and say whether one came."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(at_most):
+                return await self.parts[part].next_change.wait()
+        return False
+
+
+class PartSink:
+    def __init__(self, snapshot: Snapshot, resource: Resource, keeps_whole: bool) -> None:
+        self._keeps_whole = keeps_whole
+        self._snapshot = snapshot
+        self._resource = resource
+        self._part = resource.part
+        self.changes = 0
+        self.next_change = asyncio.Event()
+
+    def put(self, key: Key, raw: Json, left_out: tuple[Excess, ...]) -> None:
+        try:
+            record, reduced = record_of(self._resource, key, raw, left_out)
+        except Exception as error:
+            # Every replica sees the same object, so a crash here would blind them all at once.
+            cause = error if isinstance(error, FieldError) else type(error).__name__
+            record, reduced = unreadable_record(self._resource, key, raw, str(cause))
+        if reduced is not None and (self._part, key) not in self._snapshot.reduced:
+            name = shown("/".join(key).lstrip("/"))
+            log.warning("Keeping a reduced record of %s %s: %s.", self._part, name, reduced.problem)
+        self._store(key, record, reduced)
+        if self._keeps_whole and reduced is None and pod_maker(record):
+            self._snapshot.whole_objects[self._part, key] = raw
+
+    def remove(self, key: Key) -> None:
+        self._store(key, None, None)
+
+    def keys(self) -> list[Key]:
+        reduced = (key for part, key in self._snapshot.reduced if part is self._part)
+        return [*self._snapshot.records[self._part], *reduced]
+
+    def set_problem(self, problem: str | None) -> None:
+        if problem:
+            self._snapshot.missing[self._part] = problem
+        else:
+            self._snapshot.missing.pop(self._part, None)
+
+    def _store(self, key: Key, record: object, reduced: Reduced | None) -> None:
+        if self._snapshot.put(self._part, key, record, reduced):
+            self.changes += 1
+            self.next_change.set()
+            self.next_change.clear()

@@ -1,0 +1,91 @@
+"""Judging a set of manifests together, as `check`, `--fix` and `policy test` do."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain, groupby
+
+from msgspec.structs import replace
+
+from webhook.adapters.manifests.objects import Manifest
+from webhook.adapters.manifests.state import JUDGED_KINDS, creation_of, snapshot_of
+from webhook.core import engine
+from webhook.core.kube.defaults import with_defaults
+from webhook.core.kube.typos import slips
+from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.findings import UNREADABLE, Action
+from webhook.core.model.limits import MAX_FINDINGS
+from webhook.core.model.request import Request
+from webhook.core.model.workload import KINDS
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.grading import grade
+from webhook.core.snapshot.state import Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    manifest: Manifest
+    request: Request
+    decision: Decision
+
+
+@dataclass(frozen=True)
+class Court:
+    policy: Policy
+    now: datetime
+    # Of manifests that name none.
+    namespace: str
+
+    def judge_all(
+        self, manifests: Sequence[Manifest], cluster: Snapshot | None = None
+    ) -> tuple[list[Judged], Snapshot]:
+        """Each as a create, in a world where all the others exist. That changes `cluster`."""
+        snapshot, judged = self.state(manifests, cluster), []
+        twins, last_folder = defaultdict(list), None
+        for each in chain.from_iterable(self.twins(manifests)):
+            for place in (each.file, os.path.dirname(each.file)):
+                twins[place].append(each)
+        for file, in_file in groupby(manifests, lambda each: each.file):
+            # Of objects with one name, as in a folder for each environment, the nearest counts.
+            folder = os.path.dirname(file)
+            near = twins.get(folder, []) if folder != last_folder or file in twins else []
+            if near:
+                self.state(near + twins.get(file, []), snapshot)
+            last_folder = folder
+            judged += [
+                self.judge(each, creation_of(each, self.namespace), snapshot)
+                for each in in_file
+                if (each.group, each.kind) in JUDGED_KINDS
+            ]
+        return judged, snapshot
+
+    def twins(self, manifests: Iterable[Manifest]) -> list[list[Manifest]]:
+        """The groups of manifests that would be one object in a cluster."""
+        by_key = defaultdict(list)
+        for each in manifests:
+            if (each.group, each.kind) in JUDGED_KINDS and (name := each.metadata("name")):
+                by_key[each.kind, each.metadata("namespace") or self.namespace, name].append(each)
+        return [group for group in by_key.values() if len(group) > 1]
+
+    def state(self, manifests: Iterable[Manifest], cluster: Snapshot | None = None) -> Snapshot:
+        return snapshot_of(
+            manifests, self.namespace, self.policy, self.now, JUDGED_KINDS, over=cluster
+        )
+
+    def judge(self, manifest: Manifest, request: Request, snapshot: Snapshot) -> Judged:
+        kind = KINDS.get((request.group, request.kind))
+        # The built-in rules know the defaults that concern them.
+        if kind and self.policy.spec.custom_rules:
+            new, old = (
+                each and with_defaults(kind, each, request.namespace)
+                for each in (request.object, request.old_object)
+            )
+            request = replace(request, object=new, old_object=old)
+        decision = engine.admit(request, self.policy, snapshot, self.now)
+        if found := slips(manifest.group, manifest.kind, manifest.body)[:MAX_FINDINGS]:
+            # What the rules make of such a manifest would mislead.
+            findings = tuple(grade(UNREADABLE, Action.DENY, each, self.policy) for each in found)
+            decision = Decision(Scope.UNKNOWN, findings)
+        return Judged(manifest, request, decision)

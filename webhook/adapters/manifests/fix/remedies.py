@@ -1,0 +1,139 @@
+"""For each finding that can be mended: the edit, and what it changes in the manifest's meaning."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from webhook.adapters.manifests.checker import Judged
+from webhook.adapters.manifests.fix.edits import Editor, UnsafeEditError
+from webhook.core.cvk.label import DRAIN_SAFE
+from webhook.core.kube.selectors import selects
+from webhook.core.model.findings import Finding
+from webhook.core.model.objects import HOSTNAME_LABEL
+from webhook.core.model.workload import KINDS
+from webhook.core.policy.compiled import Policy
+from webhook.core.rules import guard_toleration, node_name, required_pod_affinity, scheduler_name
+from webhook.core.snapshot.state import Snapshot
+from webhook.core.util.paths import Steps, parse_path, value_at
+from webhook.core.util.text import quoted, shown
+
+
+@dataclass(frozen=True)
+class Patient:
+    """One workload in the text that is being edited."""
+
+    editor: Editor
+    judged: Judged
+    policy: Policy
+    snapshot: Snapshot
+
+    @property
+    def template(self) -> Steps:
+        manifest = self.judged.manifest
+        return (*manifest.steps, *KINDS[manifest.group, manifest.kind].template)
+
+    @property
+    def pod(self) -> Steps:
+        return (*self.template, "spec")
+
+    def steps_to(self, finding: Finding) -> Steps:
+        return self.judged.manifest.steps + parse_path(finding.path)
+
+    def remove(self, finding: Finding) -> None:
+        self.editor.remove(self.steps_to(finding), self.pod)
+
+
+def _drop_scheduler(finding: Finding, patient: Patient) -> str:
+    name = value_at(patient.editor.value, patient.steps_to(finding))
+    patient.remove(finding)
+    return f"removed schedulerName. The default scheduler places these Pods, not {quoted(name)}."
+
+
+def _drop_toleration(finding: Finding, patient: Patient) -> str:
+    toleration = value_at(patient.editor.value, patient.steps_to(finding))
+    if not isinstance(toleration, dict):
+        raise UnsafeEditError("the toleration is its RuntimeClass's")
+    is_wildcard = not toleration.get("key")
+    if is_wildcard and patient.policy.devices.taints:
+        raise UnsafeEditError(
+            "the wildcard also lets it onto your tainted devices; name that taint"
+        )
+    patient.remove(finding)
+    if is_wildcard:
+        return "removed the wildcard toleration. Any taint that it covered now keeps the Pods away."
+    return "removed the guard toleration. The Pods now stay off a device under that guard."
+
+
+def _select_hostname(finding: Finding, patient: Patient) -> str:
+    editor, steps = patient.editor, (*patient.pod, "nodeSelector", HOSTNAME_LABEL)
+    name = value_at(editor.value, patient.steps_to(finding))
+    node = patient.snapshot.current_nodes.get(name)
+    hostname = node.labels.get(HOSTNAME_LABEL, name) if node else name
+    selected = value_at(editor.value, steps)
+    if selected not in (None, hostname):
+        raise UnsafeEditError("its nodeSelector names another host")
+    if len(hostname) > 63:
+        raise UnsafeEditError("the Node's name is too long to be its hostname label")
+    if selected is None:
+        editor.add(steps, hostname)
+    patient.remove(finding)
+    guess = "" if node else " That assumes that the Node's hostname label is its name."
+    return (
+        "turned nodeName into a hostname selector. The Pods now wait while that Node is tainted, "
+        f"cordoned or full.{guess}"
+    )
+
+
+def _spread_instead(finding: Finding, patient: Patient) -> str:
+    editor, workload = patient.editor, patient.judged.manifest.workload()
+    [term] = [each for each in workload.required_affinity_terms() if each.path == finding.path]
+    written, selector = value_at(editor.value, patient.steps_to(finding)), term.body.label_selector
+    if term.side == "podAffinity":
+        raise UnsafeEditError("nothing else can require one Pod to be beside another")
+    is_plain = {key for key in written if written[key] is not None} == {
+        "topologyKey",
+        "labelSelector",
+    }
+    if selector is None or not (is_plain and selects(selector, workload.labels)):
+        raise UnsafeEditError("the term is about other Pods than its own, which a spread is not")
+    others = patient.snapshot.pod_makers.candidates(patient.judged.request.namespace, selector)
+    if other := next(
+        (e for e in others if e.name != workload.name and selects(selector, e.labels)), None
+    ):
+        raise UnsafeEditError(f"the term also keeps it away from {other.title}")
+    key, steps = term.body.topology_key, (*patient.pod, "topologySpreadConstraints")
+    for each in value_at(editor.value, steps) or ():
+        if each.get("topologyKey") == key and each.get("whenUnsatisfiable") != "ScheduleAnyway":
+            raise UnsafeEditError(f"it has a hard spread over {shown(key)} already")
+    constraint = {
+        "maxSkew": 1,
+        "topologyKey": key,
+        "whenUnsatisfiable": "DoNotSchedule",
+        # Otherwise a device in maintenance is an empty domain, and no replacement can start.
+        "nodeTaintsPolicy": "Honor",
+        "labelSelector": written["labelSelector"],
+    }
+    editor.add((*steps, -1), constraint)
+    patient.remove(finding)
+    return (
+        f"turned the anti-affinity into a spread over {shown(key)}. Once each domain has a Pod, "
+        "two may share one, and a Node without that label gets none."
+    )
+
+
+def add_label(patient: Patient) -> str:
+    if any("injected-label" in each.lowered_by for each in patient.judged.decision.findings):
+        raise UnsafeEditError("as your own claim, the label would be refused under its budget")
+    patient.editor.add((*patient.template, "metadata", "labels", DRAIN_SAFE), "true")
+    return (
+        "added the drain-safe label. It is your own claim that CVK may evict these Pods, and "
+        "applying it starts a rollout unless the label was injected before."
+    )
+
+
+# Each returns what it did, or raises UnsafeEditError.
+REMEDIES: dict[str, Callable[[Finding, Patient], str]] = {
+    scheduler_name.RULE.id: _drop_scheduler,
+    guard_toleration.RULE.id: _drop_toleration,
+    node_name.RULE.id: _select_hostname,
+    required_pod_affinity.RULE.id: _spread_instead,
+}

@@ -1,0 +1,100 @@
+"""Manifests that stand in for the cluster."""
+
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.adapters.manifests.objects import Manifest
+from webhook.core import engine
+from webhook.core.cvk.label import LABELLED_KINDS
+from webhook.core.kube.bounded_json import decode_object, is_small
+from webhook.core.kube.pdbs import BUDGET
+from webhook.core.model.cluster import Pod
+from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE, Device
+from webhook.core.model.errors import FieldError, MissingStateError
+from webhook.core.model.limits import Excess
+from webhook.core.model.objects import Json
+from webhook.core.model.request import Request
+from webhook.core.model.workload import KINDS
+from webhook.core.policy.compiled import Policy
+from webhook.core.scheduling.preemption import priority_of
+from webhook.core.snapshot.reduction import record_of
+from webhook.core.snapshot.resources import RESOURCES
+from webhook.core.snapshot.state import Part, Snapshot
+
+JUDGED_KINDS = {*KINDS, BUDGET, UPGRADE, ACTION, ROLLOUT}
+_RESOURCES = {(resource.group, resource.kind): resource for resource in RESOURCES}
+
+
+def creation_of(manifest: Manifest, default_namespace: str) -> Request:
+    body, excesses = within_limits(manifest.body)
+    return Request(
+        group=manifest.group,
+        kind=manifest.kind,
+        namespace=manifest.metadata("namespace") or default_namespace,
+        name=manifest.metadata("name"),
+        object=body,
+        excesses=excesses,
+    )
+
+
+def within_limits(body: Json) -> tuple[Json, tuple[Excess, ...]]:
+    """As much of it as the webhook would parse."""
+    text = msgspec.json.encode(body)
+    return (body, ()) if is_small(text) else decode_object(text)
+
+
+def snapshot_of(
+    manifests: Iterable[Manifest],
+    default_namespace: str,
+    policy: Policy,
+    now: datetime,
+    judged: Container[tuple[str, str]] = (),
+    *,
+    as_stored: bool = False,
+    over: Snapshot | None = None,
+) -> Snapshot:
+    """The cluster as it would be with all of them applied, in whatever order.
+
+    `as_stored` says that they are a dump, so that nothing is injected. `over` is a cluster to
+    lay them over.
+    """
+    snapshot = over or Snapshot(None, from_files=True)
+    # What a workload becomes can depend on Nodes, Namespaces and classes, so those go first.
+    for manifest in sorted(manifests, key=lambda each: (each.group, each.kind) in KINDS):
+        resource = _RESOURCES.get((manifest.group, manifest.kind))
+        if resource is None:
+            continue
+        request = creation_of(manifest, default_namespace)
+        if manifest.kind in LABELLED_KINDS and not as_stored:
+            _, request = engine.mutate(request, policy, snapshot, now)
+        key = (request.namespace if resource.is_namespaced else "", request.object_name)
+        try:
+            record, reduced = record_of(resource, key, request.object, request.excesses)
+            if isinstance(record, Pod):
+                record = _as_admitted(record, request.namespace, snapshot)
+            elif isinstance(record, Device):
+                record = replace(record, namespace=request.namespace)
+            snapshot.put(resource.part, key, record, reduced)
+        except FieldError as error:
+            # A kind that is being judged gets a finding of its own for this.
+            if (manifest.group, manifest.kind) not in judged:
+                raise manifest.error_at(error) from None
+    if not (snapshot.nodes or over):
+        snapshot.missing[Part.NODES] = "none is among the manifests"
+    return snapshot
+
+
+def _as_admitted(pod: Pod, namespace: str, snapshot: Snapshot) -> Pod:
+    """With the namespace and the priority that the API server would fill in."""
+    shape = pod.shape
+    if shape.spec.priority is None:
+        with suppress(MissingStateError):
+            priority = priority_of(shape.spec, snapshot)
+            policy = priority.preemption_policy
+            spec = replace(shape.spec, priority=priority.value, preemption_policy=policy)
+            shape = replace(shape, spec=spec)
+    return replace(pod, namespace=namespace, shape=shape)

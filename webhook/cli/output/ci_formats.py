@@ -1,0 +1,114 @@
+"""Results in the formats that CI systems read: SARIF, JUnit and GitHub's annotations."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+from webhook import __version__
+from webhook.core.model.findings import Action
+from webhook.core.model.objects import Json
+from webhook.core.rules.registry import RULES
+from webhook.core.util.text import printable
+
+_LEVELS = {Action.DENY: "error", Action.WARN: "warning", Action.AUDIT: "note"}
+_PLACED = re.compile(r"(.*?)(?::(\d+))?: (.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A finding, or an error in the input, with its place."""
+
+    file: str
+    line: int
+    rule: str
+    action: Action
+    text: str
+
+
+@dataclass(frozen=True)
+class Case:
+    file: str
+    line: int
+    name: str
+    failures: list[str]
+    # Said beside the verdict.
+    notes: list[str]
+
+
+def remark_of_error(error: str) -> Remark:
+    found = _PLACED.fullmatch(error)
+    file, line, text = found.groups() if found else ("", None, error)
+    return Remark(file, int(line or 1), "unreadable", Action.DENY, text)
+
+
+def sarif(remarks: list[Remark], unchecked: list[str]) -> Json:
+    rules = [
+        {
+            "id": rule,
+            "shortDescription": {"text": f"Finds {RULES[rule].finds}." if rule in RULES else rule},
+        }
+        for rule in dict.fromkeys(each.rule for each in remarks)
+    ]
+    results = [
+        {
+            "ruleId": each.rule,
+            "level": _LEVELS[each.action],
+            "message": {"text": each.text},
+            "locations": [{"physicalLocation": _location(each)}],
+        }
+        for each in remarks
+    ]
+    notices = [{"level": "note", "message": {"text": each}} for each in unchecked]
+    run = {
+        "tool": {"driver": {"name": "cvk-guard", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notices}],
+        "results": results,
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return {"$schema": schema, "version": "2.1.0", "runs": [run]}
+
+
+def _location(remark: Remark) -> Json:
+    path = Path(remark.file)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    return {"artifactLocation": {"uri": uri}, "region": {"startLine": remark.line}}
+
+
+def github(remarks: list[Remark], unchecked: list[str]) -> Iterator[str]:
+    for each in remarks:
+        level = _LEVELS[each.action].replace("note", "notice")
+        file = _escaped(each.file).replace(":", "%3A").replace(",", "%2C")
+        yield f"::{level} file={file},line={each.line},title={each.rule}::{_escaped(each.text)}"
+    yield from (f"::notice title=unchecked::{_escaped(each)}" for each in unchecked)
+
+
+def _escaped(text: str) -> str:
+    return printable(text).replace("%", "%25")
+
+
+def junit(name: str, cases: list[Case], errors: list[str]) -> str:
+    counts = {"tests": len(cases) + len(errors), "errors": len(errors)}
+    counts["failures"] = sum(bool(each.failures) for each in cases)
+    totals = {key: str(count) for key, count in counts.items()}
+    root = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(root, "testsuite", totals, name=name)
+
+    def add(file: str, line: int, title: str, **texts: list[str]) -> None:
+        place = {"classname": printable(file), "file": printable(file), "line": str(line)}
+        case = ElementTree.SubElement(suite, "testcase", place, name=printable(title))
+        for tag, lines in texts.items():
+            if lines:
+                summary = {} if tag == "system_out" else {"message": printable(lines[0])}
+                child = ElementTree.SubElement(case, tag.replace("_", "-"), summary)
+                child.text = "\n".join(map(printable, lines))
+
+    for each in cases:
+        add(each.file, each.line, each.name, failure=each.failures, system_out=each.notes)
+    for remark in map(remark_of_error, errors):
+        add(remark.file, remark.line, "input", error=[remark.text])
+    ElementTree.indent(root)
+    written: bytes = ElementTree.tostring(root, "us-ascii", xml_declaration=True)
+    return written.decode()

@@ -1,0 +1,170 @@
+"""The results of `check` and `scan`, as text and as JSON."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import click
+import msgspec
+
+from webhook.adapters.manifests.objects import Manifest
+from webhook.cli.common import BAD_INPUT, REFUSED, echo_json
+from webhook.core.engine import messages
+from webhook.core.model.cluster import Pod
+from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.findings import Action
+from webhook.core.model.objects import Json
+from webhook.core.model.request import Request
+from webhook.core.util.text import counted, printable, shown
+
+_COLOURS = {Action.DENY: "red", Action.WARN: "yellow", Action.AUDIT: "blue"}
+_PODS_SHOWN = 5
+_JUDGED_SCOPES = (Scope.UNKNOWN, Scope.BUDGET, Scope.DEVICE_OPERATION, Scope.CAMPAIGN)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    request: Request
+    decision: Decision
+    # None for what runs in a cluster.
+    manifest: Manifest | None = None
+    pods_on_devices: tuple[Pod, ...] = ()
+
+    def line_of(self, path: str = "") -> int | None:
+        return self.manifest.line_of(path) if self.manifest else None
+
+
+@dataclass(frozen=True)
+class Report:
+    results: list[Result]
+    # Input that could not be read. The caller has shown these already.
+    errors: list[str]
+    skipped: int = 0
+
+    def finish(self, output: str, fail_on: str, *, aside: bool = False) -> None:
+        """Print it, and exit with its status. `aside` leaves standard output to something else."""
+        if output == "json":
+            results = [_result_json(result) for result in self.results]
+            echo_json({"results": results, "summary": self._summary(), "errors": self.errors})
+        elif output != "text":
+            self._echo_for_ci(output, Action(fail_on))
+        elif self.results or not self.errors:
+            lines = [line for result in self.results for line in _result_lines(result)]
+            click.echo("\n".join([*lines, *self._unchecked_lines(), self._last_line()]), err=aside)
+        if self.errors:
+            raise SystemExit(BAD_INPUT)
+        actions = {each.action for result in self.results for each in result.decision.findings}
+        if any(not Action(fail_on).exceeds(action) for action in actions):
+            raise SystemExit(REFUSED)
+
+    def _echo_for_ci(self, output: str, fail_on: Action) -> None:
+        from webhook.cli.output import ci_formats as ci
+
+        remarks, cases = list(map(ci.remark_of_error, self.errors)), []
+        for result in self.results:
+            file = result.manifest.file if result.manifest else ""
+            subject, failures = messages.subject(result.request), list[str]()
+            notes = [
+                f"unchecked [{each.rule}]: {each.reason}" for each in result.decision.unchecked
+            ]
+            for each in result.decision.findings:
+                line, text = result.line_of(each.path) or 1, f"{each.message} Fix: {each.fix}"
+                remarks.append(ci.Remark(file, line, each.rule, each.action, f"{subject}: {text}"))
+                told = f"{file}:{line}: {each.action} [{each.rule}] {text}"
+                (notes if fail_on.exceeds(each.action) else failures).append(told)
+            cases.append(ci.Case(file, result.line_of() or 1, subject, failures, notes))
+        unchecked = list(self._unchecked_lines())
+        if output == "sarif":
+            echo_json(ci.sarif(remarks, unchecked))
+        elif output == "junit":
+            click.echo(ci.junit("cvk-guard check", cases, self.errors))
+        else:
+            click.echo("\n".join([*ci.github(remarks, unchecked), self._last_line()]))
+
+    def _summary(self) -> dict[str, int]:
+        decisions = [result.decision for result in self.results]
+        return {
+            "checked": len(decisions),
+            "refused": sum(not decision.allowed for decision in decisions),
+            "warned": sum(bool(decision.with_action(Action.WARN)) for decision in decisions),
+            "patched": sum(bool(decision.patch) for decision in decisions),
+            "unchecked": sum(bool(decision.unchecked) for decision in decisions),
+            "skipped": self.skipped,
+            "errors": len(self.errors),
+        }
+
+    def _unchecked_lines(self) -> Iterator[str]:
+        """One line for each cause, which is often the same for every object."""
+        rules: dict[str, dict[str, None]] = {}
+        subjects: dict[str, dict[str, None]] = {}
+        for result in self.results:
+            for entry in result.decision.unchecked:
+                rules.setdefault(entry.reason, {})[f"[{entry.rule}]"] = None
+                subjects.setdefault(entry.reason, {})[messages.subject(result.request)] = None
+        for reason, (first, *others) in subjects.items():
+            whom = f"{first} and {len(others)} more" if others else first
+            yield f"unchecked {' '.join(rules[reason])} for {whom}: {reason}."
+
+    def _last_line(self) -> str:
+        summary = self._summary()
+        parts = [f"{summary['refused']} refused", f"{summary['warned']} with warnings"]
+        if summary["unchecked"]:
+            parts.append(f"{summary['unchecked']} not fully checked")
+        line = f"Checked {counted(summary['checked'], 'object')}: {', '.join(parts)}."
+        if self.skipped:
+            line += f" Skipped {self.skipped} of other kinds."
+        if self.errors:
+            line += f" {counted(len(self.errors), 'input')} could not be read."
+        return line
+
+
+def _result_json(result: Result) -> Json:
+    request, decision = result.request, result.decision
+    pods = [{"name": pod.name, "node": pod.node} for pod in result.pods_on_devices]
+    return {
+        "file": result.manifest.file if result.manifest else None,
+        "line": result.line_of(),
+        "kind": request.kind,
+        "namespace": request.namespace,
+        "name": request.object_name,
+        "allowed": decision.allowed,
+        "scope": decision.scope,
+        "patch": decision.patch,
+        "findings": [
+            {**msgspec.to_builtins(finding), "line": result.line_of(finding.path)}
+            for finding in decision.findings
+        ],
+        "unchecked": decision.unchecked,
+        **({} if result.manifest else {"podsOnDevices": pods}),
+    }
+
+
+def _result_lines(result: Result) -> list[str]:
+    manifest, decision, pods = result.manifest, result.decision, result.pods_on_devices
+    head = f"{messages.subject(result.request)} {_verdict(result)}".rstrip()
+    if manifest:
+        head = f"{printable(manifest.file)}:{manifest.line_of()}: {head}"
+    elif not (decision.findings or pods):
+        return []
+    lines = [head]
+    for finding in decision.findings:
+        action = click.style(finding.action, fg=_COLOURS[finding.action], bold=True)
+        place = f"line {manifest.line_of(finding.path)}: " if manifest else ""
+        lines.append(f"  {place}{action} [{finding.rule}] {finding.message}")
+        lines.append(f"      Fix: {finding.fix}")
+    if pods:
+        named = ", ".join(shown(f"{pod.name} on {pod.node}") for pod in pods[:_PODS_SHOWN])
+        more = ", ..." if len(pods) > _PODS_SHOWN else ""
+        lines.append(f"  {counted(len(pods), 'Pod')} on devices: {named}{more}")
+    return lines
+
+
+def _verdict(result: Result) -> str:
+    decision = result.decision
+    verb, gets = ("is", "gets") if result.manifest else ("would be", "would get")
+    if decision.scope is Scope.POLICY:
+        return ""
+    if not decision.allowed:
+        return click.style(f"{verb} refused", fg="red", bold=True)
+    if not decision.scope.is_in and decision.scope not in _JUDGED_SCOPES:
+        return f"is out of scope ({decision.scope.value})"
+    return f"{verb} admitted" + f", and {gets} the drain-safe label" * decision.adds_label

@@ -1,0 +1,90 @@
+"""A campaign's targets and terms, within what CVK's administrator allows."""
+
+from collections.abc import Iterator
+
+from webhook.core.cvk.blocker import Blocker, Reason
+from webhook.core.kube.selectors import selects
+from webhook.core.model.cvk import Device, DrainCaps, DrainTerms, FleetPolicy, Rollout
+from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.util.text import listed, quoted
+
+_GRACE_MARGIN_SECONDS = 120
+
+
+def targets_of(
+    rollout: Rollout, namespace: str, snapshot: Snapshot, fleet: FleetPolicy | None
+) -> list[Device]:
+    snapshot.require(Part.DEVICES)
+    if rollout.frozen_targets is None:
+        snapshot.require_whole(namespace, Part.DEVICES)
+    devices: dict[tuple[str, str], Device] = snapshot.records[Part.DEVICES]
+    if rollout.frozen_targets is not None:
+        return [
+            devices.get((namespace, name)) or Device(namespace, name, node or name)
+            for name, node in rollout.frozen_targets.items()
+        ]
+    return [
+        device
+        for key, device in sorted(devices.items())
+        if key[0] == namespace
+        and rollout.selector is not None
+        and selects(rollout.selector, device.labels)
+        and (fleet is None or selects(fleet.fleet_selector, device.labels))
+    ]
+
+
+def of_targets(rollout: Rollout, targets: list[Device]) -> Iterator[Blocker]:
+    if gone := [quoted(each.name) for each in targets if not each.driver]:
+        message = f"The frozen plan names {listed(gone)}, with no such CiscoDevice."
+        yield Blocker(Reason.CAMPAIGN_INVALID, message, "cancel it, and create a new one.")
+    if len(targets) > rollout.max_targets:
+        yield Blocker(
+            Reason.CAMPAIGN_INVALID,
+            f"The campaign selects {len(targets)} devices, and maxTargets is "
+            f"{rollout.max_targets}.",
+            "narrow the selector, or raise maxTargets up to 100.",
+        )
+
+
+def of_terms(terms: DrainTerms, fleet: FleetPolicy | None) -> Iterator[Blocker]:
+    """These stop the campaign as a whole. With no known policy, CVK's own maxima apply."""
+    caps = fleet.workload_drain if fleet else DrainCaps(enabled=True)
+    if not caps.enabled:
+        yield Blocker(
+            Reason.DRAIN_DISABLED,
+            "CVK's administrator has not enabled workloadDrain.",
+            "enable it in CVK's chart, or use BlockIfRunning.",
+        )
+        return
+    outside = [each for each in terms.namespaces or () if each not in caps.allowed_namespaces]
+    if fleet and outside:
+        yield _invalid(
+            f"drain.namespaces has {listed(map(quoted, outside))}, outside the administrator's list"
+        )
+    grace, timeout = terms.max_termination_grace_seconds, terms.timeout_seconds
+    for field, value, cap in (
+        ("maxPods", terms.max_pods, caps.max_pods),
+        ("timeoutSeconds", timeout, caps.max_timeout_seconds),
+        ("maxTerminationGraceSeconds", grace, caps.max_termination_grace_seconds),
+    ):
+        if value is not None and value > cap:
+            yield _invalid(f"drain.{field} is {value}, above the cap of {cap}")
+    if grace is not None and timeout is not None and timeout < grace + _GRACE_MARGIN_SECONDS:
+        yield _invalid(f"drain.timeoutSeconds is not {_GRACE_MARGIN_SECONDS} above the grace")
+
+
+def allowed_namespaces(terms: DrainTerms, fleet: FleetPolicy | None) -> tuple[str, ...] | None:
+    """None when that is not known."""
+    if terms.namespaces is None and fleet and fleet.workload_drain.enabled:
+        return fleet.workload_drain.allowed_namespaces
+    return terms.namespaces
+
+
+def most_pods(terms: DrainTerms, fleet: FleetPolicy | None) -> int:
+    cap = (fleet.workload_drain if fleet else DrainCaps()).max_pods
+    return cap if terms.max_pods is None else terms.max_pods
+
+
+def _invalid(problem: str) -> Blocker:
+    fix = "change the plan, or ask CVK's administrator for a wider policy."
+    return Blocker(Reason.CAMPAIGN_INVALID, f"The campaign's {problem}.", fix)

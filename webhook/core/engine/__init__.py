@@ -1,0 +1,94 @@
+"""Request in, `Decision` out. No I/O and no clock, so a verdict is the same everywhere."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+
+from msgspec.structs import replace
+
+from webhook.core.cvk.label import LABELLED_KINDS
+from webhook.core.engine import devices, fence, workloads
+from webhook.core.engine import pdbs as budgets
+from webhook.core.engine.context import Hearing
+from webhook.core.engine.unjudged import failed
+from webhook.core.kube.patch import patched
+from webhook.core.kube.pdbs import AUTOSCALER, BUDGET
+from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.readings import NOTHING_FETCHED, Fetched, Needs
+from webhook.core.model.request import Phase, Request
+from webhook.core.model.workload import KINDS
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.scope import exemption
+from webhook.core.snapshot.state import Snapshot
+
+_SCALE = ("autoscaling", "Scale")
+# By phase, subresource, group and kind.
+_REVIEWERS: dict[tuple[Phase, str, str, str], Callable[[Hearing], Decision]] = {
+    **{
+        (phase, "", *key): partial(workloads.review, kind)
+        for key, kind in KINDS.items()
+        for phase in Phase
+    },
+    (Phase.VALIDATE, "", *BUDGET): budgets.review_budget,
+    (Phase.VALIDATE, "", *AUTOSCALER): budgets.review_autoscaler,
+    (Phase.VALIDATE, "scale", *_SCALE): budgets.review_scale,
+}
+
+
+def review(
+    request: Request,
+    policy: Policy,
+    snapshot: Snapshot,
+    now: datetime,
+    fetched: Fetched = NOTHING_FETCHED,
+) -> Decision:
+    """Answer one phase of admission. This never raises: what cannot be judged is refused."""
+    try:
+        return _review(request, policy, snapshot, now, fetched)
+    except Exception as error:
+        return failed(request, policy, error)
+
+
+def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Needs | None:
+    """What to fetch for `review`. Whatever goes wrong here, `review` meets again and reports."""
+    if devices.concerns(request):
+        with suppress(Exception):
+            return devices.needs(Hearing(request, policy, snapshot, now))
+    return None
+
+
+def admit(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
+    """Both phases, as the API server chains them: mutate, then validate the patched object."""
+    if request.kind not in LABELLED_KINDS:
+        return review(request, policy, snapshot, now)
+    mutated, request = mutate(request, policy, snapshot, now)
+    if mutated.faults:
+        return mutated
+    validated = review(request, policy, snapshot, now)
+    return replace(validated, patch=mutated.patch, findings=mutated.findings + validated.findings)
+
+
+def mutate(
+    request: Request, policy: Policy, snapshot: Snapshot, now: datetime
+) -> tuple[Decision, Request]:
+    """The first phase's answer, and the request that the second phase gets."""
+    decision = review(replace(request, phase=Phase.MUTATE), policy, snapshot, now)
+    if decision.patch:
+        request = replace(request, object=patched(request.object, decision.patch))
+    return decision, replace(request, phase=Phase.VALIDATE)
+
+
+def _review(
+    request: Request, policy: Policy, snapshot: Snapshot, now: datetime, fetched: Fetched
+) -> Decision:
+    if devices.concerns(request):
+        return devices.review(Hearing(request, policy, snapshot, now, fetched))
+    if fence.concerns(request):
+        return fence.review(Hearing(request, policy, snapshot, now))
+    reviewer = _REVIEWERS.get((request.phase, request.subresource, request.group, request.kind))
+    if reviewer is None or request.operation not in ("CREATE", "UPDATE"):
+        return Decision(Scope.NOT_JUDGED)
+    if (exempt := exemption(request, policy)) is not None:
+        return Decision(exempt)
+    return reviewer(Hearing(request, policy, snapshot, now, fetched))

@@ -1,0 +1,175 @@
+"""Running the rules over one request, and grading what they find."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from webhook.core.cvk.injection import Injection, plan
+from webhook.core.cvk.label import claims_drain_safe, is_labelled_kind
+from webhook.core.engine.results import Cases, Testimony, hear, recorded
+from webhook.core.model.decision import Decision, Fault, Scope
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import Action, Answer, Finding, Unchecked, Violation
+from webhook.core.model.readings import NOTHING_FETCHED, Fetched
+from webhook.core.model.request import Request
+from webhook.core.model.workload import Workload
+from webhook.core.policy.compiled import ConfiguredRule, Policy
+from webhook.core.policy.grading import grade
+from webhook.core.policy.scope import placement_scope
+from webhook.core.rules import guard_toleration
+from webhook.core.rules.base import FenceCase, WorkloadCase
+from webhook.core.snapshot.state import Snapshot
+
+
+class Hearing:
+    """One request, with all that it is judged by."""
+
+    def __init__(
+        self,
+        request: Request,
+        policy: Policy,
+        snapshot: Snapshot,
+        now: datetime,
+        fetched: Fetched = NOTHING_FETCHED,
+    ) -> None:
+        self.request = request
+        self.policy = policy
+        self.snapshot = snapshot
+        self.now = now
+        self.fetched = fetched
+        self._last_scope: tuple[Workload, Scope] | None = None
+        self.rules, self._unchecked = policy.rules_for(request, snapshot)
+
+    def workload_case(self, workload: Workload) -> WorkloadCase:
+        return WorkloadCase(workload, self.policy.devices, self.snapshot, self.request)
+
+    def fence_case(self, node_name: str, path: str, binder: str | None = None) -> FenceCase:
+        guards = self.rules[guard_toleration.RULE.id].settings.taints
+        return FenceCase(node_name, path, binder, guards, self.policy.devices, self.snapshot)
+
+    def scope_of(self, workload: Workload) -> Scope:
+        # One review asks about the same workload several times in a row.
+        if self._last_scope is None or self._last_scope[0] is not workload:
+            scope = placement_scope(self.workload_case(workload), self.policy, self.rules)
+            self._last_scope = workload, scope
+        return self._last_scope[1]
+
+    def is_drain_safe(self, workload: Workload) -> bool:
+        return (
+            claims_drain_safe(workload)
+            and is_labelled_kind(workload)
+            and self.scope_of(workload).is_in
+        )
+
+    def plan_label(
+        self, workload: Workload, old: Workload | None, scope: Scope, *, may_add: bool = True
+    ) -> Injection | None:
+        spec = self.policy.spec
+        if spec.mode == "observe":
+            return None
+        return plan(workload, old, in_scope=scope.is_in, may_add=may_add and spec.inject.drain_safe)
+
+    def judge(
+        self,
+        scope: Scope,
+        new: Cases,
+        old: Cases | None = None,
+        *,
+        label_is_ours: bool = False,
+        more: Callable[[ConfiguredRule, list[Violation]], None] | None = None,
+    ) -> Decision:
+        """`more` may add to what a rule has found."""
+        rules = self.rules.about(*new)
+        said = hear(rules.values(), new)
+        if said and old:
+            again = (rules[rule_id] for rule_id in said if rules[rule_id].rule.case in old)
+            for rule_id, earlier in hear(again, old).items():
+                said[rule_id].existing = {each.value for each in earlier.violations}
+        if self.fetched.answers is not None:
+            for rule_id, configured in rules.items():
+                if configured.rule.asks_about_every_node:
+                    said[rule_id] = recorded(self.fetched.answers.get(rule_id))
+        if more is not None:
+            for rule_id, configured in rules.items():
+                more(configured, said.setdefault(rule_id, Testimony()).violations)
+        if not said:
+            return Decision(scope, (), (), tuple(self._unchecked), (), None, tuple(rules))
+        return self._graded(scope, rules, said, label_is_ours)
+
+    def _graded(
+        self,
+        scope: Scope,
+        rules: dict[str, ConfiguredRule],
+        said: dict[str, Testimony],
+        label_is_ours: bool,
+    ) -> Decision:
+        findings: list[Finding] = []
+        faults: list[Fault] = []
+        unchecked = list(self._unchecked)
+        answers: dict[str, tuple[Answer, ...]] = {}
+        for rule_id in filter(said.__contains__, rules):
+            testimony, configured = said[rule_id], rules[rule_id]
+            testimony.cap()
+            violations, failure, crashed = testimony.violations, testimony.failure, False
+            if isinstance(failure, MissingStateError):
+                unchecked.append(Unchecked(rule_id, str(failure)))
+            elif failure is not None:
+                crashed = True
+                violations.append(crash_violation(failure))
+                faults.append(Fault(rule_id, failure))
+            if not violations:
+                continue
+            exception, unknown = self.policy.exception_for(rule_id, self.request, self.snapshot)
+            unchecked += unknown
+            if configured.rule.asks_about_every_node:
+                answers[rule_id] = testimony.answers
+            findings += [
+                grade(
+                    rule_id,
+                    configured.action,
+                    violation,
+                    self.policy,
+                    existing=violation.value in testimony.existing,
+                    label_is_ours=label_is_ours,
+                    never_refuses=scope is Scope.ADVICE or (crashed and is_binding(self.request)),
+                    exception=exception,
+                    today=self.now.astimezone(UTC).date(),
+                )
+                for violation in violations
+            ]
+        kept = self._without_echoes(findings) if len(findings) > 1 else tuple(findings)
+        deferred = {each.rule for each in findings} - {each.rule for each in kept}
+        return Decision(
+            scope,
+            kept,
+            unchecked=tuple(unchecked),
+            faults=tuple(faults),
+            heard=tuple(rules),
+            answers=answers,
+            deferred=tuple(sorted(deferred)),
+        )
+
+    def _without_echoes(self, findings: list[Finding]) -> tuple[Finding, ...]:
+        defers = {rule_id for rule_id, each in self.rules.items() if each.rule.defers_to_refusals}
+        refused = {
+            finding.path
+            for finding in findings
+            if finding.action is Action.DENY and finding.rule not in defers
+        }
+        return tuple(
+            each for each in findings if each.rule not in defers or each.path not in refused
+        )
+
+
+def is_binding(request: Request) -> bool:
+    """Refusing every Binding would halt all scheduling, so no fault of ours may refuse one."""
+    return request.kind == "Binding" and not request.group
+
+
+def crash_violation(error: Exception) -> Violation:
+    # The error's own text may quote the object, so only its type is told.
+    return Violation(
+        path="",
+        problem=f"cvk-guard could not run this check ({type(error).__name__}).",
+        fix="this is a fault in cvk-guard; give your platform team the decision id.",
+        value=None,
+    )

@@ -1,0 +1,102 @@
+"""Requests that would reload a device: one hand-made operation, or a campaign."""
+
+from msgspec.structs import replace
+
+from webhook.core.cvk.campaign import targets_of
+from webhook.core.engine.context import Hearing
+from webhook.core.engine.unjudged import past_limits
+from webhook.core.kube.cvk_objects import read_action, read_rollout, read_upgrade
+from webhook.core.model.cvk import ACTION, OPS_GROUP, ROLLOUT, UPGRADE
+from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.findings import Action
+from webhook.core.model.readings import Needs
+from webhook.core.model.request import Phase, Request
+from webhook.core.rules import campaign_blocked, live_workload
+from webhook.core.rules.base import OVERRIDE, CampaignCase, OperationCase
+from webhook.core.snapshot.state import Part
+from webhook.core.util.paths import value_at
+from webhook.core.util.text import quoted
+
+# These are listed, and not the others, so that a value from a newer CVK is judged.
+HARMLESS_STRATEGIES = ("NoReboot", "PrepareOnly")
+HARMLESS_ACTIONS = ("CancelReboot", "KillProcess", "FilePut", "FileRemove", "ProvisionCertificate")
+APPROVALS = ("approval", "activationApproval")
+STOPS = ("pause", "cancel")
+
+_KINDS = (UPGRADE[1], ACTION[1], ROLLOUT[1])
+_WORDS = {"Reload": "this upgrade", "Reboot": "this reboot", "FactoryReset": "this reset"}
+
+
+def concerns(request: Request) -> bool:
+    return (
+        request.group == OPS_GROUP
+        and request.kind in _KINDS
+        and request.phase is Phase.VALIDATE
+        and request.operation in ("CREATE", "UPDATE")
+        and not request.subresource
+    )
+
+
+def review(hearing: Hearing) -> Decision:
+    """Devices live in any namespace, so excluded ones are judged too."""
+    case = _case(hearing)
+    if isinstance(case, Scope):
+        return Decision(case)
+    if hearing.request.excesses:
+        is_advice = isinstance(case, CampaignCase)
+        return past_limits(hearing.request.excesses, (), hearing.policy, never_refuses=is_advice)
+    if isinstance(case, CampaignCase):
+        return hearing.judge(Scope.CAMPAIGN, {CampaignCase: case})
+    # A changed spec can start another reload, so the old object excuses nothing.
+    decision = hearing.judge(Scope.DEVICE_OPERATION, {OperationCase: case})
+    is_known = case.key in hearing.snapshot.records[Part.DEVICES]
+    return decision if is_known else replace(decision, awaits=Part.DEVICES)
+
+
+def needs(hearing: Hearing) -> Needs | None:
+    case, snapshot = _case(hearing), hearing.snapshot
+    if isinstance(case, Scope):
+        return None
+    rule = campaign_blocked.RULE if isinstance(case, CampaignCase) else live_workload.RULE
+    if hearing.rules[rule.id].action is Action.IGNORE:
+        return None
+    if isinstance(case, OperationCase):
+        device = snapshot.records[Part.DEVICES].get(case.key)
+        return Needs((device,), afresh=True) if device else None
+    targets = targets_of(case.rollout, case.namespace, snapshot, None)
+    return Needs(tuple(targets), fleet_policy=True)
+
+
+def _case(hearing: Hearing) -> OperationCase | CampaignCase | Scope:
+    request = hearing.request
+    if request.user.username in hearing.policy.trusted_users:
+        return Scope.TRUSTED_USER
+    new, old = request.object, request.old_object if request.operation == "UPDATE" else None
+    if old is not None and request.keeps(("spec",)):
+        return Scope.UNCHANGED
+    if request.kind == ROLLOUT[1]:
+        if old is not None and not _approves(new, old):
+            return Scope.UNCHANGED
+        name, rollout = request.object_name, read_rollout(new)
+        return CampaignCase(request.namespace, name, rollout, hearing.snapshot, hearing.fetched)
+    is_upgrade = request.kind == UPGRADE[1]
+    operation = read_upgrade(new) if is_upgrade else read_action(new)
+    if operation.effect in (HARMLESS_STRATEGIES if is_upgrade else HARMLESS_ACTIONS):
+        return Scope.NO_RELOAD
+    override = value_at(new, ("metadata", "annotations", OVERRIDE))
+    return OperationCase(
+        key=(request.namespace, operation.device),
+        what=_WORDS.get(operation.effect, quoted(operation.effect)),
+        user=request.user,
+        override=override if isinstance(override, str) else None,
+        snapshot=hearing.snapshot,
+        fetched=hearing.fetched,
+    )
+
+
+def _approves(new: object, old: object) -> bool:
+    def is_newly_set(*steps: str) -> bool:
+        return bool(value_at(new, ("spec", *steps))) and not value_at(old, ("spec", *steps))
+
+    stops = any(is_newly_set("control", each) for each in STOPS)
+    return any(map(is_newly_set, APPROVALS)) and not stops

@@ -1,0 +1,128 @@
+"""Where a workload can run, Node by Node, and why not. There is no limit on the work."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from webhook.core.engine.context import Hearing
+from webhook.core.kube import limits
+from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
+from webhook.core.model.decision import Scope
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import Finding, Unchecked
+from webhook.core.model.objects import ZONE_LABEL, Record
+from webhook.core.model.request import Request
+from webhook.core.model.workload import Workload
+from webhook.core.policy.compiled import Policy
+from webhook.core.scheduling import preemption, preferences, scheduler
+from webhook.core.scheduling.mistakes import unsteered_tolerations
+from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.relaxations import relaxations
+from webhook.core.scheduling.replicas import PlacedReplicas
+from webhook.core.snapshot.state import Snapshot
+from webhook.core.util.text import quoted, shown
+
+# Placing replicas one by one takes time that grows with their square.
+MOST_REPLICAS = 1000
+_VOLUMES_THAT_FIT_ANY_NODE = PORTABLE_VOLUMES | {"emptyDir", "hostPath", "image"}
+
+
+class NodeVerdict(Record, frozen=True):
+    name: str
+    feasible: bool
+    reasons: list[str]
+    # How many Pods of lower priority would have to go, where that would make room.
+    preempts: int | None
+
+
+class Replicas(Record, frozen=True):
+    wanted: int
+    tried: int
+    fit: int
+    # By zone. Nodes with no zone are under the empty string.
+    zones: dict[str, int]
+
+
+class Relaxation(Record, frozen=True):
+    change: str
+    nodes: int
+
+
+class Explanation(Record, frozen=True):
+    kind: str
+    namespace: str
+    name: str
+    schedulable: bool
+    summary: str
+    nodes: list[NodeVerdict]
+    replicas: Replicas | None
+    favoured: list[str]
+    relaxations: list[Relaxation]
+    hints: list[str]
+    not_modelled: list[str]
+    findings: tuple[Finding, ...]
+    unchecked: tuple[Unchecked, ...]
+
+
+def explain(
+    workload: Workload, namespace: str, policy: Policy, snapshot: Snapshot, now: datetime
+) -> Explanation:
+    """Raises MissingStateError without the Nodes, the Pods, or a class that the Pod names."""
+    if excesses := limits.of_workload(workload):
+        raise MissingStateError(str(excesses[0]))
+    question = Question(workload, namespace, snapshot, policy.devices, math.inf)
+    pod, view = question.pod, question.view
+    excluded, feasible = question.exclusions, question.feasible
+    freed = () if feasible else preemption.freed_nodes(pod, view, excluded)
+    victims = {node.name: preemption.victims(pod, view, node) for node in freed}
+    nodes = []
+    for name, node in sorted(view.table.nodes.items()):
+        bit = view.table.bit(name)
+        reasons = dict.fromkeys(each.reason(node) for each in excluded if each.nodes & bit)
+        nodes.append(NodeVerdict(name, not reasons, list(reasons), victims.get(name)))
+
+    request = Request(kind=workload.kind.name, namespace=namespace, name=workload.name)
+    decision = Hearing(request, policy, snapshot, now).judge(Scope.MAY_LAND, {Question: question})
+    return Explanation(
+        kind=workload.kind.name,
+        namespace=namespace,
+        name=workload.name,
+        schedulable=bool(feasible or victims),
+        summary=scheduler.summary(view, excluded),
+        nodes=nodes,
+        replicas=_replicas(question) if workload.kind.has_scale else None,
+        favoured=preferences.favoured(pod, view, feasible),
+        relaxations=[] if feasible else [Relaxation(*each) for each in relaxations(pod, view)],
+        hints=list(unsteered_tolerations(question)),
+        not_modelled=list(_not_modelled(workload)),
+        findings=decision.findings,
+        unchecked=decision.unchecked,
+    )
+
+
+def _replicas(question: Question) -> Replicas:
+    wanted = question.workload.replicas
+    tried = min(wanted, MOST_REPLICAS)
+    placed = PlacedReplicas(question.pod, question.view, tried).nodes
+    zones: Counter[str] = Counter()
+    for name, pods in placed.items():
+        zones[question.snapshot.nodes[name].labels.get(ZONE_LABEL, "")] += pods
+    return Replicas(wanted, tried, placed.total(), dict(sorted(zones.items())))
+
+
+def _not_modelled(workload: Workload) -> Iterator[str]:
+    pod = workload.pod
+    if workload.claims_volumes:
+        yield "volumeClaimTemplates"
+    if not pod.uses_default_scheduler:
+        yield f"the scheduler {quoted(pod.scheduler_name)}"
+    for source in dict.fromkeys(map(volume_source, pod.volumes)):
+        if source not in _VOLUMES_THAT_FIT_ANY_NODE:
+            yield f"volumes of type {shown(source)}"
+    if pod.resource_claims:
+        yield "resourceClaims (DRA)"
+    if pod.scheduling_gates:
+        yield "schedulingGates, which hold the Pod until they are removed"
+    if pod.scheduling_group is not None:
+        yield "schedulingGroup"

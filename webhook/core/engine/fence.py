@@ -1,0 +1,38 @@
+"""The last moment before a Pod is on a Node: a Binding, or a controller's Pod with `nodeName`."""
+
+from webhook.core.engine.context import Hearing, is_binding
+from webhook.core.kube.callers import CONTROLLER_USERS
+from webhook.core.kube.decode import read
+from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.objects import Record
+from webhook.core.model.request import Phase, Request
+from webhook.core.rules.base import FenceCase
+from webhook.core.util.paths import value_at
+
+
+class _Target(Record, frozen=True):
+    name: str = ""
+
+
+def concerns(request: Request) -> bool:
+    is_placing = is_binding(request) or (
+        request.user.username in CONTROLLER_USERS
+        and (request.kind, request.subresource) == ("Pod", "")
+        and bool(value_at(request.object, ("spec", "nodeName")))
+    )
+    return is_placing and request.operation == "CREATE" and request.phase is Phase.VALIDATE
+
+
+def review(hearing: Hearing) -> Decision:
+    """Excluded namespaces are fenced too: a device in maintenance is no place for any Pod."""
+    request = hearing.request
+    if request.namespace == hearing.policy.own_namespace:
+        return Decision(Scope.EXCLUDED_NAMESPACE)
+    if not is_binding(request):
+        case = hearing.fence_case(str(request.object["spec"]["nodeName"]), "spec.nodeName")
+    elif request.user.username in hearing.policy.trusted_users:
+        return Decision(Scope.TRUSTED_USER)
+    else:
+        target = read(request.object, ("target",), _Target)
+        case = hearing.fence_case(target.name, "target.name", request.user.username)
+    return hearing.judge(Scope.FENCE, {FenceCase: case})

@@ -1,0 +1,59 @@
+"""The words that people see at `kubectl apply`."""
+
+from webhook.core.model.decision import Decision
+from webhook.core.model.findings import Action, Finding
+from webhook.core.model.request import Request
+from webhook.core.util.text import counted, shown
+
+MAX_FINDINGS_IN_REFUSAL = 100
+# Past 4096 characters in all, the API server cuts every warning to 256 and drops the rest unsaid.
+WARNING_BUDGET = 3000
+
+_ROLLBACK_HINT = "If this is a rollback that cannot wait, ask your platform team for an exception."
+
+
+def subject(request: Request) -> str:
+    name = "/".join(part for part in (request.namespace, request.object_name) if part)
+    return shown(f"{request.kind} {name}".strip() or "The request")
+
+
+def refusal(request: Request, decision: Decision, decision_id: str | None = None) -> str:
+    findings = decision.with_action(Action.DENY)
+    lines = [f"{subject(request)} is refused ({counted(_total(findings), 'finding')}):"]
+    for finding in findings[:MAX_FINDINGS_IN_REFUSAL]:
+        lines += [f"[{finding.rule}] {finding.message}", f"    Fix: {finding.fix}"]
+    if left_out := findings[MAX_FINDINGS_IN_REFUSAL:]:
+        lines.append(_left_out(left_out))
+    if request.operation == "UPDATE" and decision.scope.is_in and request.kind != "Pod":
+        lines.append(_ROLLBACK_HINT)
+    lines.append(f"Decision {shown(decision_id or request.uid)}")
+    return "\n".join(lines)
+
+
+def warnings(decision: Decision) -> list[str]:
+    """One line each, because a warning travels in an HTTP header."""
+    findings = decision.with_action(Action.WARN)
+    lines: list[str] = []
+    room = WARNING_BUDGET
+    for index, finding in enumerate(findings):
+        line = f"[{finding.rule}] {finding.message} Fix: {finding.fix}"
+        room -= len(line)
+        if room < 0:
+            lines.append(_left_out(findings[index:]))
+            break
+        lines.append(line)
+    return lines
+
+
+def unchecked_warning(decision: Decision) -> str:
+    rules = " ".join(dict.fromkeys(f"[{entry.rule}]" for entry in decision.unchecked))
+    return f"{rules} could not be checked: {decision.unchecked[0].reason}."
+
+
+def _left_out(findings: list[Finding]) -> str:
+    rules = " ".join(dict.fromkeys(f"[{finding.rule}]" for finding in findings))
+    return f"{rules} {_total(findings)} more did not fit here; `cvk-guard check` has room for more."
+
+
+def _total(findings: list[Finding]) -> int:
+    return sum(finding.count for finding in findings)

@@ -1,0 +1,88 @@
+"""What the rules say about one version of an object, before the policy grades it."""
+
+from collections.abc import Collection, Hashable, Iterable
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from webhook.core.model.errors import FieldError, MissingStateError
+from webhook.core.model.findings import Answer, Violation
+from webhook.core.model.limits import MAX_FINDINGS, MAX_VIOLATIONS
+from webhook.core.policy.compiled import ConfiguredRule
+
+# The object in each form that a rule may ask for, by the form's type.
+Cases = dict[type, Any]
+
+_UNRECORDED = "the record has no answer of this rule for these device Nodes"
+
+
+class Testimony(Struct):
+    violations: list[Violation] = []
+    # What stopped the rule before its end.
+    failure: Exception | None = None
+    # The offending values that the old object had too.
+    existing: Collection[Hashable] = ()
+
+    @property
+    def answers(self) -> tuple[Answer, ...]:
+        return tuple(
+            Answer(
+                e.path, e.problem, e.fix, e.from_label, e.is_mild, e.value in self.existing, e.count
+            )
+            for e in self.violations
+        )
+
+    def cap(self) -> None:
+        """Keeps those that could refuse first, and one more that counts the rest."""
+        if len(self.violations) <= MAX_FINDINGS + 1:
+            return
+        ordered = sorted(self.violations, key=lambda e: (e.is_mild, e.value in self.existing))
+        self.violations, rest = ordered[:MAX_FINDINGS], ordered[MAX_FINDINGS:]
+        summary = replace(
+            rest[0],
+            path="",
+            problem=f"{len(rest)} more findings of this rule are not listed.",
+            fix="fix those that are, and try again.",
+            count=len(rest),
+        )
+        self.violations.append(summary)
+
+
+def hear(rules: Iterable[ConfiguredRule], cases: Cases) -> dict[str, Testimony]:
+    """Only rules that have something to say are in the result."""
+    said: dict[str, Testimony] = {}
+    found: list[Violation] = []
+    for configured in rules:
+        rule = configured.rule
+        try:
+            found += islice(rule.check(cases[rule.case], configured.settings), MAX_VIOLATIONS)
+            if len(found) == MAX_VIOLATIONS:
+                raise MissingStateError(f"it was stopped at {MAX_VIOLATIONS} findings")
+        except FieldError:
+            raise
+        except Exception as error:
+            said[rule.id], found = Testimony(found, error), []
+        if found:
+            said[rule.id], found = Testimony(found), []
+    return said
+
+
+def recorded(answers: tuple[Answer, ...] | None) -> Testimony:
+    """In a replay, a rule that asks about every Node says what it said at the time."""
+    if answers is None:
+        return Testimony([], MissingStateError(_UNRECORDED))
+    violations = [
+        Violation(
+            path=each.path,
+            problem=each.problem,
+            fix=each.fix,
+            from_label=each.from_label,
+            is_mild=each.is_mild,
+            value=each,
+            count=each.count,
+        )
+        for each in answers
+    ]
+    return Testimony(violations, None, {each for each in answers if each.existed})

@@ -1,0 +1,181 @@
+"""Judging what already runs: each top-level workload as if it were created now, and its Pods."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from msgspec.structs import replace
+
+from webhook.core.cvk.label import label_is_ours
+from webhook.core.engine.context import Hearing
+from webhook.core.engine.owners import Families, Family
+from webhook.core.engine.scan_findings import (
+    description_finding,
+    exception_decision,
+    reduced_finding,
+    stray_finding,
+)
+from webhook.core.engine.unjudged import failed
+from webhook.core.engine.workloads import cases_of
+from webhook.core.model.cluster import Pod, Reduced
+from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import Unchecked, Violation
+from webhook.core.model.objects import Json
+from webhook.core.model.request import Request
+from webhook.core.model.workload import Workload
+from webhook.core.policy.compiled import ConfiguredRule, Policy
+from webhook.core.rules import guard_toleration, required_pod_affinity, scheduler_name
+from webhook.core.rules.base import PAST_A_LIMIT
+from webhook.core.scheduling.candidate import running_candidate
+from webhook.core.scheduling.devices import contradictions, is_device
+from webhook.core.scheduling.filters import node_affinity
+from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.view import Allowance, View
+from webhook.core.snapshot.state import NODES_AND_PODS, Part, Snapshot, as_workload
+from webhook.core.util.text import quoted
+
+# A running Pod can differ from today's template in what these rules read.
+_POD_RULES = (scheduler_name.RULE.id, guard_toleration.RULE.id, required_pod_affinity.RULE.id)
+
+
+@dataclass(frozen=True)
+class Scanned:
+    request: Request
+    decision: Decision
+    pods_on_devices: tuple[Pod, ...] = ()
+
+
+def scan(
+    policy: Policy, snapshot: Snapshot, now: datetime, namespace: str | None = None
+) -> Iterator[Scanned]:
+    return filter(None, scan_in_steps(policy, snapshot, now, namespace))
+
+
+def scan_in_steps(
+    policy: Policy, snapshot: Snapshot, now: datetime, namespace: str | None = None
+) -> Iterator[Scanned | None]:
+    """In short steps, so that a server can answer reviews between them. Not each has a result."""
+    used: set[str | None] = set()
+    unchecked: set[str] = set()
+    is_complete = namespace is None and not snapshot.missing
+    reduced = {
+        key: each for key, each in snapshot.reduced.items() if namespace in (None, key[1][0])
+    }
+    families = Families()
+    yield from families.gather(snapshot, namespace)
+    for (in_namespace, kind, name), family in families.in_order():
+        request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(family))
+        head = Part(family.workload.kind.resource), (in_namespace, family.workload.name)
+        hearing = Hearing(request, policy, snapshot, now)
+        try:
+            result = _scan_family(hearing, family, reduced.pop(head, None))
+        except Exception as error:
+            # One workload must not cost the others their scan.
+            result = Scanned(request, failed(request, policy, error))
+        used.update(finding.exception for finding in result.decision.findings)
+        unchecked.update(entry.rule for entry in result.decision.unchecked)
+        yield result
+    for _, each in sorted(reduced.items()):
+        finding = reduced_finding(each, policy, is_judged=False)
+        request = Request(kind=each.kind, namespace=each.namespace, name=each.name)
+        yield Scanned(request, Decision(Scope.POLICY, (finding,)))
+    for name, node in sorted(snapshot.current_nodes.items()):
+        yield _scan_node(name, contradictions(node, policy.devices))
+    for exception in policy.spec.exceptions:
+        if decision := exception_decision(
+            exception, now, exception.name in used, is_complete, unchecked
+        ):
+            yield Scanned(Request(kind="Exception", name=exception.name), decision)
+
+
+def _scan_node(name: str, problems: list[str]) -> Scanned | None:
+    if not problems:
+        return None
+    findings = tuple(description_finding(name, problem) for problem in problems)
+    return Scanned(Request(kind="Node", name=name), Decision(Scope.POLICY, findings))
+
+
+def _named(family: Family) -> Json:
+    return {"metadata": {"generateName": family.workload.meta.generate_name}}
+
+
+def _scan_family(hearing: Hearing, family: Family, reduced: Reduced | None) -> Scanned:
+    policy, nodes, workload = hearing.policy, hearing.snapshot.current_nodes, family.workload
+    pods = sorted(family.pods, key=lambda pod: pod.name)
+    on_devices = tuple(
+        pod for pod in pods if pod.node in nodes and is_device(nodes[pod.node], policy.devices)
+    )
+    is_covered = policy.covers_namespace(hearing.request.namespace)
+    if reduced is not None:
+        scope = hearing.scope_of(workload) if is_covered else Scope.EXCLUDED_NAMESPACE
+        finding = reduced_finding(reduced, policy, is_judged=scope.is_in)
+        rules = hearing.rules.about(*cases_of(hearing, workload)) if scope.is_in else {}
+        unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in rules)
+        decision = Decision(scope, (finding,), unchecked=unchecked)
+        return Scanned(hearing.request, decision, on_devices)
+    if not is_covered:
+        return Scanned(hearing.request, Decision(Scope.EXCLUDED_NAMESPACE), on_devices)
+
+    key = Part(workload.kind.resource), (hearing.request.namespace, workload.name)
+    workload = replace(workload, raw=hearing.snapshot.whole_objects.get(key, {}))
+    scope = hearing.scope_of(workload)
+    patch: tuple[Json, ...] = ()
+    if planned := hearing.plan_label(workload, None, scope):
+        patch = planned.patch_for(replace(workload, raw=_outline(workload)))
+        workload = planned.applied_to(workload)
+    if on_devices and not scope.is_in:
+        scope = Scope.TARGETS_DEVICE
+    decision = Decision(scope)
+    if scope.is_in:
+        cases = cases_of(hearing, workload)
+        if workload.kind.name == "Job" and not pods:
+            # It has finished or is suspended, so it needs no Node.
+            del cases[Question]
+        is_ours, of_pods = label_is_ours(workload, None), partial(_add_of_pods, hearing, pods)
+        decision = hearing.judge(scope, cases, label_is_ours=is_ours, more=of_pods)
+    strays = tuple(map(stray_finding, _strays(hearing.snapshot, pods)))
+    decision = replace(decision, patch=patch, findings=decision.findings + strays)
+    return Scanned(hearing.request, decision, on_devices)
+
+
+def _add_of_pods(
+    hearing: Hearing, pods: list[Pod], configured: ConfiguredRule, found: list[Violation]
+) -> None:
+    """The violations that only the workload's running Pods have."""
+    if configured.rule.id not in _POD_RULES:
+        return
+    known = {each.value for each in found}
+    for pod in {id(pod.shape.spec): pod for pod in pods}.values():
+        running = as_workload(pod)
+        if not hearing.scope_of(running).is_in:
+            continue
+        # An unknown RuntimeClass is told for the template already.
+        with suppress(MissingStateError):
+            for violation in configured.rule.check(
+                hearing.workload_case(running), configured.settings
+            ):
+                if violation.value not in known:
+                    known.add(violation.value)
+                    problem = f"of Pod {quoted(pod.name)} {violation.problem}"
+                    fix = "delete the Pod, so that it is made again from the template."
+                    found.append(replace(violation, problem=problem, fix=fix))
+
+
+def _outline(workload: Workload) -> Json:
+    """As much of the object as a patch is built against."""
+    template = {"metadata": {"labels": workload.labels}}
+    return {"metadata": {"annotations": workload.meta.annotations}, "spec": {"template": template}}
+
+
+def _strays(snapshot: Snapshot, pods: list[Pod]) -> Iterator[Pod]:
+    if snapshot.missing.keys() & NODES_AND_PODS:
+        return
+    view = View(snapshot, Allowance())
+    specs = {id(pod.shape.spec): running_candidate(pod) for pod in pods}
+    matching = {key: node_affinity.matching(each, view) for key, each in specs.items()}
+    for pod in pods:
+        if view.table.bit(pod.node) & ~matching[id(pod.shape.spec)]:
+            yield pod

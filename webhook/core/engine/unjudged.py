@@ -1,0 +1,65 @@
+"""The verdict on what the rules cannot judge: it is past a limit, unreadable, or we crashed."""
+
+from collections.abc import Sequence
+
+from webhook.core.engine.context import crash_violation, is_binding
+from webhook.core.kube.pdbs import AUTOSCALER
+from webhook.core.model.cvk import ROLLOUT
+from webhook.core.model.decision import Decision, Fault, Scope
+from webhook.core.model.errors import FieldError
+from webhook.core.model.findings import INTERNAL_ERROR, UNREADABLE, Action, Violation
+from webhook.core.model.limits import Excess
+from webhook.core.model.request import Request
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.grading import grade
+from webhook.core.util.paths import format_path
+
+SHRINK = "make the object smaller, or split it."
+_MOST_NAMED = 10
+_ADVICE_ONLY = (AUTOSCALER, ("autoscaling", "Scale"), ROLLOUT)
+
+
+def failed(request: Request, policy: Policy, error: Exception) -> Decision:
+    if not isinstance(error, FieldError):
+        return _unjudged(request, policy, crash_violation(error), Fault(INTERNAL_ERROR, error))
+    fix = "correct this field."
+    violation = Violation(path=error.path, problem=error.problem, fix=fix, value=None)
+    return _unjudged(request, policy, violation, Fault(UNREADABLE))
+
+
+def unparsed_review(request: Request, problem: str, policy: Policy) -> Decision:
+    violation = Violation(path="", problem=problem, fix=SHRINK, value=None)
+    return _unjudged(request, policy, violation, Fault(UNREADABLE))
+
+
+def is_inherited(excesses: Sequence[Excess], earlier: Sequence[Excess]) -> bool:
+    """Whether the old object was past each of these limits too, and by as much."""
+    return all(any(map(each.is_within, earlier)) for each in excesses)
+
+
+def past_limits(
+    excesses: Sequence[Excess],
+    earlier: Sequence[Excess],
+    policy: Policy,
+    *,
+    never_refuses: bool = False,
+) -> Decision:
+    new_first = sorted(excesses, key=lambda each: is_inherited([each], earlier))
+    findings = tuple(
+        grade(
+            UNREADABLE,
+            Action.DENY,
+            Violation(path=format_path(e.steps), problem=f"{e.problem}.", fix=SHRINK, value=None),
+            policy,
+            existing=is_inherited([e], earlier),
+            never_refuses=never_refuses,
+        )
+        for e in new_first[:_MOST_NAMED]
+    )
+    return Decision(Scope.UNKNOWN, findings, faults=(Fault(UNREADABLE),))
+
+
+def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:
+    is_advice = is_binding(request) or (request.group, request.kind) in _ADVICE_ONLY
+    finding = grade(fault.rule, Action.DENY, violation, policy, never_refuses=is_advice)
+    return Decision(Scope.UNKNOWN, (finding,), faults=(fault,))

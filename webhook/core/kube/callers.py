@@ -1,0 +1,33 @@
+"""Kubernetes' own callers, known by identity because anyone can write an owner reference."""
+
+from webhook.core.model.request import Request
+from webhook.core.util.paths import value_at
+
+# Named one by one: other software also runs in kube-system under `*-controller` accounts.
+CONTROLLER_USERS = frozenset(
+    {
+        "system:kube-controller-manager",
+        "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
+        *(
+            f"system:serviceaccount:kube-system:{name}-controller"
+            for name in (
+                "cronjob",
+                "daemon-set",
+                "deployment",
+                "job",
+                "replicaset",
+                "replication",
+                "statefulset",
+            )
+        ),
+    }
+)
+
+
+def is_own_mirror_pod(request: Request) -> bool:
+    """Whether a kubelet is publishing one of its own static Pods."""
+    if request.kind != "Pod" or "system:nodes" not in request.user.groups:
+        return False
+    node = value_at(request.object, ("spec", "nodeName"))
+    mirror = value_at(request.object, ("metadata", "annotations", "kubernetes.io/config.mirror"))
+    return mirror is not None and request.user.username == f"system:node:{node}"

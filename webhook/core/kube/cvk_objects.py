@@ -1,0 +1,162 @@
+"""Reading CVK's objects. Its types are alpha, so unknown fields and values are accepted."""
+
+from typing import Any
+
+import msgspec
+
+from webhook.core.kube.decode import read
+from webhook.core.model.cvk import (
+    DRAIN,
+    Condition,
+    Connection,
+    Device,
+    DrainTerms,
+    FleetPolicy,
+    Operation,
+    Rollout,
+)
+from webhook.core.model.errors import FieldError
+from webhook.core.model.objects import Json, Labels, LabelSelector, Named, Record
+from webhook.core.util.paths import value_at
+
+FLEET_POLICY_LABEL = ("app.kubernetes.io/component", "topology-policy")
+_FLEET_POLICY_MARK = ("metadata", "annotations", "topology.cisco.vk/managed-policy")
+
+
+class _Meta(Record, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    labels: Labels = {}
+    generation: int = 0
+
+
+class _Tls(Record, frozen=True):
+    enabled: bool = False
+    insecure_skip_verify: bool = False
+    ca_secret_ref: Named = Named()
+    ca_file: str = ""
+    cert_file: str = ""
+
+
+class _DeviceSpec(Record, frozen=True):
+    driver: str = ""
+    address: str = ""
+    port: int = 0
+    username: str = ""
+    node_name: str = ""
+    credential_secret_ref: Named = Named()
+    tls: _Tls = _Tls()
+
+
+class _DeviceStatus(Record, frozen=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    node_identity: Json = {}
+    maintenance_session: Json = {}
+    worker_revision: Json = {}
+
+
+class _Targets(Record, frozen=True):
+    selector: LabelSelector = LabelSelector()
+    allow_all: bool = False
+    max_targets: int = 100
+
+
+class _Workloads(Record, frozen=True):
+    policy: str = ""
+    drain: DrainTerms = DrainTerms()
+
+
+class _Plan(Record, frozen=True):
+    targets: _Targets = _Targets()
+    workloads: _Workloads = _Workloads()
+
+
+class _FrozenTarget(Record, frozen=True):
+    device_name: str = ""
+    node_name: str = ""
+
+
+class _FrozenPlan(Record, frozen=True):
+    targets: tuple[_FrozenTarget, ...] | None = None
+
+
+class _Action(Record, frozen=True):
+    kind: str = ""
+
+
+class _OperationSpec(Record, frozen=True):
+    device_ref: Named = Named()
+    strategy: str = ""
+    action: _Action = _Action()
+
+
+def read_device(raw: Any) -> Device:
+    meta, spec = read(raw, ("metadata",), _Meta), read(raw, ("spec",), _DeviceSpec)
+    status, tls = read(raw, ("status",), _DeviceStatus), spec.tls
+    revision = status.worker_revision
+    return Device(
+        namespace=meta.namespace,
+        name=meta.name,
+        node=str(status.node_identity.get("nodeName") or spec.node_name or meta.name),
+        driver=spec.driver,
+        labels=meta.labels,
+        connection=Connection(
+            address=spec.address,
+            port=spec.port or (443 if tls.enabled else 80),
+            username=spec.username,
+            password_secret=spec.credential_secret_ref.name,
+            uses_tls=tls.enabled,
+            skips_verification=tls.insecure_skip_verify,
+            ca_secret=tls.ca_secret_ref.name,
+            needs_worker_files=tls.enabled and bool(tls.ca_file or tls.cert_file),
+        ),
+        generation=meta.generation,
+        phase=status.phase,
+        conditions=status.conditions,
+        maintenance_phase=str(status.maintenance_session.get("phase") or ""),
+        worker_is_current=revision.get("observedRevision") == revision.get("desiredRevision"),
+    )
+
+
+def read_rollout(raw: Any) -> Rollout:
+    plan = read(raw, ("spec", "plan"), _Plan)
+    frozen = read(raw, ("status", "frozenPlan"), _FrozenPlan).targets
+    targets = plan.targets
+    selects = targets.allow_all or targets.selector != LabelSelector()
+    return Rollout(
+        drain=plan.workloads.drain if plan.workloads.policy == DRAIN else None,
+        selector=targets.selector if selects else None,
+        max_targets=targets.max_targets,
+        frozen_targets=None
+        if frozen is None
+        else {each.device_name: each.node_name for each in frozen},
+    )
+
+
+def read_upgrade(raw: Any) -> Operation:
+    spec = read(raw, ("spec",), _OperationSpec)
+    return Operation(spec.device_ref.name, spec.strategy or "Reload")
+
+
+def read_action(raw: Any) -> Operation:
+    spec = read(raw, ("spec",), _OperationSpec)
+    return Operation(spec.device_ref.name, spec.action.kind)
+
+
+def is_fleet_policy(config_map: Any) -> bool:
+    key, value = FLEET_POLICY_LABEL
+    labelled = value_at(config_map, ("metadata", "labels", key)) == value
+    return bool(labelled and value_at(config_map, _FLEET_POLICY_MARK) == "true")
+
+
+def read_fleet_policy(config_map: Any) -> FleetPolicy:
+    path = 'data["policy.json"]'
+    try:
+        document = msgspec.json.decode(value_at(config_map, ("data", "policy.json")), type=Json)
+    except (TypeError, RecursionError, msgspec.MsgspecError):
+        raise FieldError(path, "must hold a JSON object.") from None
+    try:
+        return read(document, (), FleetPolicy)
+    except FieldError as error:
+        raise FieldError(path, f"is not valid: {error}") from None

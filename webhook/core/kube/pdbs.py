@@ -1,0 +1,105 @@
+"""PodDisruptionBudgets and autoscalers: reading them, and the disruption controller's sums."""
+
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from webhook.core.kube.decode import read
+from webhook.core.model.cluster import Autoscaler, Budget, BudgetStatus
+from webhook.core.model.errors import FieldError
+from webhook.core.model.objects import LabelSelector, ObjectMeta, Record
+from webhook.core.util.paths import value_at
+
+BUDGET = ("policy", "PodDisruptionBudget")
+AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
+
+_PERCENTAGE = re.compile(r"0?(100|[0-9]{1,2})%")
+
+
+class _BudgetSpec(Record, frozen=True):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class _Target(Record, frozen=True):
+    kind: str = ""
+    name: str = ""
+
+
+class _AutoscalerSpec(Record, frozen=True):
+    scale_target_ref: _Target = _Target()
+    min_replicas: int = 1
+
+
+def read_budget(raw: Any) -> Budget:
+    spec, meta = read(raw, ("spec",), _BudgetSpec), read(raw, ("metadata",), ObjectMeta)
+    least = _read_amount("minAvailable", spec.min_available)
+    most = _read_amount("maxUnavailable", spec.max_unavailable)
+    if least is not None and most is not None:
+        raise FieldError("spec.maxUnavailable", "cannot stand beside minAvailable.")
+    selector = spec.selector
+    if selector == LabelSelector() and value_at(raw, ("apiVersion",)) == "policy/v1beta1":
+        selector = None
+    name, status = meta.name or meta.generate_name, _status(raw, meta)
+    return Budget(name, selector, least, most, status)
+
+
+def _read_amount(field: str, amount: int | str | None) -> int | str | None:
+    if not isinstance(amount, str):
+        return amount
+    # Kubernetes takes any number of leading zeros.
+    found = _PERCENTAGE.fullmatch("0" + amount.lstrip("0") if amount.startswith("0") else amount)
+    if found is None:
+        raise FieldError(f"spec.{field}", "must be a number with no quotes, or 0% to 100%.")
+    return f"{found[1]}%"
+
+
+def _status(raw: Any, meta: ObjectMeta) -> BudgetStatus | None:
+    observed = value_at(raw, ("status", "observedGeneration"))
+    generation = value_at(raw, ("metadata", "generation"))
+    status = read(raw, ("status",), BudgetStatus)
+    # `kubectl create --dry-run` writes a status of zeros, which says nothing.
+    if status == BudgetStatus() and not (observed or generation):
+        return None
+    is_current = generation is None or observed == generation
+    return replace(status, is_current=is_current, is_being_deleted=bool(meta.deletion_timestamp))
+
+
+def read_autoscaler(raw: Any) -> Autoscaler:
+    spec = read(raw, ("spec",), _AutoscalerSpec)
+    target = spec.scale_target_ref.kind, spec.scale_target_ref.name
+    return Autoscaler(read(raw, ("metadata",), ObjectMeta).name, target, spec.min_replicas)
+
+
+def terms_of(budget: Budget) -> str:
+    if budget.max_unavailable is not None:
+        return f"maxUnavailable: {budget.max_unavailable}"
+    if budget.min_available is not None:
+        return f"minAvailable: {budget.min_available}"
+    return "neither minAvailable nor maxUnavailable"
+
+
+def needs_scale(budget: Budget) -> bool:
+    """Whether the controller must ask each Pod's owner how many Pods it wants."""
+    return budget.max_unavailable is not None or isinstance(budget.min_available, str)
+
+
+def disruptions_allowed(budget: Budget, pods: int) -> int:
+    """When all `pods` are healthy."""
+    if budget.max_unavailable is not None:
+        return min(pods, _amount(budget.max_unavailable, pods))
+    if budget.min_available is not None:
+        return max(0, pods - _amount(budget.min_available, pods))
+    return 0
+
+
+def never_evicts(budget: Budget) -> bool:
+    # Allowed disruptions never fall as Pods are added, so a size past any int32 settles it.
+    return disruptions_allowed(budget, 2**31) <= 0
+
+
+def _amount(amount: int | str, total: int) -> int:
+    """Both fields round a percentage up."""
+    return amount if isinstance(amount, int) else -(-int(amount[:-1]) * total // 100)

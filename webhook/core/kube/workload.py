@@ -1,0 +1,56 @@
+"""Reading a workload of any kind."""
+
+from typing import Any
+
+from webhook.core.kube.decode import mapping_at, read
+from webhook.core.model.objects import LabelSelector, ObjectMeta, PodTemplate, Record
+from webhook.core.model.request import Request
+from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.util.paths import value_at
+
+NO_SELECTOR = LabelSelector()
+
+
+class _Scaled(Record, frozen=True):
+    replicas: int = 1
+
+
+class _Selecting(_Scaled, frozen=True):
+    selector: LabelSelector = NO_SELECTOR
+
+
+def read_workload(kind: WorkloadKind, raw: Any, *, stored: bool = False) -> Workload:
+    """`stored` says that the object exists already, as on an update."""
+    template = read(raw, kind.template, PodTemplate)
+    selector, replicas = NO_SELECTOR, 1
+    if kind.name in ("Deployment", "ReplicaSet"):
+        spec = read(raw, ("spec",), _Selecting)
+        selector, replicas = spec.selector, spec.replicas
+    elif kind.has_scale:
+        replicas = read(raw, ("spec",), _Scaled).replicas
+    elif kind.template:
+        replicas = _pods_now(kind, raw)
+    return Workload(
+        kind,
+        read(raw, ("metadata",), ObjectMeta),
+        template.metadata.labels,
+        template.spec,
+        stored and not kind.template and bool(template.spec.node_name),
+        selector,
+        replicas,
+        raw,
+        kind.name == "StatefulSet" and bool(value_at(raw, ("spec", "volumeClaimTemplates"))),
+    )
+
+
+def _pods_now(kind: WorkloadKind, raw: Any) -> int:
+    is_daemon = kind.name == "DaemonSet"
+    count = value_at(raw, ("status", "desiredNumberScheduled" if is_daemon else "ready"))
+    return count if isinstance(count, int) else int(is_daemon)
+
+
+def keeps_template(kind: WorkloadKind, request: Request) -> bool:
+    """Whether an update leaves alone all that we judge: for a Pod, its tolerations."""
+    steps = kind.template or ("spec", "tolerations")
+    mapping_at(request.object, steps[:-1])
+    return request.keeps(steps)

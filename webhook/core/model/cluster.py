@@ -1,0 +1,131 @@
+"""Compact records of what a cluster holds. None has an environment value or a password."""
+
+from webhook.core.model.objects import (
+    Labels,
+    LabelSelector,
+    OwnerReference,
+    PodSpec,
+    Quantities,
+    Record,
+    Sparse,
+    Taint,
+    Toleration,
+)
+from webhook.core.util.text import quoted
+
+# By resource: CPU in thousandths, the rest in whole units. `pods` is a resource too.
+Amounts = dict[str, int]
+
+
+class Node(Sparse, frozen=True):
+    name: str
+    labels: Labels = {}
+    taints: tuple[Taint, ...] = ()
+    is_cordoned: bool = False
+    is_ready: bool = False
+    allocatable: Amounts = {}
+    # Only the few of CVK's that we read.
+    annotations: Labels = {}
+
+
+class HostPort(Record, frozen=True):
+    protocol: str
+    port: int
+    # Empty for every address.
+    address: str
+
+
+class Demand(Record, frozen=True, gc=True, weakref=True):
+    """What one Pod takes of its Node. The scheduler and CVK add up requests differently."""
+
+    scheduler: Amounts = {}
+    cvk: Amounts = {}
+    ports: tuple[HostPort, ...] = ()
+
+
+class PodShape(Record, frozen=True, gc=True, weakref=True):
+    """What a workload's Pods have in common. They share one of these."""
+
+    labels: Labels
+    spec: PodSpec
+    owner: OwnerReference | None
+    demand: Demand = Demand()
+
+
+class Pod(Record, frozen=True):
+    namespace: str
+    name: str
+    node: str
+    phase: str
+    is_terminating: bool
+    shape: PodShape
+    uid: str = ""
+    is_ready: bool = False
+
+    @property
+    def has_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_active(self) -> bool:
+        """CVK's meaning: it counts against its Node until it has finished or is gone."""
+        return self.is_terminating or not self.has_finished
+
+
+class BudgetStatus(Record, frozen=True):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+    # Whether the disruption controller has seen the latest spec.
+    is_current: bool = True
+    is_being_deleted: bool = False
+
+
+class Budget(Sparse, frozen=True):
+    name: str
+    # None selects nothing, and an empty one selects the whole namespace.
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    status: BudgetStatus | None = None
+
+    @property
+    def title(self) -> str:
+        return f"PodDisruptionBudget {quoted(self.name)}"
+
+
+class Autoscaler(Record, frozen=True):
+    name: str
+    # The kind and the name of the workload that it scales.
+    target: tuple[str, str]
+    min_replicas: int
+
+
+class RuntimeClass(Record, frozen=True):
+    node_selector: Labels = {}
+    tolerations: tuple[Toleration, ...] = ()
+    overhead: Quantities = {}
+
+
+class PriorityClass(Record, frozen=True):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
+class Reduced(Sparse, frozen=True):
+    """A stored object that is past a limit or cannot be read, so that its record is not whole."""
+
+    resource: str
+    kind: str
+    namespace: str
+    name: str
+    problem: str
+    # False when all that we read of it is in its record.
+    has_gaps: bool = True
+    # For a Pod whose gaps bear on what else fits there, its Node.
+    node: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {quoted(self.name)} cannot be read in full: {self.problem}"

@@ -1,0 +1,107 @@
+"""CVK's own objects, as far as we read them. None of these records has a password."""
+
+from webhook.core.model.objects import Labels, LabelSelector, Record, Sparse
+
+OPS_GROUP = "ops.cisco.vk"
+DEVICE = ("cisco.vk", "CiscoDevice")
+ROLLOUT = (OPS_GROUP, "IOSXESoftwareRollout")
+UPGRADE = (OPS_GROUP, "IOSXESoftwareUpgrade")
+ACTION = (OPS_GROUP, "IOSXEOperationalAction")
+
+BLOCK_IF_RUNNING, DRAIN = "BlockIfRunning", "Drain"
+MANAGED = "topology.cisco.vk/managed"
+DEVICE_NAMESPACE = "topology.cisco.vk/device-namespace"
+APP_WORKER = "topology.cisco.vk/app-worker-pod-uid"
+READ_ONLY_CORDON = "topology.cisco.vk/app-hosting-cordon-device-uid"
+NODE_ANNOTATIONS = (MANAGED, DEVICE_NAMESPACE, APP_WORKER, READ_ONLY_CORDON)
+
+
+class Connection(Sparse, frozen=True):
+    address: str = ""
+    port: int = 0
+    username: str = ""
+    # The name of a Secret. Without one, the password stands in the CiscoDevice itself.
+    password_secret: str = ""
+    uses_tls: bool = False
+    skips_verification: bool = False
+    ca_secret: str = ""
+    # These are paths inside CVK's worker, which we cannot read.
+    needs_worker_files: bool = False
+
+
+class Condition(Sparse, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    observed_generation: int = 0
+
+
+class Device(Sparse, frozen=True):
+    namespace: str
+    name: str
+    node: str
+    # Empty for a device Node whose CiscoDevice is not known.
+    driver: str = ""
+    labels: Labels = {}
+    connection: Connection = Connection()
+    generation: int = 0
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    maintenance_phase: str = ""
+    worker_is_current: bool = True
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.namespace, self.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.namespace}/{self.name}".lstrip("/")
+
+    @property
+    def is_managed(self) -> bool:
+        return self.labels.get(MANAGED) == "true"
+
+
+class DrainTerms(Record, frozen=True):
+    """A campaign's `plan.workloads.drain`. None stands for the most that is allowed."""
+
+    namespaces: tuple[str, ...] | None = None
+    max_pods: int | None = None
+    timeout_seconds: int | None = None
+    max_termination_grace_seconds: int | None = None
+
+
+class Rollout(Record, frozen=True):
+    # None for `BlockIfRunning`.
+    drain: DrainTerms | None
+    # None selects nothing.
+    selector: LabelSelector | None
+    max_targets: int
+    # Each device's name and its Node's, once CVK has frozen the plan.
+    frozen_targets: dict[str, str] | None
+
+
+class Operation(Record, frozen=True):
+    """An upgrade of one device, or an action on it."""
+
+    device: str
+    # The strategy, or the action's kind.
+    effect: str
+
+
+class DrainCaps(Record, frozen=True):
+    enabled: bool = False
+    allowed_namespaces: tuple[str, ...] = ()
+    max_pods: int = 32
+    max_timeout_seconds: int = 7200
+    max_termination_grace_seconds: int = 600
+
+
+class FleetPolicy(Record, frozen=True):
+    """What CVK's administrator allows every campaign."""
+
+    fleet_selector: LabelSelector = LabelSelector()
+    required_topology_keys: tuple[str, ...] = ()
+    projected_topology_keys: tuple[str, ...] = ()
+    workload_drain: DrainCaps = DrainCaps()

@@ -1,0 +1,47 @@
+"""The part of the cluster that one decision rested on. Audit records store these as they are."""
+
+from webhook.core.model.cluster import Autoscaler, Budget, Node, Reduced, RuntimeClass
+from webhook.core.model.cvk import Device
+from webhook.core.model.findings import Answer
+from webhook.core.model.objects import Labels, LabelSelector, ObjectMeta, PodSpec, Sparse
+from webhook.core.model.readings import Reading
+
+
+class WorkloadFact(Sparse, frozen=True):
+    group: str
+    kind: str
+    metadata: ObjectMeta
+    labels: Labels
+    pod: PodSpec
+    replicas: int
+    selector: LabelSelector = LabelSelector()
+
+
+class PodFact(Sparse, frozen=True):
+    namespace: str
+    name: str
+    node: str
+    phase: str
+    uid: str
+    is_terminating: bool = False
+
+
+class DeviceFact(Sparse, frozen=True):
+    device: Device
+    reading: Reading
+
+
+class Facts(Sparse, frozen=True):
+    # Why resources could not be relied on, and which.
+    missing: dict[str, tuple[str, ...]] = {}
+    namespace_labels: Labels | None = None
+    nodes: tuple[Node, ...] = ()
+    runtime_classes: dict[str, RuntimeClass] = {}
+    budgets: tuple[Budget, ...] = ()
+    workloads: tuple[WorkloadFact, ...] = ()
+    autoscalers: tuple[Autoscaler, ...] = ()
+    pods: tuple[PodFact, ...] = ()
+    devices: tuple[DeviceFact, ...] = ()
+    reduced: tuple[Reduced, ...] = ()
+    # A rule that asks about every Node cannot have its input stored, so its answer is.
+    answers: dict[str, tuple[Answer, ...]] = {}

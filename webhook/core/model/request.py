@@ -1,0 +1,65 @@
+"""One question for the engine, whether it came from the API server or from a file."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from webhook.core.model.limits import Excess
+from webhook.core.model.objects import Record
+from webhook.core.util.paths import Steps, value_at
+
+
+class Phase(StrEnum):
+    MUTATE = "mutate"
+    VALIDATE = "validate"
+
+
+class User(Record, frozen=True):
+    username: str = ""
+    groups: tuple[str, ...] = ()
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    uid: str = ""
+    phase: Phase = Phase.VALIDATE
+    operation: str = "CREATE"
+    group: str = ""
+    kind: str = ""
+    resource: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+    user: User = User()
+    dry_run: bool = False
+    # Raw JSON, because patches must be built against exactly what the API server holds.
+    object: Any = None
+    old_object: Any = None
+    # The fields that each object lacks, because they are past a limit on what we parse.
+    excesses: tuple[Excess, ...] = ()
+    old_excesses: tuple[Excess, ...] = ()
+    # In a replay, the names of the fields that its record does not have in full.
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def generate_name(self) -> str:
+        return self._metadata_text("generateName")
+
+    @property
+    def object_name(self) -> str:
+        """The name, or the prefix of one that the API server has yet to generate."""
+        return self.name or self._metadata_text("name") or self.generate_name
+
+    def keeps(self, steps: Steps) -> bool:
+        """Whether this is an update that leaves the field as it is."""
+        if not isinstance(self.old_object, dict):
+            return False
+        new, old = (
+            {each.steps: each.digest for each in excesses if each.steps[: len(steps)] == steps}
+            for excesses in (self.excesses, self.old_excesses)
+        )
+        return new == old and bool(value_at(self.object, steps) == value_at(self.old_object, steps))
+
+    def _metadata_text(self, key: str) -> str:
+        value = value_at(self.object, ("metadata", key))
+        return value if isinstance(value, str) else ""

@@ -1,0 +1,116 @@
+"""The policy file's keys. With the rules' own settings, this is the one source of defaults."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, UnsetType
+
+from webhook.core.model.objects import LabelSelector, Record
+from webhook.core.rules.custom import MOST_RULES, CustomRuleSpec
+from webhook.core.scheduling.devices import DeviceNodes
+
+API_VERSION = "cvk-guard.io/v1"
+DEFAULT_OWN_NAMESPACE = "cvk-guard"
+
+
+def _text(pattern: str, expects: str) -> Meta:
+    return Meta(extra_json_schema={"pattern": pattern, "x-expects": expects})
+
+
+Text = Annotated[str, _text(r"\S", "must not be blank")]
+NamespaceGlob = Annotated[
+    str, _text(r"^[a-z0-9*?-]+$", "must hold only a-z, 0-9, - and the wildcards * and ?")
+]
+NameGlob = Annotated[str, _text(r"^[^\s\[\]]+$", "must be a name; the only wildcards are * and ?")]
+_NOT_EMPTY = Meta(min_length=1)
+# Rule id to `action` and that rule's settings. The schema for it comes from the registry.
+RuleTable = dict[str, dict[str, Any]]
+
+
+class ScopeSpec(Record, frozen=True):
+    """Which workloads are judged at all."""
+
+    workloads: Annotated[
+        Literal["may-land", "targets-device"],
+        Meta(
+            description="may-land: all that cannot prove that they stay off devices. "
+            "targets-device: only those that ask for a device."
+        ),
+    ] = "may-land"
+    include_namespaces: Annotated[
+        tuple[NamespaceGlob, ...], Meta(min_length=1, description="Namespaces to judge, as globs.")
+    ] = ("*",)
+    exclude_namespaces: Annotated[
+        tuple[NamespaceGlob, ...],
+        Meta(description="Namespaces never to judge. cvk-guard's own is always left out too."),
+    ] = ("kube-system", "cvk-system")
+    trusted_users: Annotated[
+        tuple[Text, ...],
+        Meta(description="Callers whose writes are never judged or patched. Keep CVK's manager."),
+    ] = ("system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller",)
+    device_nodes: DeviceNodes = DeviceNodes()
+
+
+class InjectSpec(Record, frozen=True):
+    """The label operations.cisco.vk/drain-safe."""
+
+    drain_safe: Annotated[
+        bool,
+        Meta(description="Add the label where it is true. Earlier ones are kept true anyway."),
+    ] = True
+    refuse_on_injected: Annotated[
+        bool,
+        Meta(description="Let findings that exist only because of our own label refuse, too."),
+    ] = False
+
+
+class MatchSpec(Record, frozen=True):
+    """Keys are ANDed, and the values of one key are ORed."""
+
+    namespaces: Annotated[tuple[NamespaceGlob, ...], _NOT_EMPTY] | UnsetType = UNSET
+    namespace_selector: LabelSelector | UnsetType = UNSET
+    kinds: Annotated[tuple[str, ...], _NOT_EMPTY] | UnsetType = UNSET
+    names: Annotated[tuple[NameGlob, ...], _NOT_EMPTY] | UnsetType = UNSET
+    users: Annotated[tuple[Text, ...], _NOT_EMPTY] | UnsetType = UNSET
+    groups: Annotated[tuple[Text, ...], _NOT_EMPTY] | UnsetType = UNSET
+
+
+class OverrideSpec(Record, frozen=True):
+    rules: RuleTable
+    match: MatchSpec = MatchSpec()
+
+
+class ExceptionSpec(Record, frozen=True):
+    name: Annotated[str, _text(r"^[\w.-]{1,63}$", "must be up to 63 letters, digits, . _ or -")]
+    rules: Annotated[tuple[str, ...], _NOT_EMPTY]
+    reason: Text
+    expires: date
+    match: MatchSpec = MatchSpec()
+
+
+class PolicySpec(Record, frozen=True):
+    mode: Annotated[
+        Literal["enforce", "warn", "observe"],
+        Meta(
+            description="enforce: as the rules say. warn: refuse nothing. "
+            "observe: only record, and patch nothing."
+        ),
+    ] = "enforce"
+    scope: ScopeSpec = ScopeSpec()
+    inject: InjectSpec = InjectSpec()
+    rules: Annotated[
+        RuleTable,
+        Meta(description="Each rule's action (deny, warn, audit or ignore) and its settings."),
+    ] = {}
+    custom_rules: Annotated[
+        tuple[CustomRuleSpec, ...],
+        Meta(max_length=MOST_RULES, description="Your own rules, in CEL. See policies/examples."),
+    ] = ()
+    overrides: Annotated[
+        tuple[OverrideSpec, ...],
+        Meta(description="Other actions or settings for some requests. The last match wins."),
+    ] = ()
+    exceptions: Annotated[
+        tuple[ExceptionSpec, ...],
+        Meta(description="Recorded, expiring leave to break a rule. Each needs a reason."),
+    ] = ()

@@ -1,0 +1,70 @@
+"""From a rule's violation to a finding: what may lower its action, and how that is said."""
+
+from datetime import date, timedelta
+
+from webhook.core.model.findings import Action, Finding, Violation
+from webhook.core.model.limits import MAX_MESSAGE_CHARACTERS
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.document import ExceptionSpec
+from webhook.core.util.text import clipped, quoted
+
+EXPIRY_WARNING = timedelta(days=14)
+
+
+def grade(
+    rule_id: str,
+    action: Action,
+    violation: Violation,
+    policy: Policy,
+    *,
+    existing: bool = False,
+    label_is_ours: bool = False,
+    never_refuses: bool = False,
+    exception: ExceptionSpec | None = None,
+    today: date = date.min,
+) -> Finding:
+    lead = "" if violation.stands_alone else violation.path
+    sentences = [clipped(f"{lead} {violation.problem}".lstrip(), MAX_MESSAGE_CHARACTERS)]
+    caps: dict[str, Action] = {}
+    if violation.is_mild and action is Action.DENY:
+        action = Action.WARN
+    if violation.is_overridden:
+        caps["override"] = Action.WARN
+    if existing:
+        caps["existing"] = Action.WARN
+    if never_refuses:
+        caps["advice"] = Action.WARN
+    if violation.from_label and label_is_ours and not policy.spec.inject.refuse_on_injected:
+        caps["injected-label"] = Action.WARN
+
+    excepted_by = None
+    if exception is not None:
+        named = f"Exception {quoted(exception.name)}"
+        if exception.expires < today:
+            sentences.append(f"{named} expired on {exception.expires}.")
+        else:
+            excepted_by = exception.name
+            ends_soon = exception.expires - today < EXPIRY_WARNING
+            caps["exception"] = Action.WARN if ends_soon else Action.AUDIT
+            sentences.append(f"{named} allows this until the end of {exception.expires} (UTC).")
+    if existing and action is Action.DENY and excepted_by is None:
+        sentences.append("It was there before, so it does not stop this update.")
+    caps["mode"] = policy.mode_cap
+
+    final = action
+    lowered_by: list[str] = []
+    for reason, cap in caps.items():
+        if final.exceeds(cap):
+            final = cap
+            lowered_by.append(reason)
+    return Finding(
+        rule=rule_id,
+        action=final,
+        path=violation.path,
+        message=" ".join(sentences),
+        fix=clipped(violation.fix, MAX_MESSAGE_CHARACTERS),
+        lowered_from=action if lowered_by else None,
+        lowered_by=tuple(lowered_by),
+        exception=excepted_by,
+        count=violation.count,
+    )

@@ -1,0 +1,66 @@
+"""Globs, and the `match` of an override or an exception."""
+
+import fnmatch
+import re
+from collections.abc import Iterable
+
+from msgspec import UNSET, UnsetType
+
+from webhook.core.kube.selectors import keys_of, selects
+from webhook.core.model.request import Request
+from webhook.core.policy.document import MatchSpec
+from webhook.core.snapshot.state import NAMESPACE_NAME_LABEL, Snapshot
+
+
+def is_glob(pattern: str) -> bool:
+    return "*" in pattern or "?" in pattern
+
+
+class Globs:
+    """Whole-string patterns in which only `*` and `?` are special."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._exact = frozenset(patterns)
+        globs = [
+            fnmatch.translate(each.replace("[", "[[]")) for each in self._exact if is_glob(each)
+        ]
+        self._pattern = re.compile("|".join(globs)) if globs else None
+
+    def __contains__(self, text: str) -> bool:
+        return text in self._exact or bool(self._pattern and self._pattern.match(text))
+
+
+def _globs(patterns: tuple[str, ...] | UnsetType) -> Globs | None:
+    return None if patterns is UNSET else Globs(patterns)
+
+
+class Matcher:
+    def __init__(self, spec: MatchSpec) -> None:
+        self._namespaces = _globs(spec.namespaces)
+        self._kinds = _globs(spec.kinds)
+        self._names = _globs(spec.names)
+        self._users = _globs(spec.users)
+        self._groups = _globs(spec.groups)
+        self._selector = None if spec.namespace_selector is UNSET else spec.namespace_selector
+
+    def matches(self, request: Request, snapshot: Snapshot) -> bool | None:
+        """None when the answer hangs on namespace labels that are not known."""
+        if (
+            (self._namespaces and request.namespace not in self._namespaces)
+            or (self._kinds and request.kind not in self._kinds)
+            or (self._users and request.user.username not in self._users)
+            or (self._groups and not any(group in self._groups for group in request.user.groups))
+            or (self._names and not _has_name(request, self._names))
+        ):
+            return False
+        if self._selector is None:
+            return True
+        labels = snapshot.labels_of(request.namespace)
+        if labels is None and keys_of(self._selector) - {NAMESPACE_NAME_LABEL}:
+            return None
+        return selects(self._selector, {**(labels or {}), NAMESPACE_NAME_LABEL: request.namespace})
+
+
+def _has_name(request: Request, names: Globs) -> bool:
+    prefix = request.generate_name
+    return request.object_name in names or (bool(prefix) and prefix in names)

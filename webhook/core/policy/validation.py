@@ -1,0 +1,108 @@
+"""What is wrong with a policy document, key by key, in its author's words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
+from webhook.core.model.objects import Json
+from webhook.core.policy.document import ExceptionSpec, OverrideSpec, PolicySpec
+from webhook.core.policy.problems import Problem, problems_by_schema
+from webhook.core.policy.schema import policy_schema
+from webhook.core.rules import custom, guard_toleration
+from webhook.core.rules.registry import RULES
+from webhook.core.util.paths import Steps, value_at
+from webhook.core.util.text import quoted
+
+
+def read_spec(document: Any) -> tuple[PolicySpec | None, list[Problem]]:
+    """The spec, or None when any problem is fatal, and every problem found."""
+    schema = policy_schema(_custom_ids(document))
+    document = _without_empty_keys(document, schema)
+    if problems := problems_by_schema(document, schema):
+        return None, problems
+    spec = msgspec.convert(document.get("spec", {}), PolicySpec)
+    checks = (_contradictions, _selector_mistakes, _useless_guards, _broken_expressions)
+    problems = [problem for check in checks for problem in check(spec)]
+    return (None if any(problem.fatal for problem in problems) else spec), problems
+
+
+def _custom_ids(document: Any) -> tuple[str, ...]:
+    entries = value_at(document, ("spec", "customRules"))
+    ids = (value_at(each, ("id",)) for each in entries) if isinstance(entries, list) else ()
+    return tuple(each for each in ids if isinstance(each, str) and each not in RULES)
+
+
+def _without_empty_keys(value: Any, schema: Json) -> Any:
+    """A known key with no value is absent, except in `match`, where that would widen the match."""
+    if isinstance(value, list):
+        return [_without_empty_keys(item, schema.get("items", {})) for item in value]
+    if not isinstance(value, dict):
+        return value
+    known = {key: each for key, each in schema.get("properties", {}).items() if key != "match"}
+    return {
+        key: _without_empty_keys(item, known[key]) if key in known else item
+        for key, item in value.items()
+        if item is not None or key not in known
+    }
+
+
+def _contradictions(spec: PolicySpec) -> Iterator[Problem]:
+    devices = spec.scope.device_nodes
+    for index, key in enumerate(devices.absent_labels):
+        if key in devices.labels:
+            steps = ("spec", "scope", "deviceNodes", "absentLabels", index)
+            yield Problem(steps, f"names {quoted(key)}, which is also under labels.")
+    seen: set[str] = set()
+    for index, exception in enumerate(spec.exceptions):
+        if exception.name in seen:
+            steps_to_name = ("spec", "exceptions", index, "name")
+            yield Problem(steps_to_name, f"repeats the name {quoted(exception.name)}.")
+        seen.add(exception.name)
+
+
+def _broken_expressions(spec: PolicySpec) -> Iterator[Problem]:
+    for index, rule in enumerate(spec.custom_rules):
+        steps = ("spec", "customRules", index)
+        if any(earlier.id == rule.id for earlier in spec.custom_rules[:index]):
+            yield Problem((*steps, "id"), f"repeats the id {quoted(rule.id)}.")
+        try:
+            custom.compiled(rule.expression)
+        except custom.ExpressionError as error:
+            line = error.line if "\n" in rule.expression else 0
+            yield Problem((*steps, "expression"), f"does not compile: {error}.", line_within=line)
+
+
+def _selector_mistakes(spec: PolicySpec) -> Iterator[Problem]:
+    sections: dict[str, tuple[OverrideSpec | ExceptionSpec, ...]] = {
+        "overrides": spec.overrides,
+        "exceptions": spec.exceptions,
+    }
+    for section, entries in sections.items():
+        for index, entry in enumerate(entries):
+            selector = entry.match.namespace_selector
+            if selector is UNSET:
+                continue
+            steps = ("spec", section, index, "match", "namespaceSelector", "matchExpressions")
+            for position, requirement in enumerate(selector.match_expressions):
+                takes_values = requirement.operator in ("In", "NotIn")
+                if takes_values != bool(requirement.values):
+                    need = "needs" if takes_values else "takes no"
+                    yield Problem((*steps, position), f"{need} values with {requirement.operator}.")
+
+
+def _useless_guards(spec: PolicySpec) -> Iterator[Problem]:
+    rule = guard_toleration.RULE.id
+    tables: list[tuple[Steps, Json]] = [(("spec",), spec.rules)]
+    tables += [(("spec", "overrides", n), each.rules) for n, each in enumerate(spec.overrides)]
+    for steps, table in tables:
+        for index, taint in enumerate(table.get(rule, {}).get("taints", ())):
+            if taint["key"].startswith(KUBERNETES_TAINT_PREFIX):
+                yield Problem(
+                    (*steps, "rules", rule, "taints", index),
+                    "is a poor guard: Kubernetes itself makes Pods tolerate "
+                    f"{KUBERNETES_TAINT_PREFIX}* taints, and those tolerations are let through.",
+                    fatal=False,
+                )

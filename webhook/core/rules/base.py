@@ -1,0 +1,134 @@
+"""The shape of a rule.
+
+A rule is a pure function from a case and its own settings to violations. Scope, actions,
+overrides, exceptions, the update rule and reporting are the engine's business.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from webhook.core.cvk.pdb_coverage import BudgetCase
+from webhook.core.model.cluster import Node
+from webhook.core.model.cvk import Rollout
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import Action, Violation
+from webhook.core.model.objects import Record, Taint
+from webhook.core.model.readings import Fetched
+from webhook.core.model.request import Request, User
+from webhook.core.model.workload import Workload
+from webhook.core.scheduling.devices import OS_LABEL, DeviceNodes, is_device
+from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.runtime_class import with_runtime_class
+from webhook.core.scheduling.targeting import targets_devices
+from webhook.core.snapshot.state import Snapshot
+from webhook.core.util.text import listed
+
+OVERRIDE = "cvk-guard.io/override"
+PAST_A_LIMIT = "the object is past a limit"
+
+
+class Settings(Record, frozen=True):
+    """A rule's own policy keys. Its fields give the schema, the defaults and the help text."""
+
+
+class WorkloadCase(Struct, frozen=True):
+    workload: Workload
+    devices: DeviceNodes
+    snapshot: Snapshot
+    request: Request
+
+    def require_whole(self, fields: Collection[str]) -> None:
+        """For a rule that reads more of the object than our own records of it keep."""
+        if not self.workload.raw:
+            raise MissingStateError("the cache keeps no whole objects")
+        if self.request.excesses:
+            raise MissingStateError(PAST_A_LIMIT)
+        left_out = self.request.left_out
+        if left_out and (lost := [each for each in left_out if each in fields]):
+            raise MissingStateError(f"the record leaves out {listed(lost)}")
+
+    @property
+    def targets_devices(self) -> bool:
+        pod = with_runtime_class(self.workload.pod, self.snapshot) or self.workload.pod
+        return targets_devices(pod, self.devices, self.snapshot.current_nodes)
+
+    @property
+    def off_device_hint(self) -> str:
+        """A second way out, offered only where it would be admitted and would schedule."""
+        pod = self.workload.pod
+        works = (
+            OS_LABEL in self.devices.absent_labels
+            and pod.uses_default_scheduler
+            and not (pod.node_name or pod.node_selector or pod.node_terms)
+            and not self.targets_devices
+        )
+        return f" If this is not for devices, add nodeSelector {OS_LABEL}: linux." if works else ""
+
+
+class FenceCase(Struct, frozen=True):
+    """A Pod on its way onto a Node, by a Binding or by its own `nodeName`."""
+
+    node_name: str
+    path: str
+    # Who sent the Binding. None for a Pod with `nodeName`.
+    binder: str | None
+    guards: tuple[Taint, ...]
+    devices: DeviceNodes
+    snapshot: Snapshot
+
+    def device(self) -> Node | None:
+        """The Node, unless it is an ordinary one."""
+        node = self.snapshot.node(self.node_name)
+        return node if is_device(node, self.devices) else None
+
+
+class OperationCase(Struct, frozen=True, kw_only=True):
+    """A hand-made operation that would reload a device."""
+
+    # The CiscoDevice's namespace and name.
+    key: tuple[str, str]
+    # Such as "this reboot".
+    what: str
+    user: User
+    override: str | None
+    snapshot: Snapshot
+    fetched: Fetched
+
+
+class CampaignCase(Struct, frozen=True):
+    namespace: str
+    name: str
+    rollout: Rollout
+    snapshot: Snapshot
+    fetched: Fetched
+
+
+C = TypeVar("C", WorkloadCase, BudgetCase, Question, FenceCase, OperationCase, CampaignCase)
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule(Generic[C, S]):
+    id: str
+    # Completes "Finds ...".
+    finds: str
+    why: str
+    default: Action
+    settings: type[S]
+    # The rule runs for each request that gives a case of this type.
+    case: type[C]
+    # One that lacks cluster state raises MissingStateError: what it yielded before that stands,
+    # and the rule is `unchecked`.
+    check: Callable[[C, S], Iterable[Violation]]
+    # Stay quiet about a field that another rule refuses: one cause needs one finding.
+    defers_to_refusals: bool = False
+
+    @property
+    def asks_about_every_node(self) -> bool:
+        return self.case in (Question, CampaignCase)
+
+
+AnyRule = Rule[Any, Any]

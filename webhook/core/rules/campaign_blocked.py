@@ -1,0 +1,79 @@
+"""A short forecast for a rollout, when it is created or approved."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from webhook.core.cvk import campaign
+from webhook.core.cvk.forecast import Forecast, Forecaster
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import Action, Violation
+from webhook.core.model.readings import OUT_OF_TIME
+from webhook.core.rules.base import CampaignCase, Rule, Settings
+from webhook.core.util.text import counted, shown, some_of
+
+# About 150 ms of placement work, for all the targets together.
+_STEPS = 300_000
+_SHOWN = 5
+
+
+def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
+    rollout, fetched = case.rollout, case.fetched
+    targets = campaign.targets_of(rollout, case.namespace, case.snapshot, fetched.fleet_policy)
+    if not targets:
+        if case.snapshot.from_files:
+            raise MissingStateError("none of its CiscoDevices is among the manifests")
+        problem = "selects no CiscoDevice of the managed fleet in this namespace."
+        fix = "check the selector against the devices' own labels."
+        yield Violation(path="spec.plan.targets", problem=problem, fix=fix, value="", is_mild=True)
+        return
+    forecaster = Forecaster(case.snapshot, fetched, rollout.drain, _STEPS)
+    forecasts = forecaster.forecasts(targets, campaign.of_targets(rollout, targets))
+    command = f"`cvk-guard forecast --rollout {shown(case.name)} -n {shown(case.namespace)}`"
+    of_all = f"of {counted(len(targets), 'target')}"
+
+    def found(problem: str, *, is_mild: bool = True) -> Violation:
+        fix = f"{command} has every cause, with its owner and its fix."
+        return Violation(path="spec.plan", problem=problem, fix=fix, value=problem, is_mild=is_mild)
+
+    if blocked := [_summary(each) for each in forecasts if each.verdict == "blocked"]:
+        problem = f"would block on {len(blocked)} {of_all}: {some_of(blocked, _SHOWN)}."
+        yield found(problem, is_mild=False)
+    if stalled := [
+        shown(each.name) for each in forecasts if (each.verdict, each.drainable) == ("clear", False)
+    ]:
+        yield found(f"would wait for replacement Pods on {some_of(stalled, _SHOWN)}.")
+    if gated := [shown(each.name) for each in forecasts if each.is_gated]:
+        yield found(f"has targets that CVK would not take up now: {some_of(gated, _SHOWN)}.")
+    readings = {shown(each.name): fetched.reading_of(each) for each in targets}
+    if late := [name for name, each in readings.items() if each.cause == OUT_OF_TIME]:
+        yield found(f"has targets that there was no time to read: {some_of(late)}.")
+    failed = [
+        f"{name} ({each.cause})"
+        for name, each in readings.items()
+        if each.failure and each.cause != OUT_OF_TIME
+    ]
+    if failed:
+        yield found(f"has targets that could not be read: {some_of(failed)}.")
+    failures = {each.failure for each in readings.values()}
+    gaps = [(each, entry.reason) for each in forecasts for entry in each.unchecked]
+    if reason := next((reason for _, reason in gaps if reason not in failures), None):
+        names = [shown(each.name) for each, its in gaps if its == reason]
+        raise MissingStateError(f"for {some_of(names, _SHOWN)}, {reason}")
+
+
+def _summary(forecast: Forecast) -> str:
+    reasons = Counter(blocker.reason for blocker in forecast.blockers)
+    told = (f"{count} {reason}" if count > 1 else reason for reason, count in reasons.items())
+    return f"{shown(forecast.name)} ({', '.join(told)})"
+
+
+RULE = Rule(
+    id="campaign-blocked",
+    finds="a rollout whose targets would block",
+    why="CVK looks at a target's workloads only when its turn comes, after approval, and then "
+    "names one blocker at a time.",
+    default=Action.WARN,
+    settings=Settings,
+    case=CampaignCase,
+    check=check,
+)

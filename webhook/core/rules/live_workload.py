@@ -1,0 +1,125 @@
+"""A hand-made upgrade, reboot or reset. CVK's own workload gate does not run for these."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from webhook.core.cvk.apps import Ownership, doubt_about, sort_apps
+from webhook.core.model.cvk import Device
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import Action, Violation
+from webhook.core.model.readings import NOT_ASKED
+from webhook.core.rules.base import OVERRIDE, OperationCase, Rule, Settings
+from webhook.core.snapshot.state import NO_CLUSTER, Part
+from webhook.core.util.text import counted, quoted, shown, some_of
+
+_PATH = "spec.deviceRef.name"
+
+
+class LiveSettings(Settings, frozen=True):
+    foreign_apps: Annotated[
+        Literal["warn", "deny"], Meta(description="For apps that CVK did not install.")
+    ] = "warn"
+    unread_devices: Annotated[
+        Literal["warn", "deny"],
+        Meta(description="For a device that cvk-guard is not set up to read."),
+    ] = "warn"
+    override_groups: Annotated[
+        tuple[str, ...],
+        Meta(description=f"Groups whose members may go ahead with the annotation {OVERRIDE}."),
+    ] = ()
+
+
+def check(case: OperationCase, settings: LiveSettings) -> Iterator[Violation]:
+    may_override = not set(case.user.groups).isdisjoint(settings.override_groups)
+    reason = (case.override or "").strip()
+    for violation in _violations(case, settings):
+        if may_override and reason:
+            note = f" Overridden by {quoted(case.user.username)}: {quoted(reason)}."
+            yield replace(violation, problem=violation.problem + note, is_overridden=True)
+        elif violation.is_mild:
+            yield violation
+        else:
+            hint = _override_hint(case, may_override)
+            yield replace(violation, fix=violation.fix + hint)
+
+
+def _override_hint(case: OperationCase, may_override: bool) -> str:
+    if may_override:
+        return f' To go ahead anyway, add the annotation {OVERRIDE}: "<reason>".'
+    if case.override is not None:
+        return f" {OVERRIDE} counts only from members of rules.live-workload.overrideGroups."
+    return ""
+
+
+def _violations(case: OperationCase, settings: LiveSettings) -> Iterator[Violation]:
+    snapshot = case.snapshot
+    try:
+        snapshot.require(Part.DEVICES, Part.PODS)
+        snapshot.require_whole_object(Part.DEVICES, case.key)
+        if snapshot.from_files:
+            snapshot.lookup(Part.DEVICES, case.key, "CiscoDevice")
+    except MissingStateError as error:
+        if snapshot.from_files or snapshot.missing.get(Part.PODS) == NO_CLUSTER:
+            raise
+        # A reload cannot be taken back, so here "unchecked" would be the wrong way to fail.
+        yield _found(case, f"may hold Pods: {error}.", "try again in a moment.", "cluster")
+        return
+    device: Device | None = snapshot.records[Part.DEVICES].get(case.key)
+    if device is None:
+        problem = f"is no CiscoDevice in namespace {quoted(case.key[0])}, so it cannot be asked."
+        yield _found(case, problem, "correct the name, or create the device first.", "absent")
+    else:
+        yield from _on_device(case, device, settings)
+
+
+def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> Iterator[Violation]:
+    pods, stops = case.snapshot.pods_on([device.node])[device.node], f"{case.what} would stop"
+    if active := [shown(f"{pod.namespace}/{pod.name}") for pod in pods if pod.is_active]:
+        problem = f"holds {counted(len(active), 'Pod')} that {stops}: {some_of(active)}."
+        fix = f"move them first, for example with `kubectl drain {shown(device.node)}`."
+        yield _found(case, problem, fix, "pods")
+
+    reading = case.fetched.reading_of(device)
+    apps = sort_apps(reading, pods)
+    foreign = [each.title for each in apps if each.ownership is Ownership.FOREIGN]
+    if ours := [f"{e.ownership} {e.title}" for e in apps if e.ownership is not Ownership.FOREIGN]:
+        problem = f"reports {counted(len(ours), 'app')} that {stops}: {some_of(ours)}."
+        fix = "an owned app goes with its Pod. Remove any other on the device."
+        yield _found(case, problem, fix, "apps")
+    if foreign:
+        problem = (
+            f"reports {counted(len(foreign), 'foreign app')} that {stops}: {some_of(foreign)}."
+        )
+        fix = "remove them on the device, or tell their owners."
+        yield _found(case, problem, fix, "foreign", is_mild=settings.foreign_apps == "warn")
+    if doubt := doubt_about(reading):
+        problem = f"could not be read, so it may hold apps: {doubt}."
+        yield _found(case, problem, "mend that, and try again.", "failure")
+    if reading == NOT_ASKED:
+        raise MissingStateError("the device was not asked")
+    if reading.not_read:
+        problem = f"was not asked, so only Kubernetes speaks for it: {reading.not_read}."
+        fix = "have your platform team set that up."
+        yield _found(case, problem, fix, "unread", is_mild=settings.unread_devices == "warn")
+
+
+def _found(
+    case: OperationCase, problem: str, fix: str, value: str, *, is_mild: bool = False
+) -> Violation:
+    problem = f"{quoted(case.key[1])} {problem}"
+    return Violation(path=_PATH, problem=problem, fix=fix, value=value, is_mild=is_mild)
+
+
+RULE = Rule(
+    id="live-workload",
+    finds="an upgrade, reboot or reset of a device that holds a workload, or whose reading fails",
+    why="CVK checks for workloads only in a campaign. A hand-made operation reloads the device "
+    "under whatever runs there, including apps that Kubernetes does not know of.",
+    default=Action.DENY,
+    settings=LiveSettings,
+    case=OperationCase,
+    check=check,
+)

@@ -1,0 +1,38 @@
+"""A drain-safe workload under a budget that allows no eviction, whatever its size."""
+
+from collections.abc import Iterator
+
+from webhook.core.cvk.pdb_coverage import BudgetCase
+from webhook.core.cvk.pdb_headroom import lasting_obstacles
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import Action, Violation
+from webhook.core.rules.base import Rule, Settings
+
+
+def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
+    missing: MissingStateError | None = None
+    for workload, budget in case.pairs():
+        try:
+            for obstacle in lasting_obstacles(case, budget):
+                yield case.violation(
+                    f"{budget.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
+                    f"{obstacle.fix}.",
+                    (workload.title, budget.name, obstacle.cause),
+                )
+        except MissingStateError as error:
+            # The next budget's own terms may settle it, whatever else that budget selects.
+            missing = error
+    if missing:
+        raise missing
+
+
+RULE = Rule(
+    id="pdb-never-evicts",
+    finds="a drain-safe workload under a budget that allows no eviction at any size",
+    why="CVK drains through the Eviction API, so such a budget blocks the upgrade of every "
+    "device that runs one of these Pods.",
+    default=Action.DENY,
+    settings=Settings,
+    case=BudgetCase,
+    check=check,
+)

@@ -1,0 +1,41 @@
+"""Reads `schedulerName`. Absent, empty and `default-scheduler` all mean unset."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from webhook.core.model.findings import Action, Violation
+from webhook.core.rules.base import Rule, Settings, WorkloadCase
+from webhook.core.util.text import quoted
+
+
+class SchedulerSettings(Settings, frozen=True):
+    allowed: Annotated[
+        tuple[str, ...],
+        Meta(description="Schedulers to accept besides the default one. CVK drains none of them."),
+    ] = ()
+
+
+def check(case: WorkloadCase, settings: SchedulerSettings) -> Iterator[Violation]:
+    pod = case.workload.pod
+    if pod.uses_default_scheduler or pod.scheduler_name in settings.allowed:
+        return
+    yield Violation(
+        path=case.workload.spec_path("schedulerName"),
+        problem=f"{quoted(pod.scheduler_name)} is a scheduler that may ignore the guard taints.",
+        fix="remove schedulerName.",
+        value=pod.scheduler_name,
+    )
+
+
+RULE = Rule(
+    id="scheduler-name",
+    finds="a scheduler other than the default one",
+    why="CVK relies on the default scheduler to keep Pods off a device that carries a guard "
+    "taint, and it will not drain a Pod that another scheduler placed.",
+    default=Action.DENY,
+    settings=SchedulerSettings,
+    case=WorkloadCase,
+    check=check,
+)

@@ -1,0 +1,57 @@
+"""No Node can take the Pod now, and preemption would not make room."""
+
+from collections.abc import Iterator
+
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import Action, Violation
+from webhook.core.rules.base import Rule, Settings
+from webhook.core.scheduling import preemption, scheduler
+from webhook.core.scheduling.placement_case import Question
+
+
+def check(question: Question, _: Settings) -> Iterator[Violation]:
+    workload = question.workload
+    if workload.kind.has_scale and not workload.replicas:
+        return
+    if not workload.pod.uses_default_scheduler:
+        raise MissingStateError("only the default scheduler is modelled")
+    surely_fits = question.surely_feasible
+    if workload.pod.priority_class_name:
+        # Kubernetes makes no Pod whose class it does not know.
+        preemption.priority_of(workload.pod, question.snapshot)
+    has_fit = bool(surely_fits) or _fits(question)
+    if not has_fit:
+        summary = scheduler.summary(question.view, question.exclusions)
+        yield Violation(
+            path=workload.spec_path(),
+            problem=f"fits on no Node, so it would stay Pending: {summary}",
+            fix="`cvk-guard explain FILE` lists each Node's reasons, and the changes that would "
+            "help.",
+            value="unschedulable",
+        )
+    elif not surely_fits and question.view.in_doubt and not _fits(question.avoiding_doubt()):
+        raise question.view.doubt(question.feasible or -1)
+    question.require_whole(has_fit=has_fit)
+
+
+def _fits(question: Question) -> bool:
+    if question.feasible:
+        return True
+    view, excluded = question.view, question.exclusions
+    # A DaemonSet makes Pods only for the Nodes that it selects and tolerates.
+    lasting = [each for each in excluded if not each.is_resolvable]
+    if question.workload.kind.name == "DaemonSet" and not scheduler.remaining(view, lasting):
+        return True
+    return any(preemption.freed_nodes(question.pod, view, excluded))
+
+
+RULE = Rule(
+    id="unschedulable",
+    finds="a Pod that no Node can take now",
+    why="Otherwise its owner learns of it from a Pending Pod. A workload's own old Pods are not "
+    "counted against it. This only warns by default, because Nodes come and Pods go.",
+    default=Action.WARN,
+    settings=Settings,
+    case=Question,
+    check=check,
+)

@@ -1,0 +1,16 @@
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from webhook.core.model.cluster import Node
+from webhook.core.snapshot.node_table import NodeSet
+
+
+class Exclusion(Struct, frozen=True):
+    nodes: NodeSet
+    # The scheduler's own words for it, as in a FailedScheduling event.
+    summary: str
+    # Ours, for one of those Nodes. They are built only when someone reads them.
+    reason: Callable[[Node], str]
+    # Whether evicting Pods of lower priority could help.
+    is_resolvable: bool = False

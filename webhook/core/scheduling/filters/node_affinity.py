@@ -1,0 +1,84 @@
+"""`nodeSelector`, and required node affinity: terms are ORed, and their requirements ANDed."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from webhook.core.kube.selector_text import as_text
+from webhook.core.kube.selectors import satisfies
+from webhook.core.model.cluster import Node
+from webhook.core.model.objects import LabelSelector, NodeSelectorTerm, PodSpec, Requirement
+from webhook.core.scheduling.candidate import Candidate
+from webhook.core.scheduling.filters.base import Exclusion
+from webhook.core.scheduling.view import View
+from webhook.core.snapshot.node_table import NodeSet, union
+from webhook.core.util.text import quoted, shown
+
+_SUMMARY = "node(s) didn't match Pod's node affinity/selector"
+
+
+def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
+    everything = view.table.all
+    view.spend(2 * len(pod.spec.node_selector))
+    for key, value in pod.spec.node_selector.items():
+        reason = partial(_selector_reason, key, value)
+        yield Exclusion(everything & ~view.table.labelled(key, value), _SUMMARY, reason)
+    if pod.spec.affinity.node_affinity.required is not None:
+        reason = partial(_affinity_reason, pod.spec)
+        yield Exclusion(everything & ~meeting_affinity(pod.spec, view), _SUMMARY, reason)
+
+
+def matching(pod: Candidate, view: View) -> NodeSet:
+    return view.table.all & ~union(each.nodes for each in exclusions(pod, view))
+
+
+def meeting_affinity(spec: PodSpec, view: View) -> NodeSet:
+    if spec.affinity.node_affinity.required is None:
+        return view.table.all
+    return union(meeting_term(term, view) for term in spec.node_terms)
+
+
+def meeting_term(term: NodeSelectorTerm, view: View) -> NodeSet:
+    """An empty term matches no Node."""
+    table = view.table
+    nodes = table.all if term.match_expressions or term.match_fields else 0
+    for requirement in term.match_expressions:
+        nodes &= _meeting(requirement, view)
+    for requirement in term.match_fields:
+        view.spend(len(requirement.values))
+        named = union(map(table.bit, requirement.values))
+        nodes &= named if requirement.operator == "In" else ~named
+    return nodes
+
+
+def _meeting(requirement: Requirement, view: View) -> NodeSet:
+    table, key = view.table, requirement.key
+    view.spend(2 + len(requirement.values))
+    match requirement.operator:
+        case "In" | "NotIn":
+            nodes = union(table.labelled(key, value) for value in requirement.values)
+        case "Exists" | "DoesNotExist":
+            nodes = table.with_key.get(key, 0)
+        case _:
+            values = table.with_label.get(key, {})
+            view.spend(3 * len(values))
+            nodes = union(each for value, each in values.items() if satisfies(requirement, value))
+    return ~nodes if requirement.operator in ("NotIn", "DoesNotExist") else nodes
+
+
+def _selector_reason(key: str, value: str, node: Node) -> str:
+    has = f"has {quoted(node.labels[key])}" if key in node.labels else "lacks that label"
+    return f"fails nodeSelector {shown(key)}={shown(value)}: it {has}"
+
+
+def _affinity_reason(spec: PodSpec, node: Node) -> str:
+    unmet = (
+        requirement
+        for term in spec.node_terms
+        for requirement, value in (
+            *((each, node.labels.get(each.key)) for each in term.match_expressions),
+            *((each, node.name) for each in term.match_fields),
+        )
+        if not satisfies(requirement, value)
+    )
+    text = "; ".join(as_text(LabelSelector({}, (each,))) for each in unmet)
+    return f"fails the required node affinity: {shown(text) or 'it has no requirement to meet'}"

@@ -1,0 +1,196 @@
+"""Placement rules that cannot do what their author meant."""
+
+from collections.abc import Iterator
+
+from webhook.core.kube.quantities import format_amount
+from webhook.core.kube.selector_text import as_text
+from webhook.core.kube.selectors import NEEDS_LABEL, satisfies, selects
+from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
+from webhook.core.model.findings import Violation
+from webhook.core.model.objects import REQUIRED, Requirement
+from webhook.core.model.workload import Workload
+from webhook.core.scheduling.candidate import pod_labels
+from webhook.core.scheduling.filters import node_affinity, spread, taints
+from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.targeting import targets_devices
+from webhook.core.snapshot.node_table import union
+from webhook.core.snapshot.state import NODES_AND_PODS, Part
+from webhook.core.util.paths import format_path
+from webhook.core.util.text import nearest, quoted, shown
+
+_AFFINITY = f"affinity.nodeAffinity.{REQUIRED}"
+_COMPARISON_STEPS = 100
+
+
+def mistakes(question: Question) -> Iterator[Violation]:
+    """Those that need no cluster state come first, so that they stand when it is missing."""
+    workload = question.workload
+    pod = workload.pod
+    if pod.topology_spread_constraints:
+        yield from _spread_that_misses_itself(workload)
+    if pod.affinity.node_affinity.required:
+        yield from _contradiction(workload)
+    question.snapshot.require(*NODES_AND_PODS)
+    for path, requirement in _label_demands(question):
+        for violation in _unknown_label(question, workload.spec_path(path), requirement):
+            # A Node with gaps may have that label.
+            question.snapshot.require_whole("", Part.NODES)
+            yield violation
+    if pod.topology_spread_constraints:
+        yield from _tainted_domains(question)
+    if pod.runtime_class_name or "cpu" in question.demand.scheduler:
+        yield from _cpu_on_devices(question)
+
+
+def unsteered_tolerations(question: Question) -> Iterator[str]:
+    """A toleration permits a Node and does not ask for it. That may be meant, so it is a hint."""
+    for taint, nodes in question.view.taints.items():
+        is_dedicated = taint.effect in taints.HARD_EFFECTS and not taint.key.startswith(
+            KUBERNETES_TAINT_PREFIX
+        )
+        by_key = any(
+            each.key and tolerates(each, taint) for each in question.workload.pod.tolerations
+        )
+        if is_dedicated and by_key and question.feasible & nodes and question.feasible & ~nodes:
+            yield (
+                f"The Pod tolerates {shown(str(taint))}, but nothing steers it to those Nodes. "
+                "To run only there, also select one of their labels."
+            )
+
+
+def _spread_that_misses_itself(workload: Workload) -> Iterator[Violation]:
+    labels = pod_labels(workload)
+    for index, constraint in enumerate(workload.pod.topology_spread_constraints):
+        selector = constraint.label_selector
+        if selector is None:
+            problem = "is not set, and so does not match this Pod's own labels"
+        elif not selects(selector, labels):
+            problem = f"{quoted(as_text(selector))} does not match this Pod's own labels"
+        elif not (
+            selector.match_labels or selector.match_expressions or constraint.match_label_keys
+        ):
+            problem = "is empty, and for an empty selector the scheduler counts no Pod"
+        else:
+            continue
+        yield Violation(
+            path=workload.spec_path(f"topologySpreadConstraints[{index}].labelSelector"),
+            problem=f"{problem}, so its Pods are not spread.",
+            fix="select the labels of the Pod template.",
+            value=problem,
+        )
+
+
+def _contradiction(workload: Workload) -> Iterator[Violation]:
+    selector = workload.pod.node_selector
+    clashes = [
+        [
+            each.key
+            for each in term.match_expressions
+            if each.key in selector and not satisfies(each, selector[each.key])
+        ]
+        for term in workload.pod.node_terms
+    ]
+    if clashes and all(clashes):
+        key = clashes[0][0]
+        yield Violation(
+            path=workload.spec_path(_AFFINITY),
+            problem=f"rules out what nodeSelector demands ({shown(key)}={shown(selector[key])}), "
+            "and a Node must meet both.",
+            fix=f"remove {shown(key)} from one of the two.",
+            value=("contradiction", key),
+        )
+
+
+def _label_demands(question: Question) -> Iterator[tuple[str, Requirement]]:
+    """Those that may name a label that no Node has."""
+    pod, table = question.workload.pod, question.snapshot.node_table
+    for key, value in pod.node_selector.items():
+        if not table.labelled(key, value):
+            yield format_path(("nodeSelector", key)), Requirement(key, "In", (value,))
+    terms = pod.node_terms
+    is_met = terms and node_affinity.meeting_affinity(pod, question.view)
+    for number, term in enumerate(terms):
+        # Beside a term that is met, one that is not is a fallback for other clusters.
+        if is_met and not node_affinity.meeting_term(term, question.view):
+            continue
+        for index, each in enumerate(term.match_expressions):
+            if each.operator in NEEDS_LABEL:
+                yield f"{_AFFINITY}.nodeSelectorTerms[{number}].matchExpressions[{index}]", each
+    for index, constraint in enumerate(pod.topology_spread_constraints):
+        if constraint.topology_key not in table.with_key:
+            path = f"topologySpreadConstraints[{index}].topologyKey"
+            yield path, Requirement(constraint.topology_key, "Exists")
+
+
+def _unknown_label(question: Question, path: str, wanted: Requirement) -> Iterator[Violation]:
+    view, key = question.view, wanted.key
+    known = view.table.with_label
+    unknown: list[str | None] = [None]
+    if key in known:
+        unknown = [
+            each for each in wanted.values if wanted.operator == "In" and each not in known[key]
+        ]
+    for value in unknown:
+        choices = known if value is None else known[key]
+        view.spend(_COMPARISON_STEPS * min(len(choices), 40) + len(choices))
+        label = shown(key if value is None else f"{key}={value}")
+        problem = f"asks for the label {label}, which no Node has."
+        if device := _device_with(question, key, value):
+            problem += f" CiscoDevice {quoted(device)} has it, but it is not projected to its Node."
+            fix = (
+                "have the key added to CVK's projectedTopologyKeys, or select another label."
+                if key.startswith("topology.")
+                else "select a label that Nodes have. CVK projects only topology labels."
+            )
+        elif match := nearest(key if value is None else value, choices):
+            fix = f"use the nearest that a Node has, {quoted(match)}, or label a Node."
+        else:
+            fix = "remove it, or label a Node."
+        yield Violation(path=path, problem=problem, fix=fix, value=label)
+
+
+def _device_with(question: Question, key: str, value: str | None) -> str | None:
+    if Part.DEVICES in question.snapshot.missing:
+        return None
+    devices = question.snapshot.records[Part.DEVICES]
+    question.view.spend(len(devices) // 4)
+    for (_, name), device in devices.items():
+        if key in device.labels and value in (None, device.labels[key]):
+            return name
+    return None
+
+
+def _tainted_domains(question: Question) -> Iterator[Violation]:
+    for index, constraint in enumerate(question.workload.pod.topology_spread_constraints):
+        if not constraint.is_hard or constraint.node_taints_policy == "Honor":
+            continue
+        view, key = question.view, constraint.topology_key
+        eligible = spread.eligible_nodes(question.pod, view, constraint)
+        tainted = eligible & union(taints.untolerated(question.pod, view).values())
+        for node in view.table.members(tainted):
+            view.spend(3)
+            if not view.table.domain(node.name, key) & eligible & ~tainted:
+                yield Violation(
+                    path=question.workload.spec_path(f"topologySpreadConstraints[{index}]"),
+                    problem=f"counts {shown(key)} {quoted(node.labels[key])} as a domain, though "
+                    "its taints keep the Pod out. That empty domain caps the others at maxSkew.",
+                    fix="add nodeTaintsPolicy: Honor.",
+                    value=("tainted", key),
+                )
+                break
+
+
+def _cpu_on_devices(question: Question) -> Iterator[Violation]:
+    view, pod = question.view, question.pod
+    cpu = pod.demand.scheduler.get("cpu")
+    if not cpu or not targets_devices(pod.spec, question.devices, view.table.nodes):
+        return
+    wanted = question.device_nodes & node_affinity.matching(pod, view)
+    if wanted and not wanted & view.table.when_empty.with_free("cpu", 0):
+        yield Violation(
+            path=question.workload.spec_path("containers"),
+            problem=f"request {format_amount('cpu', cpu)} CPU, but the devices that this Pod is "
+            "aimed at publish no CPU, so it fits on none.",
+            fix="remove the CPU requests, and the CPU limits, which stand in for them.",
+            value="cpu",
+        )

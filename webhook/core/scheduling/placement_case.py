@@ -1,0 +1,94 @@
+"""One workload's placement, worked out once for all the rules that ask about it."""
+
+from webhook.core.kube.demand import demand_of
+from webhook.core.model.cluster import Demand
+from webhook.core.model.workload import Workload
+from webhook.core.scheduling import scheduler, shortcut
+from webhook.core.scheduling.candidate import Candidate, candidate_of
+from webhook.core.scheduling.devices import PROVIDER, PROVIDER_LABEL, DeviceNodes
+from webhook.core.scheduling.filters.base import Exclusion
+from webhook.core.scheduling.view import Allowance, View
+from webhook.core.snapshot.node_table import NodeSet, union
+from webhook.core.snapshot.state import NODES_AND_PODS, Part, Snapshot
+from webhook.core.util.lazy import lazy
+
+# For all the scheduling rules of one review together. A step is about half a microsecond.
+ADMISSION_STEPS = 15_000
+
+
+class Question:
+    def __init__(
+        self,
+        workload: Workload,
+        namespace: str,
+        snapshot: Snapshot,
+        devices: DeviceNodes,
+        steps: float = ADMISSION_STEPS,
+    ) -> None:
+        self.workload = workload
+        self.namespace = namespace
+        self.snapshot = snapshot
+        self.devices = devices
+        self._steps = steps
+
+    @lazy
+    def demand(self) -> Demand:
+        """Without the overhead of a RuntimeClass."""
+        return demand_of(self.workload.pod, self.workload.kind.spec_path)
+
+    @lazy
+    def surely_feasible(self) -> NodeSet:
+        """Some of `feasible`, perhaps none, for a fraction of its cost."""
+        snapshot, pod = self.snapshot, self.workload.pod
+        snapshot.require(*NODES_AND_PODS)
+        if not shortcut.is_plain(pod, self.demand, snapshot):
+            return 0
+        table = snapshot.node_table
+        nodes = shortcut.by_scheduler(pod, self.demand, table)
+        return nodes & ~union(map(table.bit, snapshot.nodes_in_doubt))
+
+    @property
+    def surely_spare(self) -> NodeSet:
+        """Those of them that CVK's replacement check would accept too."""
+        nodes, table = self.surely_feasible, self.snapshot.node_table
+        return nodes and shortcut.also_by_cvk(nodes, self.workload.pod, self.demand, table)
+
+    @lazy
+    def view(self) -> View:
+        view = View(self.snapshot, Allowance(self._steps))
+        view.leave_out_pods_of(self.workload, self.namespace)
+        return view
+
+    @lazy
+    def pod(self) -> Candidate:
+        return candidate_of(self.workload, self.namespace, self.snapshot)
+
+    @lazy
+    def exclusions(self) -> list[Exclusion]:
+        view = self.view
+        return scheduler.exclusions(self.pod, view)
+
+    @lazy
+    def feasible(self) -> NodeSet:
+        return scheduler.remaining(self.view, self.exclusions)
+
+    def avoiding_doubt(self) -> "Question":
+        """The same question, with no Pod sent to a Node in doubt. It has steps of its own."""
+        other = Question(self.workload, self.namespace, self.snapshot, self.devices, self._steps)
+        other.view.in_doubt |= self.view.in_doubt
+        other.view = other.view.avoiding_doubt()
+        return other
+
+    def require_whole(self, *, has_fit: bool) -> None:
+        """Call it last: what was found stands, though an object with gaps might change it."""
+        self.snapshot.require_whole(self.namespace, Part.PODS)
+        if not has_fit or self.workload.pod.depends_on_neighbours:
+            self.snapshot.require_whole("", Part.NODES)
+
+    @lazy
+    def device_nodes(self) -> NodeSet:
+        table = self.view.table
+        described = table.all if self.devices.labels else 0
+        for key, value in self.devices.labels.items():
+            described &= table.labelled(key, value)
+        return described | table.labelled(PROVIDER_LABEL, PROVIDER)

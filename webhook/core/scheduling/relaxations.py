@@ -1,0 +1,79 @@
+"""Single changes that would let a Pod schedule. Each is tried, not guessed."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from webhook.core.model.objects import REQUIRED, NodeSelector, Toleration
+from webhook.core.scheduling.candidate import Candidate
+from webhook.core.scheduling.filters import taints
+from webhook.core.scheduling.scheduler import feasible
+from webhook.core.scheduling.view import View
+from webhook.core.util.text import shown
+
+T = TypeVar("T")
+_Changes = Iterator[tuple[str, Candidate]]
+
+
+def relaxations(pod: Candidate, view: View) -> Iterator[tuple[str, int]]:
+    """Each change that helps, with the number of Nodes that it opens."""
+    for changes in (_of_nodes(pod, view), _of_demand(pod), _of_neighbours(pod)):
+        for change, changed in changes:
+            if nodes := feasible(changed, view):
+                yield change, nodes.bit_count()
+
+
+def _of_nodes(pod: Candidate, view: View) -> _Changes:
+    spec = pod.spec
+    if spec.node_name:
+        yield "remove nodeName", _with(pod, node_name="")
+    for key in spec.node_selector:
+        others = {name: value for name, value in spec.node_selector.items() if name != key}
+        yield f"remove nodeSelector {shown(key)}", _with(pod, node_selector=others)
+    if spec.affinity.node_affinity.required is not None:
+        yield "remove the required node affinity", _with_affinity(pod, "node_affinity", None)
+    for number, term in enumerate(spec.node_terms):
+        for index, rest in _each_left_out(term.match_expressions):
+            if rest or term.match_fields:
+                terms = (*spec.node_terms, replace(term, match_expressions=rest))
+                key = shown(term.match_expressions[index].key)
+                change = f"remove {key} from nodeSelectorTerms[{number}]"
+                yield change, _with_affinity(pod, "node_affinity", NodeSelector(terms))
+    for taint in taints.untolerated(pod, view):
+        added = (*spec.tolerations, Toleration(taint.key, "Equal", taint.value, taint.effect))
+        yield f"tolerate the taint {shown(str(taint))}", _with(pod, tolerations=added)
+
+
+def _of_demand(pod: Candidate) -> _Changes:
+    demand = pod.demand
+    for resource in demand.scheduler:
+        if resource != "pods":
+            less = replace(demand, scheduler={**demand.scheduler, resource: 0})
+            yield f"remove the request and limit for {shown(resource)}", replace(pod, demand=less)
+    for index, rest in _each_left_out(demand.ports):
+        less = replace(demand, ports=rest)
+        yield f"remove host port {demand.ports[index].port}", replace(pod, demand=less)
+
+
+def _of_neighbours(pod: Candidate) -> _Changes:
+    for side, name in (("pod_affinity", "podAffinity"), ("pod_anti_affinity", "podAntiAffinity")):
+        for index, rest in _each_left_out(getattr(pod.spec.affinity, side).required):
+            yield f"remove {name}.{REQUIRED}[{index}]", _with_affinity(pod, side, rest)
+    for index, others in _each_left_out(pod.spec.topology_spread_constraints):
+        changed = _with(pod, topology_spread_constraints=others)
+        yield f"remove topologySpreadConstraints[{index}]", changed
+
+
+def _each_left_out(items: tuple[T, ...]) -> Iterator[tuple[int, tuple[T, ...]]]:
+    for index in range(len(items)):
+        yield index, items[:index] + items[index + 1 :]
+
+
+def _with(pod: Candidate, **fields: Any) -> Candidate:
+    return replace(pod, spec=replace(pod.spec, **fields))
+
+
+def _with_affinity(pod: Candidate, side: str, required: object) -> Candidate:
+    changed = replace(getattr(pod.spec.affinity, side), required=required)
+    return _with(pod, affinity=replace(pod.spec.affinity, **{side: changed}))

@@ -1,0 +1,219 @@
+"""Each resource that the snapshot holds: where it is served, and its compact record."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.core.kube.cvk_objects import read_action, read_device, read_rollout, read_upgrade
+from webhook.core.kube.decode import read
+from webhook.core.kube.demand import demand_of
+from webhook.core.kube.pdbs import AUTOSCALER, BUDGET, read_autoscaler, read_budget
+from webhook.core.kube.quantities import in_scheduler_units, thousandths
+from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
+from webhook.core.kube.workload import read_workload
+from webhook.core.model.cluster import Demand, Node, Pod, PodShape, PriorityClass, RuntimeClass
+from webhook.core.model.cvk import ACTION, DEVICE, NODE_ANNOTATIONS, ROLLOUT, UPGRADE
+from webhook.core.model.objects import (
+    Json,
+    Labels,
+    OwnerReference,
+    PodSpec,
+    Quantities,
+    Record,
+    Taint,
+)
+from webhook.core.model.workload import KINDS, POD, Workload, WorkloadKind
+from webhook.core.snapshot.state import Part
+from webhook.core.util.paths import value_at
+
+_OUR_ANNOTATIONS = "cvk-guard.io/"
+
+
+@dataclass(frozen=True)
+class Resource:
+    part: Part
+    group: str
+    kind: str
+    read: Callable[[Json], Any]
+    version: str = "v1"
+    is_namespaced: bool = True
+
+    @property
+    def is_custom(self) -> bool:
+        """Its CRD may be absent, or arrive later."""
+        return self.group.endswith("cisco.vk")
+
+    @property
+    def path(self) -> str:
+        root = f"/apis/{self.group}" if self.group else "/api"
+        return f"{root}/{self.version}/{self.part}"
+
+
+class _Meta(Record, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    labels: Labels = {}
+    uid: str = ""
+    deletion_timestamp: str = ""
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+class _NodeSpec(Record, frozen=True):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class _Condition(Record, frozen=True):
+    type: str = ""
+    status: str = ""
+
+
+class _NodeStatus(Record, frozen=True):
+    allocatable: Quantities = {}
+    capacity: Quantities = {}
+    conditions: tuple[_Condition, ...] = ()
+
+
+class _Overhead(Record, frozen=True):
+    pod_fixed: Quantities = {}
+
+
+class _Status(Record, frozen=True):
+    phase: str = ""
+    conditions: tuple[_Condition, ...] = ()
+
+
+class _Pod(Record, frozen=True):
+    metadata: _Meta = _Meta()
+    spec: PodSpec = PodSpec()
+    status: _Status = _Status()
+
+
+_NOT_READY = _Condition("Ready", "False")
+S = TypeVar("S", PodSpec, PodShape, OwnerReference, Demand)
+_shared: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
+_encode = msgspec.json.Encoder().encode
+
+
+def _share(record: S, complete: Callable[[S], S] = lambda record: record) -> S:
+    """The one copy of an equal record, for as long as anything holds it."""
+    kind = type(record).__name__.encode()
+    digest = hashlib.blake2b(_encode(record), digest_size=16, person=kind).digest()
+    found: S | None = _shared.get(digest)
+    if found is None:
+        found = _shared[digest] = complete(record)
+    return found
+
+
+def _completed(shape: PodShape) -> PodShape:
+    """Pods that differ in one label, as a StatefulSet's do, still share all the rest."""
+    spec, owner = _share(shape.spec), shape.owner and _share(shape.owner)
+    labels = {key: _share_text(value) for key, value in shape.labels.items()}
+    return PodShape(labels, spec, owner, _share(demand_of(spec)))
+
+
+@lru_cache(maxsize=4096)
+def _share_text(text: str) -> str:
+    return text
+
+
+def _compact(pod: PodSpec) -> PodSpec:
+    # A volume's settings may hold credentials, and every Pod's token volume has a name of its own.
+    volumes: tuple[Json, ...] = tuple(
+        {"name": None if source in PORTABLE_VOLUMES else volume.get("name"), source: {}}
+        for volume in pod.volumes
+        for source in (volume_source(volume),)
+    )
+    return replace(pod, volumes=volumes)
+
+
+def _read_pod(raw: Json) -> Pod:
+    pod = read(raw, (), _Pod)
+    meta = pod.metadata
+    owner = next((each for each in meta.owner_references if each.controller), None)
+    shape = _share(
+        PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner), _completed
+    )
+    namespace, node, phase = map(sys.intern, (meta.namespace, pod.spec.node_name, pod.status.phase))
+    is_terminating = bool(meta.deletion_timestamp)
+    is_ready = phase == "Running" and _NOT_READY not in pod.status.conditions
+    return Pod(namespace, meta.name, node, phase, is_terminating, shape, meta.uid, is_ready)
+
+
+def _read_workload(kind: WorkloadKind, raw: Json) -> Workload:
+    workload = read_workload(kind, raw)
+    annotations = workload.meta.annotations.items()
+    ours = {key: value for key, value in annotations if key.startswith(_OUR_ANNOTATIONS)}
+    owners = tuple(filter(None, [workload.meta.controller]))
+    meta = replace(workload.meta, annotations=ours, owner_references=owners)
+    return replace(workload, meta=meta, pod=_share(_compact(workload.pod)), raw={})
+
+
+def _read_node(raw: Json) -> Node:
+    meta = read(raw, ("metadata",), _Meta)
+    spec, status = read(raw, ("spec",), _NodeSpec), read(raw, ("status",), _NodeStatus)
+    is_ready = _Condition("Ready", "True") in status.conditions
+    room = in_scheduler_units(
+        thousandths(status.allocatable or status.capacity, "status.allocatable")
+    )
+    noted = {key: value_at(raw, ("metadata", "annotations", key)) for key in NODE_ANNOTATIONS}
+    annotations = {key: value for key, value in noted.items() if isinstance(value, str)}
+    return Node(
+        meta.name, meta.labels, spec.taints, spec.unschedulable, is_ready, room, annotations
+    )
+
+
+def _read_labels(raw: Json) -> Labels:
+    return read(raw, ("metadata",), _Meta).labels
+
+
+def _read_runtime_class(raw: Json) -> RuntimeClass:
+    overhead = read(raw, ("overhead",), _Overhead).pod_fixed
+    return replace(read(raw, ("scheduling",), RuntimeClass), overhead=overhead)
+
+
+def _read_priority_class(raw: Json) -> PriorityClass:
+    return read(raw, (), PriorityClass)
+
+
+def _cvk(part: Part, kind: tuple[str, str], reader: Callable[[Json], Any]) -> Resource:
+    return Resource(part, *kind, reader, "v1alpha1")
+
+
+RESOURCES = (
+    Resource(Part.NODES, "", "Node", _read_node, is_namespaced=False),
+    Resource(Part.NAMESPACES, "", "Namespace", _read_labels, is_namespaced=False),
+    Resource(
+        Part.RUNTIME_CLASSES,
+        "node.k8s.io",
+        "RuntimeClass",
+        _read_runtime_class,
+        is_namespaced=False,
+    ),
+    Resource(
+        Part.PRIORITY_CLASSES,
+        "scheduling.k8s.io",
+        "PriorityClass",
+        _read_priority_class,
+        is_namespaced=False,
+    ),
+    Resource(Part.PODS, "", "Pod", _read_pod),
+    *(
+        Resource(Part(kind.resource), kind.group, kind.name, partial(_read_workload, kind))
+        for kind in KINDS.values()
+        if kind is not POD
+    ),
+    Resource(Part.BUDGETS, *BUDGET, read_budget),
+    Resource(Part.AUTOSCALERS, *AUTOSCALER, read_autoscaler, "v2"),
+    _cvk(Part.DEVICES, DEVICE, read_device),
+    _cvk(Part.ROLLOUTS, ROLLOUT, read_rollout),
+    _cvk(Part.UPGRADES, UPGRADE, read_upgrade),
+    _cvk(Part.ACTIONS, ACTION, read_action),
+)

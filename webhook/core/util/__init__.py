@@ -1,0 +1,1 @@
+"""Text, paths and durations."""

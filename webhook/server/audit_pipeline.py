@@ -1,0 +1,134 @@
+"""Where a decision leaves its trace: the log, the database and the collector."""
+
+import asyncio
+import logging
+import os
+import threading
+import time
+from collections.abc import Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from webhook.adapters.audit.capture import decision_record
+from webhook.adapters.audit.journal import Journal
+from webhook.adapters.audit.keys import SigningKey
+from webhook.adapters.audit.log import AuditLog
+from webhook.adapters.audit.managed_key import ManagedKey
+from webhook.adapters.audit.output import Output
+from webhook.adapters.audit.recorder import Recorder
+from webhook.adapters.audit.telemetry import drop_invalid_settings, is_export_wanted
+from webhook.adapters.cluster.api import Api
+from webhook.adapters.tls.folder import read_file
+from webhook.core.model.decision import Decision
+from webhook.core.model.readings import Fetched
+from webhook.core.model.request import Request
+from webhook.core.policy.compiled import Policy
+from webhook.core.snapshot.state import Snapshot
+from webhook.server.http import wire
+from webhook.server.jobs.supervisor import Job
+from webhook.server.metrics import Metrics
+from webhook.server.options import Options
+
+if TYPE_CHECKING:
+    from webhook.adapters.audit.spans import Spans
+    from webhook.adapters.audit.store.writer import StoreWriter
+
+log = logging.getLogger(__name__)
+
+_LAST_EXPORT_SECONDS = 3
+
+
+class Trail:
+    def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
+        self.log = AuditLog(output)
+        self._store = _store_writer(options, metrics)
+        self.spans = _spans(metrics)
+        self.journal = Journal(self.log.write, *([self._store.add] if self._store else []))
+        self._recorder = Recorder(self.journal.write)
+        self.jobs: dict[str, Job] = {"checkpoints": self.journal.run, "repeats": self._recorder.run}
+        if options.audit_key:
+            self.journal.set_key(SigningKey.from_pem(read_file(options.audit_key), "--audit-key"))
+        elif api:
+            managed = ManagedKey(api, options.own_namespace, self.journal.set_key)
+            self.jobs |= {
+                "audit-key": managed.run,
+                "watch-audit-key": managed.secret.watcher.run,
+                "watch-public-keys": managed.published.watcher.run,
+            }
+        self.unwritten = metrics.counter("audit_late", "Refusals sent ahead of their record.")
+        metrics.totals("audit_dropped", "Audit records lost.", (), lambda: {(): self.log.dropped})
+        metrics.gauge("audit_backlog_bytes", "Not written yet.", lambda: self.log.backlog_bytes)
+        metrics.gauge("audit_signing", "1 while there is a key.", lambda: bool(self.journal.key))
+
+    def leave(
+        self,
+        request: Request,
+        decision: Decision,
+        grounds: tuple[Policy, Snapshot, datetime, Fetched],
+        headers: Mapping[str, str],
+        started: float,
+        *,
+        is_recorded: bool,
+    ) -> str:
+        """The id under which the decision can be found."""
+        trace_id, span_id, span = wire.trace_id(headers.get("traceparent", "")), None, None
+        if self.spans:
+            name = f"{request.phase} {request.kind}"[:80]
+            span = self.spans.start(name, headers, time.perf_counter() - started)
+        if span is not None:
+            context = span.get_span_context()
+            trace_id, span_id = f"{context.trace_id:032x}", f"{context.span_id:016x}"
+        record = decision_record(request, decision, *grounds, trace_id, span_id)
+        decision_id = request.uid
+        if is_recorded:
+            decision_id = self._recorder.record(record, request.generate_name)
+        if self.spans and span is not None:
+            self.spans.finish(span, record, decision_id)
+        return decision_id
+
+    async def close(self) -> None:
+        self._recorder.flush_all()
+        self.journal.close()
+        await self.log.catch_up()
+        self.log.close()
+        if self._store:
+            await asyncio.to_thread(self._store.close)
+        if self.spans:
+            last_export = threading.Thread(target=self.spans.flush, daemon=True)
+            last_export.start()
+            await asyncio.to_thread(last_export.join, _LAST_EXPORT_SECONDS)
+            self.spans.report_unsent()
+
+
+def _store_writer(options: Options, metrics: Metrics) -> "StoreWriter | None":
+    if not options.audit_db:
+        return None
+    from webhook.adapters.audit.store.writer import StoreWriter
+
+    writer = StoreWriter(options.audit_db, options.audit_retention)
+    metrics.gauge("audit_store_up", "1 while the database takes writes.", lambda: writer.is_up)
+    metrics.gauge("audit_store_backlog_bytes", "Not stored yet.", lambda: writer.backlog_bytes)
+    metrics.totals("audit_store_dropped", "Never stored.", (), lambda: {(): writer.dropped})
+    return writer
+
+
+def _spans(metrics: Metrics) -> "Spans | None":
+    drop_invalid_settings(os.environ)
+    if not is_export_wanted(os.environ):
+        return None
+    try:
+        from webhook.adapters.audit.spans import Spans
+
+        spans = Spans()
+    except Exception as error:
+        # Its text may quote a header or a URL with a password.
+        log.warning("No spans are exported: an OTEL_* setting gave %s.", type(error).__name__)
+        return None
+    metrics.totals(
+        "spans_dropped",
+        "Spans lost.",
+        ("reason",),
+        lambda: {(reason,): count for reason, count in spans.dropped.items()},
+    )
+    log.info("Exporting spans by OTLP.")
+    return spans

@@ -1,0 +1,113 @@
+"""What runs beside the request path: certificates, the policy, and the view of the cluster."""
+
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+
+from webhook.adapters.audit.output import Output
+from webhook.adapters.cluster.api import Api
+from webhook.adapters.cluster.cache import Cache
+from webhook.adapters.cluster.named import NAME, NamedObject
+from webhook.adapters.cluster.registration import Registration
+from webhook.adapters.devices.fetch import Fetcher
+from webhook.adapters.tls.folder import TLS_CERT, TLS_KEY
+from webhook.adapters.tls.managed import ManagedCertificates
+from webhook.adapters.tls.material import Terms
+from webhook.adapters.tls.mounted import MountedFiles
+from webhook.adapters.tls.serving import ServingCertificate
+from webhook.core.model.readings import Reading
+from webhook.core.policy.compiled import Policy
+from webhook.server.audit_pipeline import Trail
+from webhook.server.jobs.background_scan import BackgroundScan
+from webhook.server.jobs.cache_report import CacheReport
+from webhook.server.jobs.policy_source import ConfigMapPolicy, LivePolicy, follow_file
+from webhook.server.jobs.registration_drift import RegistrationDrift
+from webhook.server.jobs.supervisor import Job
+from webhook.server.metrics import Metrics
+from webhook.server.options import Options
+
+log = logging.getLogger(__name__)
+
+
+class Parts:
+    def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
+        self.certificate = ServingCertificate(api.now if api else partial(datetime.now, UTC))
+        self.trail = Trail(options, api, output, metrics)
+        self.live_policy = LivePolicy(options.own_namespace, metrics, self.trail.journal.set_policy)
+        self.registration = Registration(api, options.own_namespace) if api else None
+        self.cache = Cache(api) if api else None
+        on_read = _device_metrics(metrics)
+        self.fetcher = Fetcher(api, options.device_access, on_read) if api else None
+        self.jobs: dict[str, Job] = dict(self.trail.jobs)
+        self._waits: list[Callable[[], str | None]] = []
+        self._add_policy(options, api)
+        self._add_certificates(options, api, metrics)
+        if self.cache:
+            for part, watcher in self.cache.watchers.items():
+                self.jobs[f"watch-{part}"] = watcher.run
+            self.jobs["cache-report"] = CacheReport(self.cache, self.live_policy, metrics).run
+        if api and self.cache and options.scan_interval:
+            scanning = BackgroundScan(api, self.cache, self.live_policy, options, metrics)
+            self.jobs |= {"scan": scanning.run, "lease": scanning.election.run}
+        if self.registration:
+            mutating, validating = self.registration.objects
+            self._follow(mutating=mutating, validating=validating)
+            drift = RegistrationDrift(self.live_policy, self.registration, metrics)
+            self.jobs["registration-drift"] = drift.run
+
+    def waiting_for(self) -> str | None:
+        """What still keeps this replica from answering."""
+        return next(filter(None, (wait() for wait in self._waits)), None)
+
+    def _add_policy(self, options: Options, api: Api | None) -> None:
+        live = self.live_policy
+        if options.policy_configmap and api:
+            source = ConfigMapPolicy(api, live, options.policy_configmap)
+            self._follow(policy=source.source, fallback=source.last_good)
+            self.jobs["policy"] = source.run
+            self._waits.append(lambda: source.problem and f"there is no policy: {source.problem}")
+        elif options.policy:
+            self.jobs["policy"] = partial(follow_file, live, options.policy)
+        else:
+            log.info("No policy is given, so the default policy is in force.")
+            live.use(Policy(own_namespace=options.own_namespace))
+        self._waits.append(lambda: None if live.policy else "there is no policy yet")
+
+    def _add_certificates(self, options: Options, api: Api | None, metrics: Metrics) -> None:
+        serving = self.certificate
+        failed = metrics.counter("certificate_errors", "Failed loads and renewals.").inc
+        metrics.gauges(
+            "certificate_expiry_seconds", "When it expires, in Unix time.", (), self._expiry
+        )
+        if options.client_ca:
+            client_ca = MountedFiles([options.client_ca], serving.require_clients_of, failed)
+            self.jobs["client-ca"] = client_ca.run
+        if options.cert_dir:
+            files = [options.cert_dir / TLS_CERT, options.cert_dir / TLS_KEY]
+            self.jobs["certificates"] = MountedFiles(files, serving.load, failed).run
+        elif api and self.registration:
+            namespace = options.own_namespace
+            terms = Terms((f"{NAME}.{namespace}.svc",), options.ca_lifetime, options.cert_lifetime)
+            managed = ManagedCertificates(api, self.registration, serving, namespace, terms, failed)
+            self._follow(certificates=managed.secret)
+            self.jobs["certificates"] = managed.run
+            self._waits.append(lambda: managed.problem)
+
+    def _follow(self, **objects: NamedObject) -> None:
+        self.jobs |= {f"watch-{name}": each.watcher.run for name, each in objects.items()}
+
+    def _expiry(self) -> dict[tuple[str, ...], float]:
+        served = self.certificate.certificate
+        return {(): served.not_valid_after_utc.timestamp()} if served else {}
+
+
+def _device_metrics(metrics: Metrics) -> Callable[[Reading], None]:
+    reads = metrics.counter("device_reads", "Devices asked.", "result")
+    seconds = metrics.histogram("device_read_seconds", "Time to read a device.")
+
+    def observe(reading: Reading) -> None:
+        reads.labels(reading.cause or "ok").inc()
+        seconds.observe(reading.seconds)
+
+    return observe

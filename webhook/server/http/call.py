@@ -1,0 +1,37 @@
+"""One HTTP request for a review, and its reply, apart from how they travel."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from webhook.core.model.request import Phase
+
+
+class Call(Struct, frozen=True):
+    phase: Phase
+    # The API server's `?timeout=`.
+    timeout: str
+    # `traceparent` and `tracestate`, at least.
+    headers: Mapping[str, str]
+    body: bytes
+    # Why `body` is not all that was meant: it is then the start, or empty.
+    cut: Literal["too-large", "incomplete"] | None = None
+
+
+class Reply(Struct, frozen=True):
+    body: bytes
+    status: int = 200
+    content_type: str = "application/json"
+
+
+ReplyOrLater = Reply | Coroutine[Any, Any, Reply]
+Answerer = Callable[[Call], ReplyOrLater]
+
+
+def error_reply(status: int, message: str) -> Reply:
+    return Reply(f"{message}\n".encode(), status, "text/plain; charset=utf-8")
+
+
+async def settled(reply: ReplyOrLater) -> Reply:
+    return reply if isinstance(reply, Reply) else await reply

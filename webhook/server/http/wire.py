@@ -1,0 +1,151 @@
+"""AdmissionReview v1, in and out."""
+
+import base64
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw
+
+from webhook.core.engine import messages
+from webhook.core.kube.bounded_json import decode_envelope, decode_object
+from webhook.core.model.decision import Decision
+from webhook.core.model.limits import Excess
+from webhook.core.model.objects import Json, Record
+from webhook.core.model.request import Phase, Request, User
+from webhook.core.util.text import shown
+
+_NULL = Raw(b"null")
+
+
+class NotAReviewError(Exception):
+    """The body is no AdmissionReview, so there is no uid to answer to."""
+
+
+class _Kind(Record, frozen=True):
+    kind: str
+    group: str | None = None
+
+
+class _Resource(Record, frozen=True):
+    resource: str = ""
+
+
+class _User(Record, frozen=True):
+    username: str | None = None
+    groups: tuple[str, ...] | None = None
+
+
+class _Request(Record, frozen=True):
+    uid: Annotated[str, Meta(min_length=1)]
+    kind: _Kind
+    operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+    resource: _Resource | None = None
+    sub_resource: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    user_info: _User | None = None
+    dry_run: bool | None = None
+    object: Raw = _NULL
+    old_object: Raw = _NULL
+
+
+class _Review(Record, frozen=True):
+    api_version: Literal["admission.k8s.io/v1"]
+    kind: Literal["AdmissionReview"]
+    request: _Request
+
+
+_NOBODY = _User()
+_encode = msgspec.json.Encoder().encode
+
+_NOT_LOGGED = "The audit log is stalled, and may not get this decision."
+UID_WINDOW = 512
+_UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w.:-]{1,253})"')
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+def read_request(body: bytes, phase: Phase) -> Request:
+    try:
+        wire = decode_envelope(body, _Review).request
+        (new, excesses), (old, old_excesses) = _object(wire.object), _object(wire.old_object)
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        reason = shown(str(error)) if body else "it is empty"
+        raise NotAReviewError(f"The body is not an AdmissionReview: {reason}.") from None
+    user = wire.user_info or _NOBODY
+    return Request(
+        uid=wire.uid,
+        phase=phase,
+        operation=wire.operation,
+        group=wire.kind.group or "",
+        kind=wire.kind.kind,
+        resource=wire.resource.resource if wire.resource else "",
+        subresource=wire.sub_resource or "",
+        namespace=wire.namespace or "",
+        name=wire.name or "",
+        user=User(user.username or "", user.groups or ()),
+        dry_run=bool(wire.dry_run),
+        object=new,
+        old_object=old,
+        excesses=excesses,
+        old_excesses=old_excesses,
+    )
+
+
+def _object(raw: Raw) -> tuple[Any, tuple[Excess, ...]]:
+    text = bytes(raw)
+    if text.startswith(b"{"):
+        return decode_object(text)
+    # The engine names the wrong type, for which a list needs no items.
+    return [] if text.startswith(b"[") else msgspec.json.decode(text), ()
+
+
+def peek_uid(head: bytes) -> str | None:
+    """The uid of a review that we will not parse. The API server writes it first."""
+    found = _UID.search(head, 0, UID_WINDOW)
+    return found[1].decode() if found else None
+
+
+def seconds_to_fetch(timeout: str) -> float:
+    """The part of the API server's `?timeout=5s` that may go to devices. It rounds that up."""
+    found = re.fullmatch(r"([1-9][0-9]?)s", timeout)
+    return 0.7 * min(int(found[1]) if found else 10, 14) - 0.2
+
+
+def trace_id(traceparent: str) -> str | None:
+    found = _TRACEPARENT.match(traceparent)
+    return found[1] if found else None
+
+
+def write_response(
+    request: Request,
+    decision: Decision,
+    *,
+    decision_id: str | None,
+    is_logged: bool,
+    warn_of_unchecked: bool,
+) -> bytes:
+    allowed = decision.allowed
+    response: Json = {"uid": request.uid, "allowed": allowed}
+    if not allowed:
+        message = messages.refusal(request, decision, decision_id)
+        if not is_logged:
+            message = message.replace("\nDecision ", f"\n{_NOT_LOGGED}\nDecision ")
+        response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
+    if decision.patch:
+        response["patchType"] = "JSONPatch"
+        response["patch"] = base64.b64encode(_encode(decision.patch)).decode()
+    warnings = messages.warnings(decision) if decision.findings else []
+    annotations = {"decision": decision_id} if decision_id else {}
+    if decision.unchecked:
+        rules = dict.fromkeys(entry.rule for entry in decision.unchecked)
+        annotations["unchecked"] = ",".join(rules)
+        if warn_of_unchecked and allowed:
+            warnings.append(messages.unchecked_warning(decision))
+    if annotations:
+        response["auditAnnotations"] = annotations
+    if warnings:
+        response["warnings"] = warnings
+    return _encode(
+        {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    )

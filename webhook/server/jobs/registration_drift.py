@@ -1,0 +1,40 @@
+"""Saying so when the webhook registration and the policy in force have drifted apart."""
+
+import logging
+
+from webhook.adapters.cluster.named import Bell
+from webhook.adapters.cluster.registration import Registration
+from webhook.core.policy.registered import MISFIT_FIX, misfit_message, misfits_with
+from webhook.server.jobs.policy_source import POLL_SECONDS, LivePolicy
+from webhook.server.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+
+class RegistrationDrift:
+    def __init__(self, live: LivePolicy, registration: Registration, metrics: Metrics) -> None:
+        self._live = live
+        self._registration = registration
+        self._keys: list[str] = []
+        self._bell = Bell()
+        for followed in registration.objects:
+            followed.bells.append(self._bell)
+        metrics.gauge(
+            "scope_mismatch", "1 while selectors and policy differ.", lambda: bool(self._keys)
+        )
+        metrics.gauge(
+            "webhook_configurations",
+            "How many of our two webhook configurations exist.",
+            lambda: len(registration.configurations),
+        )
+
+    async def run(self) -> None:
+        while True:
+            policy, earlier = self._live.policy, self._keys
+            configurations = self._registration.configurations.values()
+            self._keys = misfits_with(policy, configurations) if policy else []
+            if self._keys and self._keys != earlier:
+                log.warning("%s Fix: %s", misfit_message(self._keys), MISFIT_FIX)
+            elif earlier and not self._keys:
+                log.info("The webhook registration fits the policy again.")
+            await self._bell.wait(POLL_SECONDS)

@@ -1,0 +1,92 @@
+"""A scan's results as `openreports.io` Reports: one for each namespace, written only on change."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from webhook.adapters.cluster.api import Api, ApiError
+from webhook.adapters.cluster.listing import Listing
+from webhook.adapters.cluster.named import NAME
+from webhook.core.engine.scan import Scanned
+from webhook.core.model.findings import Action
+from webhook.core.model.objects import Json
+from webhook.core.util.paths import value_at
+
+_API_VERSION = "openreports.io/v1alpha1"
+_LABEL = ("app.kubernetes.io/managed-by", NAME)
+# An object may have about 1.5 MB. The summary still counts those that do not fit.
+MOST_RESULTS, MOST_CHARACTERS = 500, 400_000
+_RESULTS = ("pass", "fail", "warn", "error", "skip")
+
+
+@dataclass
+class Report:
+    counts: Counter[str] = field(default_factory=Counter)
+    results: list[Json] = field(default_factory=list)
+    characters: int = 0
+
+    def add(self, scanned: Scanned) -> None:
+        """Only findings are listed. Passes and unchecked rules are counted."""
+        request, decision = scanned.request, scanned.decision
+        unchecked = {entry.rule for entry in decision.unchecked}
+        found = {finding.rule for finding in decision.findings}
+        self.counts["skip"] += len(unchecked)
+        self.counts["pass"] += len(set(decision.heard) - unchecked - found - set(decision.deferred))
+        subject = {"kind": request.kind, "name": request.name}
+        subject |= {"namespace": request.namespace} if request.namespace else {}
+        for finding in decision.findings:
+            is_capped = finding.lowered_by == ("mode",) and finding.lowered_from is Action.DENY
+            is_refusal = finding.action is Action.DENY or is_capped
+            result = "skip" if finding.exception else "fail" if is_refusal else "warn"
+            self.counts[result] += finding.count
+            self.characters += len(finding.message) + len(finding.fix)
+            if len(self.results) < MOST_RESULTS and self.characters < MOST_CHARACTERS:
+                details = {"action": finding.action.value, "path": finding.path, "fix": finding.fix}
+                self.results.append(
+                    {
+                        "policy": NAME,
+                        "source": NAME,
+                        "rule": finding.rule,
+                        "result": result,
+                        "message": finding.message,
+                        "resources": [subject],
+                        "properties": details,
+                    }
+                )
+
+    @property
+    def content(self) -> Json:
+        return {"summary": {key: self.counts[key] for key in _RESULTS}, "results": self.results}
+
+
+async def publish(api: Api, reports: dict[str, Report]) -> dict[str, ApiError]:
+    """The namespaces that refused theirs. Does nothing without the CRD."""
+    listing = Listing(
+        api, f"/apis/{_API_VERSION}/reports", {"fieldSelector": f"metadata.name={NAME}"}
+    )
+    # Whether each stored one is as it should be.
+    stored: dict[str, bool] = {}
+    try:
+        async for each, _ in listing.objects({}):
+            if value_at(each, ("metadata", "labels", _LABEL[0])) == NAME:
+                namespace = each["metadata"]["namespace"]
+                content = {"summary": each.get("summary"), "results": each.get("results", [])}
+                stored[namespace] = namespace in reports and reports[namespace].content == content
+    except ApiError as error:
+        if error.status == 404:
+            return {}
+        raise
+    failures = {}
+    for namespace in sorted(stored.keys() | reports.keys()):
+        path = f"/apis/{_API_VERSION}/namespaces/{namespace}/reports/{NAME}"
+        try:
+            if namespace not in reports:
+                await api.call("DELETE", path)
+            elif not stored.get(namespace):
+                metadata = {"name": NAME, "labels": dict([_LABEL])}
+                head = {"apiVersion": _API_VERSION, "kind": "Report", "metadata": metadata}
+                await api.apply(path, head | reports[namespace].content, NAME, force=True)
+        except ApiError as error:
+            # A namespace that is going, or gone, needs no Report.
+            if error.status != 404 and error.cause != "NamespaceTerminating":
+                failures[namespace] = error
+    return failures
