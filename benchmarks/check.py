@@ -37,8 +37,8 @@ def _of_the_fleet(number: int) -> str:
     """The same, but longer: with ten variables, a request and aliases."""
     top = deployment(number, **({} if number % 10 else {"nodeName": "sw-1"}))
     spec = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}
-    budget = {**top, "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "spec": spec}
-    return yaml.dump_all([top, budget], Dumper=yaml.CSafeDumper)
+    pdb = {**top, "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "spec": spec}
+    return yaml.dump_all([top, pdb], Dumper=yaml.CSafeDumper)
 
 
 def _measure(title: str, objects: int, *arguments: str) -> None:

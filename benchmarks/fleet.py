@@ -40,18 +40,18 @@ class Fleet:
         for raw in self.objects():
             resource, metadata = by_kind[raw["kind"]], raw["metadata"]
             key = metadata.get("namespace", ""), metadata["name"]
-            snapshot.put(resource.part, key, resource.read(raw))
+            snapshot.put(resource.plural, key, resource.read(raw))
         return snapshot
 
     def _workload(self, number: int) -> Iterator[Json]:
         top = deployment(number)
         top["spec"]["replicas"] = self.replicas
         namespace, name = top["metadata"]["namespace"], top["metadata"]["name"]
-        budget = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}
+        pdb = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}
         replica_set = _object("apps/v1", "ReplicaSet", namespace, f"{name}-5d4f", top["spec"], top)
         owners = [{**top, "kind": "StatefulSet"}] if self.differ else [top, replica_set]
         yield from owners
-        yield _object("policy/v1", "PodDisruptionBudget", namespace, name, budget)
+        yield _object("policy/v1", "PodDisruptionBudget", namespace, name, pdb)
         template = top["spec"]["template"]
         for replica in range(self.replicas):
             token = f"kube-api-access-{number}-{replica}"

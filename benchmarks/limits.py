@@ -28,7 +28,7 @@ from benchmarks.growth import DEEP, FIELDS, Field
 from benchmarks.load import megabytes
 from webhook.adapters.audit.capture import decision_record
 from webhook.adapters.audit.chain import Chain
-from webhook.adapters.cluster.cache import PartSink
+from webhook.adapters.cluster.cache import ResourceSink
 from webhook.core import engine
 from webhook.core.engine.scan import scan
 from webhook.core.kube.bounded_json import decode_object
@@ -213,7 +213,7 @@ def _measure(case: Case, bodies: list[bytes]) -> tuple[float, float]:
     """The longest that the event loop would be held at a time, and the growth of its memory."""
     stored, review = bodies
     watched = _RESOURCES[case.kind]
-    sink = PartSink(_SNAPSHOT, watched, keeps_whole=False)
+    sink = ResourceSink(_SNAPSHOT, watched, keeps_whole=False)
     key = _NAMESPACE if watched.is_namespaced else "", "grown"
     steps: list[Callable[[], object]] = [lambda: _answer(review, Phase.VALIDATE)]
     if case.way == "stored":

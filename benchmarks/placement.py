@@ -15,11 +15,11 @@ from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import PolicySpec
 from webhook.core.rules.registry import RULES
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.snapshot.state import Snapshot
 
 REVIEWS = 200
-PLACEMENT_RULES = [rule.id for rule in RULES.values() if rule.case is Question]
+PLACEMENT_RULES = [rule.id for rule in RULES.values() if rule.case is PlacementCase]
 
 
 def _spread(number: int, key: str, replicas: int = 15) -> Json:

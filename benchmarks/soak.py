@@ -108,12 +108,12 @@ class _Soak:
         before = {name: core_ticks(core) for name, core in cores.items()}
         await asyncio.sleep(60)
         p99, memory = _p99(self._milliseconds[first::10]), megabytes(pid, "VmRSS")
-        told = [f"p99 about {p99:.1f} ms, {memory:.0f} MB"]
+        reported = [f"p99 about {p99:.1f} ms, {memory:.0f} MB"]
         for name, core in cores.items():
             ticks = core_ticks(core) - before[name]
             busy, stolen = (ticks[each] / ticks.total() for each in ("busy", "stolen"))
-            told.append(f"{name}'s core {busy:.0%} busy, {stolen:.0%} stolen")
-        return "; ".join(told)
+            reported.append(f"{name}'s core {busy:.0%} busy, {stolen:.0%} stolen")
+        return "; ".join(reported)
 
     async def _schedule(self) -> None:
         started, sent = time.perf_counter(), 0

@@ -61,7 +61,7 @@ def cluster(*manifests, namespace="edge"):
         [resource] = [each for each in RESOURCES if each.kind == manifest["kind"]]
         meta = {**manifest["metadata"], "namespace": namespace if resource.is_namespaced else ""}
         record = resource.read({**manifest, "metadata": meta})
-        snapshot.put(resource.part, (meta["namespace"], meta["name"]), record)
+        snapshot.put(resource.plural, (meta["namespace"], meta["name"]), record)
     return snapshot
 
 

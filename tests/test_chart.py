@@ -10,7 +10,7 @@ import yaml
 from tests.build import ROOT
 from webhook import __version__
 from webhook.adapters.manifests.policy_file import load_policy, parse_policy
-from webhook.core.policy.registered import misfits, registered_scope
+from webhook.core.policy.registered import mismatches, registered_scope
 
 CHART = ROOT / "manifests" / "chart"
 
@@ -41,7 +41,7 @@ def test_a_policy_file_reaches_the_server_whole_and_fits_the_selectors(
     rendered = by_kind(helm(f"--set-file=policy.file={tmp_path}/p.yaml"))
     policy, _ = parse_policy(rendered["ConfigMap"]["data"]["policy.yaml"], "p", "guard")
     assert policy.digest == load_policy(str(source)).digest
-    assert misfits(policy, registered_scope(rendered["ValidatingWebhookConfiguration"])) == []
+    assert mismatches(policy, registered_scope(rendered["ValidatingWebhookConfiguration"])) == []
 
 
 def test_a_value_replaces_one_key_of_the_files_scope(helm):
@@ -56,7 +56,7 @@ def test_an_empty_list_or_a_map_replaces_its_default_as_in_the_server(helm):
     rendered = by_kind(helm(values={"policy": {"mode": "warn", "scope": scope}}))
     policy, _ = parse_policy(rendered["ConfigMap"]["data"]["policy.yaml"], "p", "guard")
     assert policy.spec.scope.trusted_users == ()
-    assert misfits(policy, registered_scope(rendered["MutatingWebhookConfiguration"])) == []
+    assert mismatches(policy, registered_scope(rendered["MutatingWebhookConfiguration"])) == []
 
 
 @pytest.mark.parametrize(

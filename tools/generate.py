@@ -34,7 +34,7 @@ def chart_facts() -> str:
     defaults = Policy().resolved()
     cached: dict[str, list[str]] = {}
     for resource in RESOURCES:
-        cached.setdefault(resource.group, []).append(resource.part)
+        cached.setdefault(resource.group, []).append(resource.plural)
     facts = {
         "mode": defaults["mode"],
         "scope": defaults["scope"],

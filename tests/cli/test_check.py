@@ -12,7 +12,7 @@ from tests.command import cvk_guard
 from tests.saving import FORMS
 from webhook.adapters.audit.capture import decision_record
 from webhook.adapters.audit.chain import Chain
-from webhook.adapters.manifests.checker import Court
+from webhook.adapters.manifests.checker import ManifestChecker
 from webhook.adapters.manifests.objects import read_manifests, read_texts
 from webhook.adapters.manifests.policy_file import load_policy, parse_policy
 from webhook.core import engine
@@ -23,7 +23,7 @@ from webhook.server.http import wire
 GOOD = (EXAMPLES / "good.yaml").read_text()
 MANIFESTS = sorted(EXAMPLES.glob("*.yaml"))
 POLICIES = sorted([*ROOT.glob("policies/*.yaml"), *ROOT.glob("policies/examples/*.yaml")])
-COURT = Court(DEFAULT, NOW, "edge")
+COURT = ManifestChecker(DEFAULT, NOW, "edge")
 
 
 def verdicts(path):
@@ -248,7 +248,9 @@ def mutations(texts, count):
 
 def test_fuzzed_manifests_give_a_verdict_or_a_clear_error():
     court, judged = (
-        Court(load_policy(str(ROOT / "policies/examples/dedicated-nodes.yaml")), NOW, "edge"),
+        ManifestChecker(
+            load_policy(str(ROOT / "policies/examples/dedicated-nodes.yaml")), NOW, "edge"
+        ),
         [],
     )
     for text in mutations([each.read_text() for each in MANIFESTS], 3000):

@@ -77,7 +77,7 @@ class Oracle:
         for resource in RESOURCES:
             for raw in (self.api.find(resource.path) or {}).get("items", ()):
                 key = raw["metadata"].get("namespace", ""), raw["metadata"]["name"]
-                snapshot.put(resource.part, key, resource.read(raw))
+                snapshot.put(resource.plural, key, resource.read(raw))
         return snapshot
 
     def clear(self, *namespaces):

@@ -12,7 +12,7 @@ from webhook.adapters.cluster import listing, watch
 from webhook.adapters.cluster.api import connect
 from webhook.adapters.cluster.cache import Cache
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 from webhook.lab.cluster import running_lab
 
 QUICK = watch.Timing(watch_seconds=3, grace_seconds=1, longest_retry=0.5, absent_seconds=0.5)
@@ -63,7 +63,7 @@ def listed(lab):
     found = {}
     for resource in RESOURCES:
         items = (lab.admin.find(resource.path) or {}).get("items", ())
-        found[resource.part] = {
+        found[resource.plural] = {
             (raw["metadata"].get("namespace", ""), raw["metadata"]["name"]): resource.read(raw)
             for raw in items
         }
@@ -84,14 +84,14 @@ def test_a_broken_watch(ns, tmp_path, fault):
             proxy.silence_watches()
             proxy.status = fault if fault in (403, 429) else None
             change_things(ns)
-            assert (ns.name, "deleted") in snapshot.records[Part.BUDGETS]
+            assert (ns.name, "deleted") in snapshot.records[ResourceKind.PDBS]
             if fault != "silence":
                 await proxy.end_watches(GONE if fault == 410 else None)
             if proxy.status:
-                await until(lambda: snapshot.missing.get(Part.BUDGETS) == f"fault {fault}")
+                await until(lambda: snapshot.missing.get(ResourceKind.PDBS) == f"fault {fault}")
                 proxy.status = None
             await ends_equal(snapshot, ns.lab)
-            assert {b.name for b in snapshot.budgets.candidates(ns.name, {"app": "web"})} == {
+            assert {b.name for b in snapshot.pdbs.candidates(ns.name, {"app": "web"})} == {
                 "changed",
                 "kept",
                 "added",
@@ -117,7 +117,9 @@ def test_an_event_of_2_mib_and_no_secret_in_the_cache(ns):
             with ns.lab.admin.open("GET", f"{ns.path('apps/v1', 'Deployment')}/large") as response:
                 assert len(response.read()) > 2 * 1024 * 1024
             await until(
-                lambda: any(name.startswith("large") for _, name in snapshot.records[Part.PODS])
+                lambda: any(
+                    name.startswith("large") for _, name in snapshot.records[ResourceKind.PODS]
+                )
             )
             await ends_equal(snapshot, ns.lab)
             assert "hunter2" not in repr(snapshot.records)
@@ -147,7 +149,7 @@ def test_a_crd_that_arrives_later_and_goes_again(ns):
 
     async def scenario():
         async with following(str(ns.lab.control_plane.kubeconfig())) as snapshot:
-            devices = snapshot.records[Part.DEVICES]
+            devices = snapshot.records[ResourceKind.DEVICES]
             ns.apply(definition, user="admin")
             ns.kubectl(
                 "wait", "--for=condition=Established", "crd/ciscodevices.cisco.vk", user="admin"
@@ -170,7 +172,7 @@ def test_an_api_server_restart(ns):
             restart = asyncio.create_task(
                 asyncio.to_thread(ns.lab.control_plane.restart_api_server)
             )
-            await until(lambda: Part.BUDGETS in snapshot.missing)
+            await until(lambda: ResourceKind.PDBS in snapshot.missing)
             await restart
             change_things(ns)
             await ends_equal(snapshot, ns.lab)

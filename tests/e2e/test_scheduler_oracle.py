@@ -12,7 +12,7 @@ from tests.e2e.random_placement import NAMESPACES, PRIORITY_CLASSES, RUNTIME_CLA
 from webhook.core.engine.explain import explain
 from webhook.core.kube.workload import read_workload
 from webhook.core.model.workload import KINDS
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.lab.nodes import ordinary_node
 from webhook.lab.processes import wait_for
 
@@ -74,7 +74,7 @@ def test_each_nodes_verdict_is_the_schedulers(oracle):
             ours = explained(probe, snapshot)
             context = (seed, probe, ours.nodes, pod["status"])
             assert {node.name for node in ours.nodes if node.feasible} == passed, context
-            question = Question(
+            question = PlacementCase(
                 read_workload(KINDS["", "Pod"], probe),
                 probe["metadata"]["namespace"],
                 snapshot,

@@ -13,7 +13,7 @@ import click
 
 from webhook.adapters.audit.filters import Filter, parse_since, parse_until
 from webhook.adapters.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
-from webhook.cli import audit_maintenance as audit_upkeep
+from webhook.cli import audit_maintenance
 from webhook.cli.audit_source import Source, with_source
 from webhook.cli.common import REFUSED, echo_json, output_option, table
 from webhook.core.model.errors import InputError
@@ -153,14 +153,14 @@ def replay(
         if decision_id
         else archive.decisions(wanted, newest_first=False)
     )
-    counts, told = dict.fromkeys(("same", "flipped", "unknown"), 0), []
+    counts, reported = dict.fromkeys(("same", "flipped", "unknown"), 0), []
     for line, record in found:
         each = replayer.replay_line(line, record)
         counts[each.result] += 1
         if not (decision_id or each.result != "same" or each.not_replayable):
             continue
         if output == "json":
-            told.append(each)
+            reported.append(each)
             continue
         words = {True: "allowed", False: "refused", None: "unknown"}
         verdicts = f"was {words[each.recorded_allowed]}, is {words[each.allowed]}"
@@ -169,7 +169,7 @@ def replay(
         lines += [f"  not replayable [{one.rule}]: {one.reason}" for one in each.not_replayable]
         click.echo("\n".join(map(printable, lines)))
     if output == "json":
-        echo_json({"results": told, "summary": counts})
+        echo_json({"results": reported, "summary": counts})
     else:
         totals = ", ".join(f"{count} {result}" for result, count in counts.items())
         click.echo(f"Replayed {counted(sum(counts.values()), 'decision')}: {totals}.")
@@ -242,5 +242,9 @@ def schema() -> None:
     echo_json(record_schema())
 
 
-for _command in (audit_upkeep.verify, audit_upkeep.import_records, audit_upkeep.prune):
+for _command in (
+    audit_maintenance.verify,
+    audit_maintenance.import_records,
+    audit_maintenance.prune,
+):
     audit.add_command(_command)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import click
 
-from webhook.adapters.manifests.checker import Court
+from webhook.adapters.manifests.checker import ManifestChecker
 from webhook.adapters.manifests.objects import Loaded, read_manifests, read_texts
 from webhook.adapters.manifests.policy_file import load_policy
 from webhook.adapters.manifests.source import STDIN
@@ -64,9 +64,9 @@ def check(
         raise click.UsageError("--diff, and --fix with -, use standard output. Leave out -o.")
     # Nothing here becomes garbage, and looking for some takes a third of a large run.
     gc.disable()
-    court = Court(load_policy(policy_file), datetime.now(UTC), namespace)
+    checker = ManifestChecker(load_policy(policy_file), datetime.now(UTC), namespace)
     loaded = _read(paths, allow_empty)
-    for first, second, *_ in court.twins(loaded.manifests):
+    for first, second, *_ in checker.duplicates(loaded.manifests):
         here, there = (f"{printable(each.file)}:{each.line_of()}" for each in (second, first))
         click.echo(
             f"{here}: this {second.kind} is also at {there}; the nearer one counts.", err=True
@@ -76,12 +76,12 @@ def check(
     if (fix or diff) and loaded.errors:
         raise InputError("Nothing was mended, since a budget could be in a file that is unread.")
     if fix or diff:
-        from webhook.cli.output.fixing import mend
+        from webhook.cli.output.fixing import fix_texts
 
-        mended = mend(loaded.texts, court, live, as_diff=diff)
-        is_changed, loaded = mended != loaded.texts, read_texts(mended)
+        fixed = fix_texts(loaded.texts, checker, live, as_diff=diff)
+        is_changed, loaded = fixed != loaded.texts, read_texts(fixed)
 
-    judged, _ = court.judge_all(loaded.manifests, live)
+    judged, _ = checker.judge_all(loaded.manifests, live)
     results = [Result(each.request, each.decision, each.manifest) for each in judged]
     skipped = len(loaded.manifests) - len(results) + loaded.other_documents
     Report(results, loaded.errors, skipped).finish(output, fail_on, aside=prints_text)
@@ -103,7 +103,7 @@ def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot:
 
     snapshot = read_cluster(kubeconfig)
     # A job with too few rights must not pass for want of the state that it asked to be judged by.
-    if errors := unlisted(snapshot, (each.part for each in RESOURCES if not each.is_custom)):
+    if errors := unlisted(snapshot, (each.plural for each in RESOURCES if not each.is_custom)):
         raise InputError(*errors)
     note_default_policy(policy_file)
     return snapshot

@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from webhook.cli.common import REFUSED, echo_json, table
-from webhook.cli.fleet import Fleet, Survey, fleet_options
+from webhook.cli.fleet import Fleet, FleetQuery, fleet_options
 from webhook.core.cvk.apps import sort_apps, state_of
 from webhook.core.cvk.readiness import to_verify
 from webhook.core.model.cluster import Pod
 from webhook.core.model.cvk import Device
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 from webhook.core.util.text import shown
 
 _HEAD = ("DEVICE", "STATE", "AGE", "FREE CPU UNITS", "FREE MB", "FREE DISK MB", "REASON")
@@ -27,10 +27,10 @@ def devices(**flags: Any) -> None:
 
     This only reads. The exit status is 1 if the state of a device is unknown.
     """
-    fleet = Survey(flags).run()
-    for part in (Part.PODS, Part.NODES):
-        if why := fleet.snapshot.missing.get(part):
-            raise InputError(f"Cannot list {part}: {why}")
+    fleet = FleetQuery(flags).run()
+    for plural in (ResourceKind.PODS, ResourceKind.NODES):
+        if why := fleet.snapshot.missing.get(plural):
+            raise InputError(f"Cannot list {plural}: {why}")
     pods = fleet.snapshot.pods_on(each.node for each in fleet.devices)
     entries = [_entry(each, pods[each.node], fleet) for each in fleet.devices]
     if flags["output"] == "json":

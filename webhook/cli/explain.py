@@ -21,7 +21,7 @@ from webhook.core.engine import explain as engine
 from webhook.core.model.cluster import Pod
 from webhook.core.model.errors import FieldError, InputError, MissingStateError
 from webhook.core.model.workload import KINDS, Workload, WorkloadKind
-from webhook.core.snapshot.state import Part, Snapshot, as_workload
+from webhook.core.snapshot.state import ResourceKind, Snapshot, as_workload
 from webhook.core.util.text import did_you_mean, quoted
 
 _SHORT_NAMES = {
@@ -112,12 +112,12 @@ def _workload_manifests(path: str) -> list[Manifest]:
 
 
 def _live_workload(snapshot: Snapshot, kind: WorkloadKind, namespace: str, name: str) -> Workload:
-    part = Part(kind.resource)
-    snapshot.require(part)
-    snapshot.require_whole_object(part, (namespace, name))
-    record: Workload | Pod | None = snapshot.records[part].get((namespace, name))
+    plural = ResourceKind(kind.resource)
+    snapshot.require(plural)
+    snapshot.require_whole_object(plural, (namespace, name))
+    record: Workload | Pod | None = snapshot.records[plural].get((namespace, name))
     if record is None:
-        names = (each for where, each in snapshot.records[part] if where == namespace)
+        names = (each for where, each in snapshot.records[plural] if where == namespace)
         hint = did_you_mean(name, names)
         raise InputError(f"Namespace {quoted(namespace)} has no {kind.name} {quoted(name)}.{hint}")
     return as_workload(record) if isinstance(record, Pod) else record

@@ -31,7 +31,7 @@ from webhook.core.model.errors import InputError, MissingStateError
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.readings import Fetched, Reading
 from webhook.core.scheduling.devices import is_device
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 from webhook.core.util.text import did_you_mean, quoted
 
 
@@ -74,7 +74,7 @@ class Fleet:
     rollout: Rollout | None
 
 
-class Survey:
+class FleetQuery:
     def __init__(self, flags: dict[str, Any], rollout: str | None = None) -> None:
         access = take_access(flags)
         self._access = replace(access, cvk_namespace=access.cvk_namespace or "")
@@ -94,10 +94,10 @@ class Survey:
         namespace, now = self._namespace or "default", datetime.now(UTC)
         snapshot = snapshot_of(manifests, namespace, self._policy, now, as_stored=True)
         # A dump with none of a kind more likely left it out than proves that there is none.
-        for part in (Part.REPLICA_SETS, Part.DEPLOYMENTS):
-            if not snapshot.records[part]:
-                snapshot.missing[part] = "none is among the manifests"
-        if not snapshot.records[Part.PODS]:
+        for plural in (ResourceKind.REPLICA_SETS, ResourceKind.DEPLOYMENTS):
+            if not snapshot.records[plural]:
+                snapshot.missing[plural] = "none is among the manifests"
+        if not snapshot.records[ResourceKind.PODS]:
             click.echo("The state has no Pod, so every device is taken to have none.", err=True)
         policy = fleet_policy_among(each.body for each in manifests if each.kind == "ConfigMap")
         fleet = self._pick(snapshot, policy)
@@ -125,11 +125,11 @@ class Survey:
         if self._rollout is None:
             devices = self._all_devices(snapshot)
         else:
-            snapshot.require(Part.ROLLOUTS)
-            rollouts = snapshot.records[Part.ROLLOUTS]
-            unread = [key for part, key in snapshot.reduced if part is Part.ROLLOUTS]
+            snapshot.require(ResourceKind.ROLLOUTS)
+            rollouts = snapshot.records[ResourceKind.ROLLOUTS]
+            unread = [key for plural, key in snapshot.reduced if plural is ResourceKind.ROLLOUTS]
             key = self._one_key("rollout", self._rollout, list({*rollouts, *unread}))
-            rollout = snapshot.lookup(Part.ROLLOUTS, key, "rollout")
+            rollout = snapshot.lookup(ResourceKind.ROLLOUTS, key, "rollout")
             devices = targets_of(rollouts[key], key[0], snapshot, fetched.fleet_policy)
         if names := self._flags["names"]:
             known = {each.key: each for each in devices}
@@ -143,19 +143,19 @@ class Survey:
 
     def _warn_of_empty_namespaces(self, snapshot: Snapshot) -> None:
         """With a mistyped one, no device is read, and each would look clear."""
-        known = {namespace for namespace, _ in snapshot.records[Part.DEVICES]}
+        known = {namespace for namespace, _ in snapshot.records[ResourceKind.DEVICES]}
         for name in sorted(self._access.namespaces - known) if known else ():
             hint = did_you_mean(name, known)
             click.echo(f"--device-namespace {name} has no CiscoDevice.{hint}", err=True)
 
     def _all_devices(self, snapshot: Snapshot) -> list[Device]:
         """A device Node whose CiscoDevice is not known stands for itself."""
-        snapshot.require(Part.DEVICES)
-        devices: list[Device] = list(snapshot.records[Part.DEVICES].values())
+        snapshot.require(ResourceKind.DEVICES)
+        devices: list[Device] = list(snapshot.records[ResourceKind.DEVICES].values())
         taken = {each.node for each in devices}
         devices += [
             Device(node.annotations.get(DEVICE_NAMESPACE, ""), name, name, labels=node.labels)
-            for (_, name), node in snapshot.records[Part.NODES].items()
+            for (_, name), node in snapshot.records[ResourceKind.NODES].items()
             if name not in taken and is_device(node, self._policy.devices)
         ]
         within = [each for each in devices if self._namespace in (None, each.namespace)]

@@ -8,7 +8,7 @@ import click
 from msgspec.structs import replace
 
 from webhook.cli.common import REFUSED, echo_json, table
-from webhook.cli.fleet import Survey, fleet_options
+from webhook.cli.fleet import FleetQuery, fleet_options
 from webhook.core.cvk import campaign
 from webhook.core.cvk.forecast import Forecast, Forecaster
 from webhook.core.model.cvk import BLOCK_IF_RUNNING, DRAIN, DrainTerms
@@ -49,7 +49,7 @@ def forecast(
         tried["namespaces"] = tuple(",".join(drain_namespaces).replace(",", " ").split())
     if tried and workloads == BLOCK_IF_RUNNING:
         raise click.UsageError("--drain-namespaces and --max-pods need --workloads Drain.")
-    fleet = Survey(flags, rollout).run()
+    fleet = FleetQuery(flags, rollout).run()
     terms = fleet.rollout.drain if fleet.rollout and workloads != BLOCK_IF_RUNNING else None
     if tried or workloads == DRAIN:
         terms = replace(terms or DrainTerms(), **tried)

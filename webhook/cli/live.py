@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from webhook.adapters.cluster.api import Api, ApiError, connect
 from webhook.adapters.cluster.cache import Cache
 from webhook.core.model.errors import InputError
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 from webhook.core.util.text import listed
 
 
@@ -42,10 +42,10 @@ async def reached(kubeconfig: str | None, hint: str = "") -> AsyncIterator[Api]:
         yield api
 
 
-def unlisted(snapshot: Snapshot, needed: Iterable[Part]) -> list[str]:
+def unlisted(snapshot: Snapshot, needed: Iterable[ResourceKind]) -> list[str]:
     """An error, or none. Parts that fail together mostly fail for one cause."""
-    parts = [part for part in needed if part in snapshot.missing]
-    if not parts:
+    plurals = [plural for plural in needed if plural in snapshot.missing]
+    if not plurals:
         return []
-    also = f" (nor {listed(parts[1:], 'or')})" if parts[1:] else ""
-    return [f"Cannot list {parts[0]}: {snapshot.missing[parts[0]]}{also}"]
+    also = f" (nor {listed(plurals[1:], 'or')})" if plurals[1:] else ""
+    return [f"Cannot list {plurals[0]}: {snapshot.missing[plurals[0]]}{also}"]

@@ -15,7 +15,7 @@ from webhook.cli.common import (
 )
 from webhook.cli.output.report import Report, Result
 from webhook.core.engine.scan import scan as scan_snapshot
-from webhook.core.snapshot.state import WORKLOAD_PARTS, Part
+from webhook.core.snapshot.state import WORKLOAD_RESOURCES, ResourceKind
 
 
 @click.command(short_help="Judge what already runs in a cluster.")
@@ -45,12 +45,12 @@ def scan(
     note_default_policy(policy_file)
     if (
         namespace
-        and Part.NAMESPACES not in snapshot.missing
+        and ResourceKind.NAMESPACES not in snapshot.missing
         and snapshot.labels_of(namespace) is None
     ):
         raise click.BadParameter(f"the cluster has no {namespace}.", param_hint="--namespace")
     # Without these, results are absent and not merely unchecked.
-    errors = unlisted(snapshot, (Part.NODES, *WORKLOAD_PARTS))
+    errors = unlisted(snapshot, (ResourceKind.NODES, *WORKLOAD_RESOURCES))
     for error in errors:
         click.echo(error, err=True)
     results = [

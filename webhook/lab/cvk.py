@@ -18,7 +18,7 @@ _GATES = ("NodeIdentityReady", "TopologyReady", "GNOIConfigurationReady")
 def install_crds(client: Client) -> None:
     for resource in RESOURCES:
         if resource.is_custom:
-            install_crd(client, resource.group, resource.kind, resource.part)
+            install_crd(client, resource.group, resource.kind, resource.plural)
 
 
 def install_crd(client: Client, group: str, kind: str, plural: str) -> None:

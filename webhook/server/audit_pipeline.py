@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 _LAST_EXPORT_SECONDS = 3
 
 
-class Trail:
+class AuditPipeline:
     def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
         self.log = AuditLog(output)
         self._store = _store_writer(options, metrics)
@@ -60,7 +60,7 @@ class Trail:
         metrics.gauge("audit_backlog_bytes", "Not written yet.", lambda: self.log.backlog_bytes)
         metrics.gauge("audit_signing", "1 while there is a key.", lambda: bool(self.journal.key))
 
-    def leave(
+    def record(
         self,
         request: Request,
         decision: Decision,

@@ -18,7 +18,7 @@ from webhook.adapters.tls.mounted import MountedFiles
 from webhook.adapters.tls.serving import ServingCertificate
 from webhook.core.model.readings import Reading
 from webhook.core.policy.compiled import Policy
-from webhook.server.audit_pipeline import Trail
+from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.jobs.background_scan import BackgroundScan
 from webhook.server.jobs.cache_report import CacheReport
 from webhook.server.jobs.policy_source import ConfigMapPolicy, LivePolicy, follow_file
@@ -30,22 +30,22 @@ from webhook.server.options import Options
 log = logging.getLogger(__name__)
 
 
-class Parts:
+class Components:
     def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
         self.certificate = ServingCertificate(api.now if api else partial(datetime.now, UTC))
-        self.trail = Trail(options, api, output, metrics)
-        self.live_policy = LivePolicy(options.own_namespace, metrics, self.trail.journal.set_policy)
+        self.audit = AuditPipeline(options, api, output, metrics)
+        self.live_policy = LivePolicy(options.own_namespace, metrics, self.audit.journal.set_policy)
         self.registration = Registration(api, options.own_namespace) if api else None
         self.cache = Cache(api) if api else None
         on_read = _device_metrics(metrics)
         self.fetcher = Fetcher(api, options.device_access, on_read) if api else None
-        self.jobs: dict[str, Job] = dict(self.trail.jobs)
+        self.jobs: dict[str, Job] = dict(self.audit.jobs)
         self._waits: list[Callable[[], str | None]] = []
         self._add_policy(options, api)
         self._add_certificates(options, api, metrics)
         if self.cache:
-            for part, watcher in self.cache.watchers.items():
-                self.jobs[f"watch-{part}"] = watcher.run
+            for plural, watcher in self.cache.watchers.items():
+                self.jobs[f"watch-{plural}"] = watcher.run
             self.jobs["cache-report"] = CacheReport(self.cache, self.live_policy, metrics).run
         if api and self.cache and options.scan_interval:
             scanning = BackgroundScan(api, self.cache, self.live_policy, options, metrics)

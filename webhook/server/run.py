@@ -12,9 +12,9 @@ from functools import partial
 
 from webhook.adapters.audit.output import Output
 from webhook.adapters.cluster.api import Api, NoClusterError, connect
-from webhook.adapters.cluster.named import Bell
+from webhook.adapters.cluster.named import Notifier
 from webhook.core.model.errors import InputError
-from webhook.server.components import Parts
+from webhook.server.components import Components
 from webhook.server.http.admission import Admission
 from webhook.server.http.batcher import Batcher
 from webhook.server.http.health import Health
@@ -31,21 +31,21 @@ log = logging.getLogger(__name__)
 
 
 async def serve(options: Options) -> None:
-    life = _Life(options)
+    lifecycle = _Lifecycle(options)
     async with AsyncExitStack() as stack:
         metrics = Metrics()
         stdout = Output(sys.stdout.fileno())
         await stack.enter_async_context(logging_without_blocking(stdout, metrics))
-        parts = Parts(options, await _cluster(options, stack), stdout, metrics)
+        components = Components(options, await _cluster(options, stack), stdout, metrics)
         supervisor = Supervisor(metrics)
-        stack.push_async_callback(parts.trail.close)
+        stack.push_async_callback(components.audit.close)
         limits = Limits(
             options.request_timeout.total_seconds(),
             options.idle_timeout.total_seconds(),
             options.max_connections,
         )
-        health = Listener(Health(lambda: life.why_unready, metrics).handle, limits)
-        reviews = _admission(options, parts, metrics)
+        health = Listener(Health(lambda: lifecycle.why_unready, metrics).handle, limits)
+        reviews = _admission(options, components, metrics)
         admission = Listener(
             partial(route, reviews),
             replace(limits, client_names=frozenset(options.client_name)),
@@ -57,20 +57,22 @@ async def serve(options: Options) -> None:
         await health.open(options.host, options.health_port)
         try:
             async with asyncio.TaskGroup() as group:
-                jobs = [group.create_task(supervisor.run(*each)) for each in parts.jobs.items()]
-                if await life.start(parts, admission):
+                jobs = [
+                    group.create_task(supervisor.run(*each)) for each in components.jobs.items()
+                ]
+                if await lifecycle.start(components, admission):
                     supervisor.has_started = True
-                    await life.serve(admission)
+                    await lifecycle.serve(admission)
                 for job in jobs:
                     job.cancel()
         except* InputError as errors:
             raise errors.exceptions[0] from None
 
 
-class _Life:
+class _Lifecycle:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._stop = Bell()
+        self._stop = Notifier()
         self._signals: list[int] = []
         self.why_unready: str | None = "starting"
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -78,14 +80,14 @@ class _Life:
 
     def _on_signal(self, number: int) -> None:
         self._signals.append(number)
-        self._stop.ring()
+        self._stop.notify()
 
-    async def start(self, parts: Parts, admission: Listener) -> bool:
+    async def start(self, components: Components, admission: Listener) -> bool:
         """False if a signal came first."""
         options = self._options
         started = time.monotonic()
         deadline = started + options.startup_timeout.total_seconds()
-        while waiting_for := parts.waiting_for():
+        while waiting_for := components.waiting_for():
             self.why_unready = waiting_for
             if self._signals:
                 return False
@@ -93,7 +95,7 @@ class _Life:
                 raise InputError(f"Not ready within --startup-timeout: {waiting_for}")
             await self._stop.wait(0.02)
         deadline = started + options.cache_wait.total_seconds()
-        while parts.cache and parts.cache.is_loading and time.monotonic() < deadline:
+        while components.cache and components.cache.is_loading and time.monotonic() < deadline:
             self.why_unready = "the cluster cache is loading"
             if self._signals:
                 return False
@@ -104,7 +106,7 @@ class _Life:
         gc.set_threshold(20_000)
         # The threads that export and store records may hold up a review for this long at a time.
         sys.setswitchinterval(0.001)
-        await admission.open(options.host, options.port, parts.certificate.context)
+        await admission.open(options.host, options.port, components.certificate.context)
         # Ready stays ready. What breaks later breaks for every replica, and the rules still work.
         self.why_unready = None
         log.info("Ready on %s:%d.", options.host, options.port)
@@ -140,11 +142,16 @@ async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
     return api
 
 
-def _admission(options: Options, parts: Parts, metrics: Metrics) -> Admission:
+def _admission(options: Options, components: Components, metrics: Metrics) -> Admission:
     config_map = options.policy_configmap or DEFAULT_CONFIG_MAP
-    policy_review = PolicyReview(options.own_namespace, config_map, parts.registration)
+    policy_review = PolicyReview(options.own_namespace, config_map, components.registration)
     return Admission(
-        parts.live_policy.current, parts.cache, parts.fetcher, policy_review, parts.trail, metrics
+        components.live_policy.current,
+        components.cache,
+        components.fetcher,
+        policy_review,
+        components.audit,
+        metrics,
     )
 
 

@@ -21,8 +21,8 @@ from tests.build import (
 )
 from tests.command import cvk_guard
 from tests.saving import FORMS
-from webhook.adapters.manifests.checker import Court
-from webhook.adapters.manifests.fix.fixer import Mender
+from webhook.adapters.manifests.checker import ManifestChecker
+from webhook.adapters.manifests.fix.fixer import Fixer
 from webhook.adapters.manifests.objects import read_texts
 from webhook.adapters.manifests.source import read_text
 
@@ -63,13 +63,13 @@ spec:
 
 
 def mend(text, under=DEFAULT):
-    mender = Mender({"a": text}, Court(under, NOW, "edge"), None)
-    mender.mend()
+    mender = Fixer({"a": text}, ManifestChecker(under, NOW, "edge"), None)
+    mender.remedy()
     return mender.texts["a"], mender.changes
 
 
 def rules_in(text):
-    judged, _ = Court(DEFAULT, NOW, "edge").judge_all(read_texts({"a": text}).manifests)
+    judged, _ = ManifestChecker(DEFAULT, NOW, "edge").judge_all(read_texts({"a": text}).manifests)
     return {finding.rule for each in judged for finding in each.decision.findings}
 
 

@@ -25,7 +25,7 @@ from webhook.core.cvk.forecast import Forecaster
 from webhook.core.kube.cvk_objects import read_fleet_policy
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 from webhook.lab.cvk import fleet_policy
 from webhook.lab.device_replies import SimulatedApp, app_of
 
@@ -39,7 +39,7 @@ def forecast(objects, drain=DRAIN, seen=Reading(), *, nodes=NODES, admin=None, s
     snapshot = cluster(sw or switch(), *nodes, *objects)
     snapshot.missing = dict.fromkeys(missing, "forbidden")
     fetched = Fetched({("edge", "sw-1"): seen}, read_fleet_policy(admin or fleet_policy("edge")))
-    devices = list(snapshot.records[Part.DEVICES].values())
+    devices = list(snapshot.records[ResourceKind.DEVICES].values())
     [result] = Forecaster(snapshot, fetched, drain).forecasts(devices)
     assert all(each.message.endswith(".") and each.fix.endswith(".") for each in result.blockers)
     return result
@@ -219,10 +219,16 @@ def test_a_failed_read_is_never_clear(drain):
     assert (
         forecast([], drain, replace(failed, apps=reading(app_of(STRAY)).apps)).verdict == "blocked"
     )
-    assert forecast([], drain, reading(app_of(STRAY)), missing=[Part.PODS]).verdict == "unknown"
+    assert (
+        forecast([], drain, reading(app_of(STRAY)), missing=[ResourceKind.PODS]).verdict
+        == "unknown"
+    )
 
 
-@pytest.mark.parametrize("part", [Part.NODES, Part.BUDGETS, Part.REPLICA_SETS, Part.DEPLOYMENTS])
+@pytest.mark.parametrize(
+    "part",
+    [ResourceKind.NODES, ResourceKind.PDBS, ResourceKind.REPLICA_SETS, ResourceKind.DEPLOYMENTS],
+)
 def test_missing_state_is_never_clear(part):
     result = forecast(running().values(), missing=[part])
     assert (result.verdict, f"{part} are not known" in result.unchecked[0].reason) == ("unknown", True)  # fmt: skip

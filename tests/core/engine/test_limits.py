@@ -199,7 +199,7 @@ def test_the_quadratic_rule_on_6000_tolerations_never_runs():
     expression = "podSpec.tolerations.all(t, t in podSpec.tolerations)"
     custom = policy(customRules=[{"id": "custom-a", "expression": expression, "message": "No."}])
     many = workload("Pod", tolerations=[{"key": f"k{n}"} for n in range(6000)])
-    assert (found(sent(many, policy=custom)), sent(many, policy=custom).heard) == (REFUSED, ())
+    assert (found(sent(many, policy=custom)), sent(many, policy=custom).evaluated) == (REFUSED, ())
 
 
 def test_a_record_has_a_hard_limit_whatever_is_long():

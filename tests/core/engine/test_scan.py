@@ -15,7 +15,7 @@ from tests.build import (
     workload,
 )
 from webhook.core.engine.scan import scan, scan_in_steps
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 
 
 def scanned(*manifests, policy=DEFAULT, namespace="edge"):
@@ -126,5 +126,5 @@ def test_a_scan_in_steps_outlasts_a_snapshot_that_changes_between_them():
     steps = scan_in_steps(DEFAULT, snapshot, NOW)
     assert [next(steps), next(steps)] == [None, None]
     for number in range(600, 1200):
-        snapshot.put(Part.PODS, ("edge", f"p-{number}"), None)
+        snapshot.put(ResourceKind.PODS, ("edge", f"p-{number}"), None)
     assert {each.request.name for each in steps if each} == {f"p-{n}" for n in range(600)}

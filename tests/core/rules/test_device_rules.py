@@ -6,7 +6,7 @@ from webhook.adapters.manifests.policy_file import load_policy
 from webhook.core import engine
 from webhook.core.cvk.readiness import to_verify
 from webhook.core.model.readings import OUT_OF_TIME, Fetched, Reading
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 from webhook.lab.device_replies import SimulatedApp, app_of
 
 BUSY = cluster(switch(), device(), *running().values())
@@ -75,7 +75,7 @@ def test_the_strict_policy_refuses_a_device_that_is_not_set_up():
 
 def test_a_stale_cache_or_an_unknown_device_refuses_and_no_cluster_is_unchecked():
     stale = cluster(switch())
-    stale.missing[Part.PODS] = "forbidden"
+    stale.missing[ResourceKind.PODS] = "forbidden"
     assert found(judge(action(), state=stale)) == found(judge(action(device="sw-9"))) == DENY
     offline = judge(action(), state=Snapshot())
     assert (found(offline), offline.unchecked[0].rule) == ([], "live-workload")
@@ -151,5 +151,5 @@ def test_a_campaign_names_what_blocks_and_what_was_not_read():
 )  # fmt: skip
 def test_what_to_verify_before_scheduling(changes, says):
     state = cluster(*changed({"Device": switch(), "Node": device()}, changes))
-    told = to_verify(state.records[Part.DEVICES]["edge", "sw-1"], state.nodes["sw-1"], None)
+    told = to_verify(state.records[ResourceKind.DEVICES]["edge", "sw-1"], state.nodes["sw-1"], None)
     assert [says in each for each in told] == [True] * bool(says)

@@ -28,7 +28,7 @@ from webhook.adapters.audit.recorder import QUIET_SECONDS, Recorder
 from webhook.core.engine import fence
 from webhook.core.model.decision import Scope
 from webhook.core.rules.registry import RULES
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 
 SCHEDULER = "system:kube-scheduler"
 CONTROLLER = "system:serviceaccount:kube-system:replicaset-controller"
@@ -85,7 +85,7 @@ def test_the_fence_follows_the_policys_guards_and_schedulers():
 
 def test_the_fence_never_refuses_on_stale_data_or_for_a_node_it_does_not_know():
     stale = fleet()
-    stale.missing[Part.NODES] = "the watch went silent"
+    stale.missing[ResourceKind.NODES] = "the watch went silent"
     for decision in (
         validate(binding("sw-2"), snapshot=stale),
         validate(binding("new"), snapshot=fleet()),

@@ -21,11 +21,11 @@ from tests.build import (
     workload,
 )
 from tests.command import cvk_guard
-from webhook.core.cvk.pdb_coverage import BudgetCase
+from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.selectors import selects
 from webhook.core.model.objects import LabelSelector, Requirement
 from webhook.core.snapshot.indexes import LabelIndex, SelectorIndex
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 
 NEVER, NO_HEADROOM = [("pdb-never-evicts", "deny")], [("pdb-no-headroom", "warn")]
 MISSING, OVERLAP = [("pdb-missing", "warn")], [("pdb-overlap", "warn")]
@@ -201,10 +201,10 @@ def test_a_budget_that_kubernetes_would_reject_is_unreadable(terms):
 @pytest.mark.parametrize(
     ("part", "unchecked"),
     [
-        (Part.BUDGETS, PDB_RULES),
-        (Part.AUTOSCALERS, PDB_RULES[1:2]),
-        (Part.DAEMON_SETS, PDB_RULES[:2]),
-        (Part.RUNTIME_CLASSES, []),
+        (ResourceKind.PDBS, PDB_RULES),
+        (ResourceKind.AUTOSCALERS, PDB_RULES[1:2]),
+        (ResourceKind.DAEMON_SETS, PDB_RULES[:2]),
+        (ResourceKind.RUNTIME_CLASSES, []),
     ],
 )
 def test_missing_state_is_unchecked_and_static_rules_go_on(part, unchecked):
@@ -275,7 +275,7 @@ def test_the_printed_budget_leaves_out_pods_that_would_stop_it():
 
 def test_a_budget_over_many_workloads_sizes_each_once(monkeypatch):
     sized_up = []
-    monkeypatch.setattr(BudgetCase, "smallest_size", lambda _, each: sized_up.append(each) or 1)
+    monkeypatch.setattr(PdbCase, "smallest_size", lambda _, each: sized_up.append(each) or 1)
     assert judged(budget(maxUnavailable=1), *(safe(name=f"a{n}") for n in range(50))).allowed
     assert len(sized_up) == 50
 

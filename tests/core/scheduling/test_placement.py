@@ -36,9 +36,9 @@ from webhook.core.kube.workload import read_workload
 from webhook.core.model.cluster import Node
 from webhook.core.model.workload import KINDS
 from webhook.core.scheduling import scheduler
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.snapshot.node_table import Column
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 
 ZONE = "topology.kubernetes.io/zone"
 RULES = ("unschedulable", "no-replacement", "placement-mistake")
@@ -114,13 +114,13 @@ def test_a_node_that_changes_or_goes_leaves_no_trace_in_the_table():
     )
     table = snapshot.node_table
     snapshot.put(
-        Part.NODES, ("", "sw-1"), Node("sw-1", {"a": "b"}, allocatable={"memory": 3 << 30})
+        ResourceKind.NODES, ("", "sw-1"), Node("sw-1", {"a": "b"}, allocatable={"memory": 3 << 30})
     )
     assert (table.with_taint, list(table.with_label)) == ({}, ["a"])
     assert [table.for_scheduler.with_free("memory", (2 << 30) + more) for more in (0, 1)] == [1, 0]
     assert table.for_scheduler.with_free("pods", 0) == 0
-    snapshot.put(Part.NODES, ("", "sw-1"), None)
-    snapshot.put(Part.PODS, ("edge", "web"), None)
+    snapshot.put(ResourceKind.NODES, ("", "sw-1"), None)
+    snapshot.put(ResourceKind.PODS, ("edge", "web"), None)
     assert (table.all, table.with_key, snapshot.pod_table.priorities) == (0, {}, {})
 
 
@@ -204,7 +204,7 @@ TERMINATING = workload(
 )  # fmt: skip
 def test_where_cvks_check_differs_from_the_schedulers(pod, state, for_scheduler, for_cvk):
     manifest = workload(**{"nodeSelector": ON_DEVICES, **pod})
-    question = Question(as_workload(manifest), "edge", cluster(*state), DEFAULT.devices)
+    question = PlacementCase(as_workload(manifest), "edge", cluster(*state), DEFAULT.devices)
     by_cvk = scheduler.remaining(question.view, cvk_exclusions(question.pod, question.view))
     assert (bool(question.feasible), bool(by_cvk)) == (for_scheduler, for_cvk)
 

@@ -6,7 +6,7 @@ from webhook.core.cvk.replacement import cvk_exclusions
 from webhook.core.kube.workload import read_workload
 from webhook.core.model.workload import POD
 from webhook.core.scheduling import scheduler
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 
 
 def test_the_shortcut_never_finds_a_node_that_the_full_model_rules_out():
@@ -25,7 +25,7 @@ def test_the_shortcut_never_finds_a_node_that_the_full_model_rules_out():
         )
         for number in range(10):
             probe = read_workload(POD, dice.probe(f"probe-{number}", may_preempt=False))
-            question = Question(probe, "edge", state, DEFAULT.devices)
+            question = PlacementCase(probe, "edge", state, DEFAULT.devices)
             by_cvk = scheduler.remaining(question.view, cvk_exclusions(question.pod, question.view))
             assert not question.surely_feasible & ~question.feasible, (seed, number)
             assert not question.surely_spare & ~(question.feasible & by_cvk), (seed, number)

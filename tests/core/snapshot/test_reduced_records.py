@@ -29,14 +29,14 @@ from tests.build import (
     workload,
 )
 from tests.fleet import action, rollout, running, switch, upgrade
-from webhook.adapters.cluster.cache import PartSink
+from webhook.adapters.cluster.cache import ResourceSink
 from webhook.core.cvk.forecast import Forecaster
 from webhook.core.engine.scan import scan
 from webhook.core.kube.bounded_json import decode_object
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 
 BY_KIND = {each.kind: each for each in RESOURCES}
 CLAIMED = workload(labels={LABEL: "true"}, nodeSelector=ON_DEVICES)
@@ -50,14 +50,14 @@ def store(snapshot, manifest, namespace="other", *, like=None, text=None):
     key = namespace if resource.is_namespaced else "", like["metadata"]["name"]
     if isinstance(manifest.get("metadata"), dict):
         manifest["metadata"] |= {"namespace": key[0], "name": key[1]}
-    sink = PartSink(snapshot, resource, keeps_whole=False)
+    sink = ResourceSink(snapshot, resource, keeps_whole=False)
     sink.put(key, *decode_object((text or json.dumps)(manifest).encode()))
     return lambda: sink.remove(key)
 
 
 def forecast(snapshot, name="sw-1"):
     fetched = Fetched({("edge", name): Reading()})
-    target = snapshot.records[Part.DEVICES]["edge", name]
+    target = snapshot.records[ResourceKind.DEVICES]["edge", name]
     [result] = Forecaster(snapshot, fetched, DrainTerms()).forecasts([target])
     return result
 

@@ -76,8 +76,8 @@ def decision_record(
 def _outcomes(
     request: Request, decision: Decision, policy: Policy, snapshot: Snapshot
 ) -> dict[str, str]:
-    outcomes = policy.rules_for(request, snapshot)[0].unheard.copy()
-    outcomes |= dict.fromkeys(decision.heard, "passed")
+    outcomes = policy.rules_for(request, snapshot)[0].outcomes_if_skipped.copy()
+    outcomes |= dict.fromkeys(decision.evaluated, "passed")
     outcomes |= dict.fromkeys(decision.deferred, "deferred")
     for entry in decision.unchecked:
         outcomes[entry.rule] = "unchecked"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from webhook.adapters.audit.keys import SigningKey
 from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.named import NAME, Bell, NamedObject
+from webhook.adapters.cluster.named import NAME, NamedObject, Notifier
 from webhook.core.model.errors import InputError
 from webhook.core.util.paths import value_at
 
@@ -19,17 +19,17 @@ _ENTRY = "key.pem"
 class ManagedKey:
     def __init__(self, api: Api, namespace: str, use: Callable[[SigningKey], None]) -> None:
         self._use = use
-        self._bell = Bell()
+        self._notifier = Notifier()
         self._failure = ""
         root = f"/api/v1/namespaces/{namespace}"
         self.secret = NamedObject(api, f"{root}/secrets", SECRET_NAME)
         self.published = NamedObject(api, f"{root}/configmaps", CONFIG_MAP_NAME)
         for followed in (self.secret, self.published):
-            followed.bells.append(self._bell)
+            followed.notifiers.append(self._notifier)
 
     async def run(self) -> None:
         while True:
-            await self._bell.wait(5)
+            await self._notifier.wait(5)
             if self.secret.problem or self.published.problem:
                 continue
             try:

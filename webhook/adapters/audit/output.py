@@ -9,7 +9,7 @@ from collections import deque
 
 RETRY_SECONDS = 0.005
 # How long a refusal waits for its record. Past that, its author is better served by the answer.
-PATIENCE_SECONDS = 0.5
+MAX_WAIT_SECONDS = 0.5
 
 
 class Output:
@@ -42,7 +42,7 @@ class Output:
         """Wait until all that came so far is written, and say whether it is."""
         target = self._written_bytes + self.backlog_bytes
         # An output that has been stuck for a while gets no more of anyone's time.
-        deadline = min(time.monotonic(), self._last_progress) + PATIENCE_SECONDS
+        deadline = min(time.monotonic(), self._last_progress) + MAX_WAIT_SECONDS
         while self._written_bytes < target and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(RETRY_SECONDS)
         return self._written_bytes >= target

@@ -81,15 +81,15 @@ def _finding(finding: Finding) -> Iterator[Branch]:
 
 
 def _facts(facts: Facts) -> Iterator[Branch]:
-    for why, parts in facts.missing.items():
-        yield Branch(f"not known ({why}): {some_of(list(parts), 4)}")
+    for why, plurals in facts.missing.items():
+        yield Branch(f"not known ({why}): {some_of(list(plurals), 4)}")
     if facts.namespace_labels:
         yield Branch(f"namespace labels: {_labels(facts.namespace_labels)}")
     for node in facts.nodes:
         taints = f"; taints: {', '.join(map(str, node.taints))}" if node.taints else ""
         yield Branch(f"Node {node.name}: {_labels(node.labels)}{taints}")
     yield from (Branch(f"RuntimeClass {name}") for name in facts.runtime_classes)
-    yield from (Branch(f"{each.title}: {terms_of(each)}") for each in facts.budgets)
+    yield from (Branch(f"{each.title}: {terms_of(each)}") for each in facts.pdbs)
     for workload in facts.workloads:
         size = counted(workload.replicas, "replica")
         yield Branch(f"{workload.kind} {workload.metadata.name}: {size}")

@@ -12,7 +12,7 @@ from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json
 from webhook.core.snapshot.reduction import record_of, unreadable_record
 from webhook.core.snapshot.resources import RESOURCES, Resource
-from webhook.core.snapshot.state import Key, Part, Snapshot, pod_maker
+from webhook.core.snapshot.state import Key, ResourceKind, Snapshot, pod_maker
 from webhook.core.util.text import shown
 
 log = logging.getLogger(__name__)
@@ -25,12 +25,14 @@ _TIMING = Timing(longest_retry=15)
 class Cache:
     def __init__(self, api: Api, timing: Timing = _TIMING, *, keeps_whole: bool = False) -> None:
         self.snapshot = Snapshot(LOADING)
-        self.parts = {each.part: PartSink(self.snapshot, each, keeps_whole) for each in RESOURCES}
+        self.sinks = {
+            each.plural: ResourceSink(self.snapshot, each, keeps_whole) for each in RESOURCES
+        }
         self.watchers = {
-            each.part: Watcher(
+            each.plural: Watcher(
                 api,
                 each.path,
-                self.parts[each.part],
+                self.sinks[each.plural],
                 timing=timing,
                 may_be_absent=each.is_custom,
             )
@@ -44,28 +46,28 @@ class Cache:
     async def load_once(self) -> None:
         await asyncio.gather(*(watcher.list_once() for watcher in self.watchers.values()))
 
-    async def look_for(self, part: Part, at_most: float) -> None:
+    async def look_for(self, plural: ResourceKind, at_most: float) -> None:
         """List a resource whose CRD was absent, rather than wait for the next look."""
-        watcher = self.watchers[part]
+        watcher = self.watchers[plural]
         if watcher.was_absent:
             with suppress(TimeoutError):
                 async with asyncio.timeout(at_most):
                     await watcher.list_once()
 
-    async def changed(self, part: Part, at_most: float) -> bool:
+    async def changed(self, plural: ResourceKind, at_most: float) -> bool:
         """Wait for the part's next change, and say whether one came."""
         with suppress(TimeoutError):
             async with asyncio.timeout(at_most):
-                return await self.parts[part].next_change.wait()
+                return await self.sinks[plural].next_change.wait()
         return False
 
 
-class PartSink:
+class ResourceSink:
     def __init__(self, snapshot: Snapshot, resource: Resource, keeps_whole: bool) -> None:
         self._keeps_whole = keeps_whole
         self._snapshot = snapshot
         self._resource = resource
-        self._part = resource.part
+        self._plural = resource.plural
         self.changes = 0
         self.next_change = asyncio.Event()
 
@@ -76,28 +78,30 @@ class PartSink:
             # Every replica sees the same object, so a crash here would blind them all at once.
             cause = error if isinstance(error, FieldError) else type(error).__name__
             record, reduced = unreadable_record(self._resource, key, raw, str(cause))
-        if reduced is not None and (self._part, key) not in self._snapshot.reduced:
+        if reduced is not None and (self._plural, key) not in self._snapshot.reduced:
             name = shown("/".join(key).lstrip("/"))
-            log.warning("Keeping a reduced record of %s %s: %s.", self._part, name, reduced.problem)
+            log.warning(
+                "Keeping a reduced record of %s %s: %s.", self._plural, name, reduced.problem
+            )
         self._store(key, record, reduced)
         if self._keeps_whole and reduced is None and pod_maker(record):
-            self._snapshot.whole_objects[self._part, key] = raw
+            self._snapshot.whole_objects[self._plural, key] = raw
 
     def remove(self, key: Key) -> None:
         self._store(key, None, None)
 
     def keys(self) -> list[Key]:
-        reduced = (key for part, key in self._snapshot.reduced if part is self._part)
-        return [*self._snapshot.records[self._part], *reduced]
+        reduced = (key for plural, key in self._snapshot.reduced if plural is self._plural)
+        return [*self._snapshot.records[self._plural], *reduced]
 
     def set_problem(self, problem: str | None) -> None:
         if problem:
-            self._snapshot.missing[self._part] = problem
+            self._snapshot.missing[self._plural] = problem
         else:
-            self._snapshot.missing.pop(self._part, None)
+            self._snapshot.missing.pop(self._plural, None)
 
     def _store(self, key: Key, record: object, reduced: Reduced | None) -> None:
-        if self._snapshot.put(self._part, key, record, reduced):
+        if self._snapshot.put(self._plural, key, record, reduced):
             self.changes += 1
             self.next_change.set()
             self.next_change.clear()

@@ -15,13 +15,13 @@ NAME = "cvk-guard"
 _KINDS = {"secrets": "Secret", "configmaps": "ConfigMap"}
 
 
-class Bell:
+class Notifier:
     """Wakes one waiter. A ring that comes early is kept."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         self._event.set()
 
     async def wait(self, at_most: float) -> None:
@@ -40,7 +40,7 @@ class NamedObject:
         self.raw: Json | None = None
         self._key = ("", name)
         self.problem: str | None = "it has not been read yet"
-        self.bells: list[Bell] = []
+        self.notifiers: list[Notifier] = []
         self.watcher = Watcher(api, collection, self, field_selector=f"metadata.name={name}")
 
     async def create(self, data: Json) -> None:
@@ -57,19 +57,19 @@ class NamedObject:
 
     def put(self, key: Key, raw: Json, left_out: tuple[Excess, ...]) -> None:
         self.raw, self._key = raw, key
-        self._ring()
+        self._notify()
 
     def remove(self, key: Key) -> None:
         self.raw = None
-        self._ring()
+        self._notify()
 
     def keys(self) -> list[Key]:
         return [self._key] if self.raw else []
 
     def set_problem(self, problem: str | None) -> None:
         self.problem = problem
-        self._ring()
+        self._notify()
 
-    def _ring(self) -> None:
-        for bell in self.bells:
-            bell.ring()
+    def _notify(self) -> None:
+        for notifier in self.notifiers:
+            notifier.notify()

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
-from webhook.adapters.manifests.checker import Court, Judged
+from webhook.adapters.manifests.checker import Judged, ManifestChecker
 from webhook.adapters.manifests.documents import Document
 from webhook.adapters.manifests.objects import Manifest, manifests_at, read_strictly
 from webhook.adapters.manifests.policy_file import load_policy, only_document, placed
@@ -110,10 +110,12 @@ class _Run:
     def _judged(self) -> list[Judged]:
         case = self.case
         today = datetime.now(UTC).date() if case.today is UNSET else case.today
-        court = Court(self.policy, datetime.combine(today, time(12), UTC), case.namespace)
+        checker = ManifestChecker(
+            self.policy, datetime.combine(today, time(12), UTC), case.namespace
+        )
         arriving, old = self._objects(("manifest",)), self._objects(("old",)) if case.old else []
         state = [each for n in range(len(case.state)) for each in self._objects(("state", n))]
-        snapshot = court.state([*state, *arriving])
+        snapshot = checker.state([*state, *arriving])
         arriving = [each for each in arriving if (each.group, each.kind) in JUDGED_KINDS]
         if not arriving or (old and (len(arriving), len(old)) != (1, 1)):
             kinds = listed(sorted(kind for _, kind in JUDGED_KINDS), "or")
@@ -123,7 +125,7 @@ class _Run:
             body, excesses = within_limits(old[0].body)
             caller |= {"operation": "UPDATE", "old_object": body, "old_excesses": excesses}
         return [
-            court.judge(each, replace(creation_of(each, case.namespace), **caller), snapshot)
+            checker.judge(each, replace(creation_of(each, case.namespace), **caller), snapshot)
             for each in arriving
         ]
 

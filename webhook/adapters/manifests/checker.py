@@ -13,7 +13,7 @@ from webhook.adapters.manifests.objects import Manifest
 from webhook.adapters.manifests.state import JUDGED_KINDS, creation_of, snapshot_of
 from webhook.core import engine
 from webhook.core.kube.defaults import with_defaults
-from webhook.core.kube.typos import slips
+from webhook.core.kube.typos import typos
 from webhook.core.model.decision import Decision, Scope
 from webhook.core.model.findings import UNREADABLE, Action
 from webhook.core.model.limits import MAX_FINDINGS
@@ -32,7 +32,7 @@ class Judged:
 
 
 @dataclass(frozen=True)
-class Court:
+class ManifestChecker:
     policy: Policy
     now: datetime
     # Of manifests that name none.
@@ -43,16 +43,16 @@ class Court:
     ) -> tuple[list[Judged], Snapshot]:
         """Each as a create, in a world where all the others exist. That changes `cluster`."""
         snapshot, judged = self.state(manifests, cluster), []
-        twins, last_folder = defaultdict(list), None
-        for each in chain.from_iterable(self.twins(manifests)):
+        duplicates, last_folder = defaultdict(list), None
+        for each in chain.from_iterable(self.duplicates(manifests)):
             for place in (each.file, os.path.dirname(each.file)):
-                twins[place].append(each)
+                duplicates[place].append(each)
         for file, in_file in groupby(manifests, lambda each: each.file):
             # Of objects with one name, as in a folder for each environment, the nearest counts.
             folder = os.path.dirname(file)
-            near = twins.get(folder, []) if folder != last_folder or file in twins else []
+            near = duplicates.get(folder, []) if folder != last_folder or file in duplicates else []
             if near:
-                self.state(near + twins.get(file, []), snapshot)
+                self.state(near + duplicates.get(file, []), snapshot)
             last_folder = folder
             judged += [
                 self.judge(each, creation_of(each, self.namespace), snapshot)
@@ -61,7 +61,7 @@ class Court:
             ]
         return judged, snapshot
 
-    def twins(self, manifests: Iterable[Manifest]) -> list[list[Manifest]]:
+    def duplicates(self, manifests: Iterable[Manifest]) -> list[list[Manifest]]:
         """The groups of manifests that would be one object in a cluster."""
         by_key = defaultdict(list)
         for each in manifests:
@@ -84,7 +84,7 @@ class Court:
             )
             request = replace(request, object=new, old_object=old)
         decision = engine.admit(request, self.policy, snapshot, self.now)
-        if found := slips(manifest.group, manifest.kind, manifest.body)[:MAX_FINDINGS]:
+        if found := typos(manifest.group, manifest.kind, manifest.body)[:MAX_FINDINGS]:
             # What the rules make of such a manifest would mislead.
             findings = tuple(grade(UNREADABLE, Action.DENY, each, self.policy) for each in found)
             decision = Decision(Scope.UNKNOWN, findings)

@@ -12,7 +12,7 @@ from typing import Any
 
 from webhook.adapters.manifests.documents import Document, parse_documents
 from webhook.adapters.manifests.source import STDIN, read_text
-from webhook.core.kube.pdbs import BUDGET
+from webhook.core.kube.pdbs import PDB
 from webhook.core.kube.workload import read_workload
 from webhook.core.model.errors import FieldError, InputError
 from webhook.core.model.objects import Json
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _MISNAMED_GROUPS = ("apps.k8s.io", "batch.k8s.io", "policy.k8s.io", "core.k8s.io")
 _SUFFIXES = (".yaml", ".yml", ".json")
-_JUDGED_GROUPS = {kind.lower(): (group, kind) for group, kind in (*KINDS, BUDGET)}
+_JUDGED_GROUPS = {kind.lower(): (group, kind) for group, kind in (*KINDS, PDB)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from webhook.adapters.manifests.objects import Manifest
 from webhook.core import engine
 from webhook.core.cvk.label import LABELLED_KINDS
 from webhook.core.kube.bounded_json import decode_object, is_small
-from webhook.core.kube.pdbs import BUDGET
+from webhook.core.kube.pdbs import PDB
 from webhook.core.model.cluster import Pod
 from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE, Device
 from webhook.core.model.errors import FieldError, MissingStateError
@@ -23,9 +23,9 @@ from webhook.core.policy.compiled import Policy
 from webhook.core.scheduling.preemption import priority_of
 from webhook.core.snapshot.reduction import record_of
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 
-JUDGED_KINDS = {*KINDS, BUDGET, UPGRADE, ACTION, ROLLOUT}
+JUDGED_KINDS = {*KINDS, PDB, UPGRADE, ACTION, ROLLOUT}
 _RESOURCES = {(resource.group, resource.kind): resource for resource in RESOURCES}
 
 
@@ -78,13 +78,13 @@ def snapshot_of(
                 record = _as_admitted(record, request.namespace, snapshot)
             elif isinstance(record, Device):
                 record = replace(record, namespace=request.namespace)
-            snapshot.put(resource.part, key, record, reduced)
+            snapshot.put(resource.plural, key, record, reduced)
         except FieldError as error:
             # A kind that is being judged gets a finding of its own for this.
             if (manifest.group, manifest.kind) not in judged:
                 raise manifest.error_at(error) from None
     if not (snapshot.nodes or over):
-        snapshot.missing[Part.NODES] = "none is among the manifests"
+        snapshot.missing[ResourceKind.NODES] = "none is among the manifests"
     return snapshot
 
 

@@ -12,7 +12,7 @@ from datetime import datetime
 from cryptography import x509
 
 from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.named import Bell, NamedObject
+from webhook.adapters.cluster.named import NamedObject, Notifier
 from webhook.adapters.cluster.registration import Registration
 from webhook.adapters.tls.material import (
     Material,
@@ -49,7 +49,7 @@ class ManagedCertificates:
         self._serving = serving
         self._terms = terms
         self._on_failure = on_failure
-        self._bell = Bell()
+        self._notifier = Notifier()
         self._last_good: Material | None = None
         self._rejected: x509.Certificate | None = None
         # Since when we have seen each authority in every bundle.
@@ -58,7 +58,7 @@ class ManagedCertificates:
         self._is_trusted = False
         self._failure: str | None = None
         for followed in (self.secret, *registration.objects):
-            followed.bells.append(self._bell)
+            followed.notifiers.append(self._notifier)
 
     @property
     def problem(self) -> str | None:
@@ -79,7 +79,7 @@ class ManagedCertificates:
                     self._failure = None
             except (ApiError, InputError) as error:
                 self._report(error)
-            await self._bell.wait(tick)
+            await self._notifier.wait(tick)
             # Someone else may be writing the bundle too. That must not become a race at full speed.
             await asyncio.sleep(_PAUSE_SECONDS)
 

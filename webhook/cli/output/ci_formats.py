@@ -18,7 +18,7 @@ _PLACED = re.compile(r"(.*?)(?::(\d+))?: (.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Remark:
+class Annotation:
     """A finding, or an error in the input, with its place."""
 
     file: str
@@ -38,19 +38,19 @@ class Case:
     notes: list[str]
 
 
-def remark_of_error(error: str) -> Remark:
+def annotation_of_error(error: str) -> Annotation:
     found = _PLACED.fullmatch(error)
     file, line, text = found.groups() if found else ("", None, error)
-    return Remark(file, int(line or 1), "unreadable", Action.DENY, text)
+    return Annotation(file, int(line or 1), "unreadable", Action.DENY, text)
 
 
-def sarif(remarks: list[Remark], unchecked: list[str]) -> Json:
+def sarif(annotations: list[Annotation], unchecked: list[str]) -> Json:
     rules = [
         {
             "id": rule,
             "shortDescription": {"text": f"Finds {RULES[rule].finds}." if rule in RULES else rule},
         }
-        for rule in dict.fromkeys(each.rule for each in remarks)
+        for rule in dict.fromkeys(each.rule for each in annotations)
     ]
     results = [
         {
@@ -59,7 +59,7 @@ def sarif(remarks: list[Remark], unchecked: list[str]) -> Json:
             "message": {"text": each.text},
             "locations": [{"physicalLocation": _location(each)}],
         }
-        for each in remarks
+        for each in annotations
     ]
     notices = [{"level": "note", "message": {"text": each}} for each in unchecked]
     run = {
@@ -71,14 +71,14 @@ def sarif(remarks: list[Remark], unchecked: list[str]) -> Json:
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}
 
 
-def _location(remark: Remark) -> Json:
-    path = Path(remark.file)
+def _location(annotation: Annotation) -> Json:
+    path = Path(annotation.file)
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-    return {"artifactLocation": {"uri": uri}, "region": {"startLine": remark.line}}
+    return {"artifactLocation": {"uri": uri}, "region": {"startLine": annotation.line}}
 
 
-def github(remarks: list[Remark], unchecked: list[str]) -> Iterator[str]:
-    for each in remarks:
+def github(annotations: list[Annotation], unchecked: list[str]) -> Iterator[str]:
+    for each in annotations:
         level = _LEVELS[each.action].replace("note", "notice")
         file = _escaped(each.file).replace(":", "%3A").replace(",", "%2C")
         yield f"::{level} file={file},line={each.line},title={each.rule}::{_escaped(each.text)}"
@@ -107,8 +107,8 @@ def junit(name: str, cases: list[Case], errors: list[str]) -> str:
 
     for each in cases:
         add(each.file, each.line, each.name, failure=each.failures, system_out=each.notes)
-    for remark in map(remark_of_error, errors):
-        add(remark.file, remark.line, "input", error=[remark.text])
+    for annotation in map(annotation_of_error, errors):
+        add(annotation.file, annotation.line, "input", error=[annotation.text])
     ElementTree.indent(root)
     written: bytes = ElementTree.tostring(root, "us-ascii", xml_declaration=True)
     return written.decode()

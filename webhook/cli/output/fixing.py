@@ -4,31 +4,33 @@ import difflib
 
 import click
 
-from webhook.adapters.manifests.checker import Court
-from webhook.adapters.manifests.fix.fixer import Mender
+from webhook.adapters.manifests.checker import ManifestChecker
+from webhook.adapters.manifests.fix.fixer import Fixer
 from webhook.adapters.manifests.source import STDIN, rewrite
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import printable
 
 
-def mend(
-    texts: dict[str, str], court: Court, cluster: Snapshot | None, *, as_diff: bool
+def fix_texts(
+    texts: dict[str, str], checker: ManifestChecker, cluster: Snapshot | None, *, as_diff: bool
 ) -> dict[str, str]:
-    mender = Mender(texts, court, cluster)
-    mender.mend()
-    for name, text in mender.texts.items():
+    fixer = Fixer(texts, checker, cluster)
+    fixer.run()
+    for name, text in fixer.texts.items():
         if as_diff:
             click.echo(_diff(name, texts[name], text).encode(errors="surrogateescape"), nl=False)
         elif name == STDIN:
             click.echo(text.encode(), nl=False)
         elif text != texts[name]:
             rewrite(name, text)
-    if as_diff and mender.changes:
+    if as_diff and fixer.changes:
         click.echo("Nothing is written. With --fix, this would be done:", err=True)
-    for change in sorted(mender.changes, key=lambda each: (each.file, each.subject)):
-        told = change.text if change.is_made else f"left alone, because {change.text}"
-        click.echo(f"{printable(change.file)}: {change.subject}: [{change.rule}] {told}", err=True)
-    return mender.texts
+    for change in sorted(fixer.changes, key=lambda each: (each.file, each.subject)):
+        reported = change.text if change.is_made else f"left alone, because {change.text}"
+        click.echo(
+            f"{printable(change.file)}: {change.subject}: [{change.rule}] {reported}", err=True
+        )
+    return fixer.texts
 
 
 def _diff(name: str, before: str, after: str) -> str:

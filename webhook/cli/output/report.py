@@ -18,7 +18,7 @@ from webhook.core.util.text import counted, printable, shown
 
 _COLOURS = {Action.DENY: "red", Action.WARN: "yellow", Action.AUDIT: "blue"}
 _PODS_SHOWN = 5
-_JUDGED_SCOPES = (Scope.UNKNOWN, Scope.BUDGET, Scope.DEVICE_OPERATION, Scope.CAMPAIGN)
+_JUDGED_SCOPES = (Scope.UNKNOWN, Scope.PDB, Scope.DEVICE_OPERATION, Scope.CAMPAIGN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class Report:
     def _echo_for_ci(self, output: str, fail_on: Action) -> None:
         from webhook.cli.output import ci_formats as ci
 
-        remarks, cases = list(map(ci.remark_of_error, self.errors)), []
+        annotations, cases = list(map(ci.annotation_of_error, self.errors)), []
         for result in self.results:
             file = result.manifest.file if result.manifest else ""
             subject, failures = messages.subject(result.request), list[str]()
@@ -68,17 +68,19 @@ class Report:
             ]
             for each in result.decision.findings:
                 line, text = result.line_of(each.path) or 1, f"{each.message} Fix: {each.fix}"
-                remarks.append(ci.Remark(file, line, each.rule, each.action, f"{subject}: {text}"))
-                told = f"{file}:{line}: {each.action} [{each.rule}] {text}"
-                (notes if fail_on.exceeds(each.action) else failures).append(told)
+                annotations.append(
+                    ci.Annotation(file, line, each.rule, each.action, f"{subject}: {text}")
+                )
+                reported = f"{file}:{line}: {each.action} [{each.rule}] {text}"
+                (notes if fail_on.exceeds(each.action) else failures).append(reported)
             cases.append(ci.Case(file, result.line_of() or 1, subject, failures, notes))
         unchecked = list(self._unchecked_lines())
         if output == "sarif":
-            echo_json(ci.sarif(remarks, unchecked))
+            echo_json(ci.sarif(annotations, unchecked))
         elif output == "junit":
             click.echo(ci.junit("cvk-guard check", cases, self.errors))
         else:
-            click.echo("\n".join([*ci.github(remarks, unchecked), self._last_line()]))
+            click.echo("\n".join([*ci.github(annotations, unchecked), self._last_line()]))
 
     def _summary(self) -> dict[str, int]:
         decisions = [result.decision for result in self.results]

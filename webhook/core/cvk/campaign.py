@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from webhook.core.cvk.blocker import Blocker, Reason
 from webhook.core.kube.selectors import selects
 from webhook.core.model.cvk import Device, DrainCaps, DrainTerms, FleetPolicy, Rollout
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 from webhook.core.util.text import listed, quoted
 
 _GRACE_MARGIN_SECONDS = 120
@@ -14,10 +14,10 @@ _GRACE_MARGIN_SECONDS = 120
 def targets_of(
     rollout: Rollout, namespace: str, snapshot: Snapshot, fleet: FleetPolicy | None
 ) -> list[Device]:
-    snapshot.require(Part.DEVICES)
+    snapshot.require(ResourceKind.DEVICES)
     if rollout.frozen_targets is None:
-        snapshot.require_whole(namespace, Part.DEVICES)
-    devices: dict[tuple[str, str], Device] = snapshot.records[Part.DEVICES]
+        snapshot.require_whole(namespace, ResourceKind.DEVICES)
+    devices: dict[tuple[str, str], Device] = snapshot.records[ResourceKind.DEVICES]
     if rollout.frozen_targets is not None:
         return [
             devices.get((namespace, name)) or Device(namespace, name, node or name)

@@ -5,21 +5,21 @@ from collections.abc import Hashable, Iterator
 from webhook.core.cvk.blocker import Blocker, Reason
 from webhook.core.cvk.contract import blockers
 from webhook.core.cvk.label import DRAIN_SAFE, claims_drain_safe
-from webhook.core.cvk.pdb_coverage import stored_budgets
+from webhook.core.cvk.pdb_coverage import stored_pdbs
 from webhook.core.cvk.replacement import cvk_exclusions, draining
 from webhook.core.kube.pdbs import disruptions_allowed, terms_of
 from webhook.core.kube.selectors import selects
-from webhook.core.model.cluster import Budget, Pod
+from webhook.core.model.cluster import Pdb, Pod
 from webhook.core.model.objects import DEFAULT_SCHEDULER, PodSpec
 from webhook.core.model.workload import KINDS, Workload
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import running_candidate
-from webhook.core.scheduling.view import Allowance, View
-from webhook.core.snapshot.state import Part, Snapshot, as_workload
+from webhook.core.scheduling.view import StepLimit, View
+from webhook.core.snapshot.state import ResourceKind, Snapshot, as_workload
 from webhook.core.util.text import counted, named, quoted, shown
 
 
-class Tenant:
+class DevicePod:
     """A Pod on a device, with the controllers above it."""
 
     def __init__(self, pod: Pod, snapshot: Snapshot) -> None:
@@ -41,40 +41,40 @@ class Tenant:
     def require_whole(self) -> None:
         for each in self.chain:
             key = self.pod.namespace, each.name
-            self.snapshot.require_whole_object(Part(each.kind.resource), key)
+            self.snapshot.require_whole_object(ResourceKind(each.kind.resource), key)
 
     def blocker(self, reason: Reason, problem: str, fix: str) -> Blocker:
         return Blocker(reason, f"Pod {self.title} {problem}", fix, self.title, self.owner)
 
 
-def of_specs(tenant: Tenant) -> Iterator[Blocker]:
+def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
     """What the Pod and its templates say. One cause is told once, where it is to be mended."""
-    if tenant.pod.is_terminating:
-        yield tenant.blocker(
+    if device_pod.pod.is_terminating:
+        yield device_pod.blocker(
             Reason.POD_TERMINATING, "is being deleted.", "wait, or see which finalizer holds it."
         )
-    tenant.require_whole()
-    chain = _drained_chain(tenant)
-    told: set[Hashable] = set()
+    device_pod.require_whole()
+    chain = _drained_chain(device_pod)
+    reported: set[Hashable] = set()
     for workload in reversed(chain):
         is_top = workload is chain[-1]
-        if not claims_drain_safe(workload) and Reason.NOT_DRAIN_SAFE not in told:
-            told.add(Reason.NOT_DRAIN_SAFE)
-            mend = f'set {DRAIN_SAFE}: "true" on the Pod template, once nothing else blocks'
-            yield tenant.blocker(
-                Reason.NOT_DRAIN_SAFE, 'is not labelled drain-safe: "true".', _fix(mend, is_top)
+        if not claims_drain_safe(workload) and Reason.NOT_DRAIN_SAFE not in reported:
+            reported.add(Reason.NOT_DRAIN_SAFE)
+            remedy = f'set {DRAIN_SAFE}: "true" on the Pod template, once nothing else blocks'
+            yield device_pod.blocker(
+                Reason.NOT_DRAIN_SAFE, 'is not labelled drain-safe: "true".', _fix(remedy, is_top)
             )
         for cause in blockers(workload):
             reason, value, path = cause.reason, cause.value, cause.path
             is_pods_own = reason == Reason.SCHEDULING_GROUP and not workload.is_pod
-            if value not in told and not is_pods_own:
-                told.add(value)
+            if value not in reported and not is_pods_own:
+                reported.add(value)
                 where = f"{path} of {workload.title}" if not workload.is_pod else f"its {path}"
                 problem = f"cannot be drained: {where} {cause.problem}."
-                yield tenant.blocker(Reason(reason), problem, _fix(cause.fix, is_top))
+                yield device_pod.blocker(Reason(reason), problem, _fix(cause.fix, is_top))
     for template in chain[1:]:
         if _placement(template.pod) != _placement(chain[0].pod):
-            yield tenant.blocker(
+            yield device_pod.blocker(
                 Reason.PLACEMENT_DIFFERS,
                 f"has another scheduler, nodeSelector, required node affinity or spread than "
                 f"the template of {template.title}.",
@@ -84,14 +84,14 @@ def of_specs(tenant: Tenant) -> Iterator[Blocker]:
             break
 
 
-def of_owners(tenant: Tenant) -> Iterator[Blocker]:
-    tenant.require_whole()
-    chain = _drained_chain(tenant)
+def of_owners(device_pod: DevicePod) -> Iterator[Blocker]:
+    device_pod.require_whole()
+    chain = _drained_chain(device_pod)
     for depth, (child, kind) in enumerate(zip(chain, ("ReplicaSet", "Deployment"), strict=False)):
         owner = child.meta.controller
         if owner is None or (owner.api_version, owner.kind) != ("apps/v1", kind):
             return
-        tenant.snapshot.require(Part(KINDS["apps", kind].resource))
+        device_pod.snapshot.require(ResourceKind(KINDS["apps", kind].resource))
         stored = chain[depth + 1].meta if depth + 1 < len(chain) else None
         if stored is None:
             state = "no longer exists"
@@ -102,66 +102,68 @@ def of_owners(tenant: Tenant) -> Iterator[Blocker]:
         else:
             continue
         problem = f"belongs to {kind} {quoted(owner.name)}, which {state}."
-        yield tenant.blocker(Reason.OWNER_GONE, problem, "wait for the Pod to go, or delete it.")
+        yield device_pod.blocker(
+            Reason.OWNER_GONE, problem, "wait for the Pod to go, or delete it."
+        )
         return
 
 
-def of_replacement(tenant: Tenant, view: View) -> Iterator[Blocker]:
+def of_replacement(device_pod: DevicePod, view: View) -> Iterator[Blocker]:
     """CVK asks for each Pod alone, so two can count on the same free slot."""
-    tenant.require_whole()
-    if why := _why_no_replacement(tenant, view):
+    device_pod.require_whole()
+    if why := _why_no_replacement(device_pod, view):
         problem = f"has no other Node by CVK's check: {why}"
         fix = "loosen its placement, or add a Node that meets it."
-        yield tenant.blocker(Reason.NO_REPLACEMENT, problem, fix)
-    elif view.in_doubt and _why_no_replacement(tenant, view.avoiding_doubt()):
+        yield device_pod.blocker(Reason.NO_REPLACEMENT, problem, fix)
+    elif view.in_doubt and _why_no_replacement(device_pod, view.avoiding_doubt()):
         raise view.doubt()
-    tenant.snapshot.require_whole(tenant.pod.namespace, Part.PODS)
+    device_pod.snapshot.require_whole(device_pod.pod.namespace, ResourceKind.PODS)
 
 
-def _why_no_replacement(tenant: Tenant, view: View) -> str | None:
-    drained = draining(view, tenant.pod.node)
-    if group := tenant.snapshot.pod_table.group_of(tenant.pod):
-        drained.change(group, tenant.pod.node, -1)
-    excluded = cvk_exclusions(running_candidate(tenant.pod), drained)
+def _why_no_replacement(device_pod: DevicePod, view: View) -> str | None:
+    drained = draining(view, device_pod.pod.node)
+    if group := device_pod.snapshot.pod_table.group_of(device_pod.pod):
+        drained.change(group, device_pod.pod.node, -1)
+    excluded = cvk_exclusions(running_candidate(device_pod.pod), drained)
     is_stranded = excluded and not scheduler.remaining(drained, excluded)
     return scheduler.summary(drained, excluded) if is_stranded else None
 
 
-def of_budgets(tenant: Tenant, invalid: list[Budget], allowance: Allowance) -> Iterator[Blocker]:
+def of_pdbs(device_pod: DevicePod, invalid: list[Pdb], step_limit: StepLimit) -> Iterator[Blocker]:
     """`invalid` are those of the Pod's namespace whose selector is not valid."""
-    snapshot, pod = tenant.snapshot, tenant.pod
-    snapshot.require(Part.BUDGETS)
-    snapshot.require_whole(pod.namespace, Part.BUDGETS)
-    tenant.require_whole()
-    for budget in invalid:
-        problem = f"shares its namespace with {budget.title}, whose selector is not valid."
-        yield tenant.blocker(Reason.PDB_INVALID, problem, "mend or delete that budget.")
-    selecting = stored_budgets(snapshot, pod.namespace, pod.shape.labels, allowance)
+    snapshot, pod = device_pod.snapshot, device_pod.pod
+    snapshot.require(ResourceKind.PDBS)
+    snapshot.require_whole(pod.namespace, ResourceKind.PDBS)
+    device_pod.require_whole()
+    for pdb in invalid:
+        problem = f"shares its namespace with {pdb.title}, whose selector is not valid."
+        yield device_pod.blocker(Reason.PDB_INVALID, problem, "mend or delete that budget.")
+    selecting = stored_pdbs(snapshot, pod.namespace, pod.shape.labels, step_limit)
     matching = [each for each in selecting if each not in invalid]
     if not matching:
         fix = "create one that selects it, with maxUnavailable: 1."
-        yield tenant.blocker(Reason.PDB_MISSING, "has no PodDisruptionBudget.", fix)
+        yield device_pod.blocker(Reason.PDB_MISSING, "has no PodDisruptionBudget.", fix)
     elif len(matching) > 1:
         names = named(sorted(each.name for each in matching))
-        yield tenant.blocker(Reason.PDB_OVERLAP, f"is under the budgets {names}.", "keep one.")
-    elif trouble := _budget_trouble(tenant, matching[0]):
+        yield device_pod.blocker(Reason.PDB_OVERLAP, f"is under the budgets {names}.", "keep one.")
+    elif trouble := _pdb_problem(device_pod, matching[0]):
         problem = f"is under {matching[0].title}, which {trouble[0]}."
-        yield tenant.blocker(Reason.PDB_UNHEALTHY, problem, trouble[1])
+        yield device_pod.blocker(Reason.PDB_UNHEALTHY, problem, trouble[1])
 
 
-def _budget_trouble(tenant: Tenant, budget: Budget) -> tuple[str, str] | None:
-    status, snapshot = budget.status, tenant.snapshot
+def _pdb_problem(device_pod: DevicePod, pdb: Pdb) -> tuple[str, str] | None:
+    status, snapshot = pdb.status, device_pod.snapshot
     more_room = "make its Pods healthy, add a replica, or set maxUnavailable: 1."
-    if status is None and snapshot.from_files and budget.selector is not None:
+    if status is None and snapshot.from_files and pdb.selector is not None:
         # A manifest has no status, so every Pod is taken as healthy.
-        groups = snapshot.pod_table.by_labels.candidates(tenant.pod.namespace, budget.selector)
+        groups = snapshot.pod_table.by_labels.candidates(device_pod.pod.namespace, pdb.selector)
         pods = sum(
             sum(group.nodes.values())
             for group in groups
-            if selects(budget.selector, group.shape.labels)
+            if selects(pdb.selector, group.shape.labels)
         )
-        if disruptions_allowed(budget, pods) < 1:
-            return f"allows no eviction of {counted(pods, 'Pod')} ({terms_of(budget)})", more_room
+        if disruptions_allowed(pdb, pods) < 1:
+            return f"allows no eviction of {counted(pods, 'Pod')} ({terms_of(pdb)})", more_room
         return None
     if status is not None and status.is_being_deleted:
         return "is being deleted", "create it again."
@@ -173,26 +175,26 @@ def _budget_trouble(tenant: Tenant, budget: Budget) -> tuple[str, str] | None:
         or status.expected_pods < 1
     ):
         return (
-            f"allows {counted(status.disruptions_allowed, 'disruption')} ({terms_of(budget)}; "
+            f"allows {counted(status.disruptions_allowed, 'disruption')} ({terms_of(pdb)}; "
             f"{status.current_healthy} healthy of {status.expected_pods} expected, "
             f"{status.desired_healthy} needed)"
         ), more_room
     return None
 
 
-def _drained_chain(tenant: Tenant) -> list[Workload]:
+def _drained_chain(device_pod: DevicePod) -> list[Workload]:
     """As far up as CVK goes: a ReplicaSet, and its Deployment."""
     kinds = ("Pod", "ReplicaSet", "Deployment")
     chain = []
-    for workload, kind in zip(tenant.chain, kinds, strict=False):
+    for workload, kind in zip(device_pod.chain, kinds, strict=False):
         if workload.kind.name != kind:
             break
         chain.append(workload)
     return chain
 
 
-def _fix(mend: str, is_top: bool) -> str:
-    return f"{mend}." if is_top else "finish the rollout, or delete the Pod: it is out of date."
+def _fix(remedy: str, is_top: bool) -> str:
+    return f"{remedy}." if is_top else "finish the rollout, or delete the Pod: it is out of date."
 
 
 def _placement(pod: PodSpec) -> object:

@@ -6,22 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Literal, TypeVar
 
-from webhook.core.cvk import campaign, eligibility
-from webhook.core.cvk import drain_simulation as aftermath
+from webhook.core.cvk import campaign, drain_simulation, eligibility
 from webhook.core.cvk.apps import Ownership, SortedApp, sort_apps
 from webhook.core.cvk.blocker import Blocker, Reason
 from webhook.core.cvk.drain_simulation import Note
-from webhook.core.cvk.eligibility import Tenant
+from webhook.core.cvk.eligibility import DevicePod
 from webhook.core.cvk.readiness import closed_gates
 from webhook.core.kube.selectors import is_valid
-from webhook.core.model.cluster import Budget, Pod
+from webhook.core.model.cluster import Pdb, Pod
 from webhook.core.model.cvk import Device, DrainTerms
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
 from webhook.core.model.objects import Record
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.scheduling.view import Allowance, View
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.scheduling.view import StepLimit, View
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 from webhook.core.util.lazy import lazy
 from webhook.core.util.text import counted
 
@@ -62,9 +61,9 @@ class Forecaster:
         self.snapshot = snapshot
         self.fetched = fetched
         self.drain = drain
-        self._allowance = Allowance(steps, "forecast")
+        self._step_limit = StepLimit(steps, "forecast")
         # Each namespace has its own, so that its budgets cost the others nothing.
-        self.budget_steps: dict[str, Allowance] = defaultdict(lambda: Allowance(steps, "forecast"))
+        self.pdb_steps: dict[str, StepLimit] = defaultdict(lambda: StepLimit(steps, "forecast"))
 
     def forecasts(self, devices: list[Device], common: Iterable[Blocker] = ()) -> list[Forecast]:
         shared = [*common]
@@ -74,23 +73,23 @@ class Forecaster:
         return [_Device(self, each, pods[each.node]).forecast(shared) for each in devices]
 
     def view(self) -> View:
-        return View(self.snapshot, self._allowance)
+        return View(self.snapshot, self._step_limit)
 
     @lazy
     def ready_pods(self) -> Counter[tuple[str, str, str]]:
         """By the namespace, kind and name of their owner."""
         return Counter(
             (pod.namespace, owner.kind, owner.name)
-            for pod in self.snapshot.records[Part.PODS].values()
+            for pod in self.snapshot.records[ResourceKind.PODS].values()
             if pod.is_ready and not pod.is_terminating and (owner := pod.shape.owner)
         )
 
     @lazy
-    def invalid_budgets(self) -> dict[str, list[Budget]]:
+    def invalid_pdbs(self) -> dict[str, list[Pdb]]:
         by_namespace = defaultdict(list)
-        for (namespace, _), budget in self.snapshot.records[Part.BUDGETS].items():
-            if budget.selector is not None and not is_valid(budget.selector):
-                by_namespace[namespace].append(budget)
+        for (namespace, _), pdb in self.snapshot.records[ResourceKind.PDBS].items():
+            if pdb.selector is not None and not is_valid(pdb.selector):
+                by_namespace[namespace].append(pdb)
         return by_namespace
 
 
@@ -99,7 +98,7 @@ class _Device:
         self._fleet = fleet
         self._device = device
         self._pods = pods
-        self._tenants = [Tenant(pod, fleet.snapshot) for pod in pods if pod.is_active]
+        self._device_pods = [DevicePod(pod, fleet.snapshot) for pod in pods if pod.is_active]
         self._notes: list[Note] = []
         # Each with whether it leaves the verdict open.
         self._unchecked: dict[Unchecked, bool] = {}
@@ -108,9 +107,9 @@ class _Device:
         device, snapshot, drain = self._device, self._fleet.snapshot, self._fleet.drain
         self._try("device", self._of_itself)
         blockers = [*shared, *self._try("pods", self._of_pods), *self._of_apps()]
-        for tenant in self._tenants:
-            self._notes += aftermath.held_by_the_fence(tenant)
-        if Part.NODES not in snapshot.missing:
+        for device_pod in self._device_pods:
+            self._notes += drain_simulation.fenced_replacements(device_pod)
+        if ResourceKind.NODES not in snapshot.missing:
             node, policy = snapshot.nodes.get(device.node), self._fleet.fetched.fleet_policy
             self._notes += [
                 Note("gate", f"A campaign would not take up this device now: {why}.")
@@ -122,7 +121,8 @@ class _Device:
             self._unchecked[Unchecked("fleet-policy", reason)] = False
         is_open = any(self._unchecked.values())
         would_stall = any(
-            note.kind in (aftermath.NO_ROOM, aftermath.OWNER_SHORT) for note in self._notes
+            note.kind in (drain_simulation.NO_ROOM, drain_simulation.OWNER_SHORT)
+            for note in self._notes
         )
         return Forecast(
             name=device.name,
@@ -146,12 +146,12 @@ class _Device:
         return found
 
     def _of_pods(self) -> Iterator[Blocker]:
-        self._fleet.snapshot.require(Part.PODS)
+        self._fleet.snapshot.require(ResourceKind.PODS)
         if self._fleet.drain is not None:
             yield from self._of_drain(self._fleet.drain)
             return
-        for tenant in self._tenants:
-            yield tenant.blocker(
+        for device_pod in self._device_pods:
+            yield device_pod.blocker(
                 Reason.POD_RUNNING,
                 "is on the device, and BlockIfRunning waits for every Pod to go.",
                 "cordon the Node and move the Pod, or use the Drain policy.",
@@ -166,44 +166,44 @@ class _Device:
             self._unchecked[Unchecked("fleet-policy", reason)] = fetched.fleet_policy_failed
         namespaces = campaign.allowed_namespaces(terms, fetched.fleet_policy)
         evictable = []
-        for tenant in self._tenants:
+        for device_pod in self._device_pods:
             found = []
-            if namespaces is not None and tenant.pod.namespace not in namespaces:
+            if namespaces is not None and device_pod.pod.namespace not in namespaces:
                 fix = "add it to drain.namespaces and the administrator's allowedNamespaces."
                 problem = "is in a namespace that the campaign may not drain."
-                found.append(tenant.blocker(Reason.NAMESPACE_NOT_ALLOWED, problem, fix))
-            found += self._try("pods", partial(eligibility.of_specs, tenant))
-            found += self._try("owners", partial(eligibility.of_owners, tenant))
-            found += self._try("replacement", partial(self._of_replacement, tenant))
-            found += self._try("budgets", partial(self._of_budgets, tenant))
+                found.append(device_pod.blocker(Reason.NAMESPACE_NOT_ALLOWED, problem, fix))
+            found += self._try("pods", partial(eligibility.of_specs, device_pod))
+            found += self._try("owners", partial(eligibility.of_owners, device_pod))
+            found += self._try("replacement", partial(self._of_replacement, device_pod))
+            found += self._try("budgets", partial(self._of_pdbs, device_pod))
             yield from found
             if not found:
-                evictable.append(tenant)
-        if len(self._tenants) > (most := campaign.most_pods(terms, fetched.fleet_policy)):
+                evictable.append(device_pod)
+        if len(self._device_pods) > (most := campaign.most_pods(terms, fetched.fleet_policy)):
             yield Blocker(
                 Reason.TOO_MANY_PODS,
-                f"The device has {counted(len(self._tenants), 'Pod')}, and maxPods is {most}.",
+                f"The device has {counted(len(self._device_pods), 'Pod')}, and maxPods is {most}.",
                 "raise drain.maxPods, or move some Pods first.",
             )
         if evictable:
-            self._notes += aftermath.short_owners(evictable, fleet.ready_pods)
+            self._notes += drain_simulation.short_owners(evictable, fleet.ready_pods)
             node = self._device.node
             self._notes += self._try(
-                "replacement", lambda: aftermath.stalls(evictable, node, fleet.view())
+                "replacement", lambda: drain_simulation.stalls(evictable, node, fleet.view())
             )
 
-    def _of_replacement(self, tenant: Tenant) -> Iterator[Blocker]:
-        return eligibility.of_replacement(tenant, self._fleet.view())
+    def _of_replacement(self, device_pod: DevicePod) -> Iterator[Blocker]:
+        return eligibility.of_replacement(device_pod, self._fleet.view())
 
-    def _of_budgets(self, tenant: Tenant) -> Iterator[Blocker]:
-        fleet, namespace = self._fleet, tenant.pod.namespace
-        invalid = fleet.invalid_budgets.get(namespace, [])
-        return eligibility.of_budgets(tenant, invalid, fleet.budget_steps[namespace])
+    def _of_pdbs(self, device_pod: DevicePod) -> Iterator[Blocker]:
+        fleet, namespace = self._fleet, device_pod.pod.namespace
+        invalid = fleet.invalid_pdbs.get(namespace, [])
+        return eligibility.of_pdbs(device_pod, invalid, fleet.pdb_steps[namespace])
 
     def _of_itself(self) -> list[Blocker]:
         snapshot = self._fleet.snapshot
-        snapshot.require_whole_object(Part.DEVICES, self._device.key)
-        snapshot.require_whole_object(Part.NODES, ("", self._device.node))
+        snapshot.require_whole_object(ResourceKind.DEVICES, self._device.key)
+        snapshot.require_whole_object(ResourceKind.NODES, ("", self._device.node))
         return []
 
     def _of_apps(self) -> Iterator[Blocker]:
@@ -219,7 +219,7 @@ class _Device:
             self._notes.append(Note("iox-off", "IOx is off on the device."))
         yield from self._of_nameless(reading)
         # Without the Pods, every app of CVK's would look like an orphan.
-        knows_pods = Part.PODS not in self._fleet.snapshot.missing
+        knows_pods = ResourceKind.PODS not in self._fleet.snapshot.missing
         for each in sort_apps(reading, self._pods):
             if knows_pods or each.ownership is not Ownership.ORPHAN:
                 yield from self._of_app(each)
@@ -246,7 +246,7 @@ class _Device:
             message = f"{app} is not CVK's. BlockIfRunning ignores it, and the reload will stop it."
             self._notes.append(Note("ignored-app", message))
         elif each.pod is not None and not each.pod.is_active:
-            yield Tenant(each.pod, self._fleet.snapshot).blocker(
+            yield DevicePod(each.pod, self._fleet.snapshot).blocker(
                 Reason.FINISHED_POD_APP,
                 "has finished, but its app is still on the device.",
                 "delete the Pod.",

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from webhook.core.cvk.pdb_coverage import BARE_POD, BudgetCase
+from webhook.core.cvk.pdb_coverage import BARE_POD, PdbCase
 from webhook.core.kube.pdbs import disruptions_allowed, needs_scale, never_evicts, terms_of
-from webhook.core.model.cluster import Budget
+from webhook.core.model.cluster import Pdb
 from webhook.core.model.workload import Workload
 from webhook.core.util.text import counted
 
@@ -21,31 +21,31 @@ class Obstacle(Struct, frozen=True):
     fix: str
 
 
-def lasting_obstacles(case: BudgetCase, budget: Budget) -> Iterator[Obstacle]:
+def lasting_obstacles(case: PdbCase, pdb: Pdb) -> Iterator[Obstacle]:
     """Those that no number of replicas, and no waiting, removes."""
-    if is_shut := never_evicts(budget):
-        reason = f"sets {terms_of(budget)}, which allows no eviction at any size"
+    if allows_none := never_evicts(pdb):
+        reason = f"sets {terms_of(pdb)}, which allows no eviction at any size"
         yield Obstacle("terms", reason, _LOOSEN)
     # The fix above needs a scale, so what would then stand in its way is told with it.
-    if (is_shut or needs_scale(budget)) and (daemons := case.members(budget).get("DaemonSet")):
+    if (allows_none or needs_scale(pdb)) and (daemons := case.members(pdb).get("DaemonSet")):
         yield _without_scale(daemons[0])
 
 
-def present_obstacle(case: BudgetCase, budget: Budget, workload: Workload) -> Obstacle | None:
-    if needs_scale(budget):
+def present_obstacle(case: PdbCase, pdb: Pdb, workload: Workload) -> Obstacle | None:
+    if needs_scale(pdb):
         # A Job's Pods stop the controller's count. A bare Pod makes it one that CVK rejects.
-        members = case.members(budget)
+        members = case.members(pdb)
         for kind in ("Job", "CronJob", BARE_POD):
             if kind in members:
                 return _without_scale(members[kind][0])
-    pods = case.smallest_total(budget)
-    if disruptions_allowed(budget, pods) > 0:
+    pods = case.smallest_total(pdb)
+    if disruptions_allowed(pdb, pods) > 0:
         return None
     autoscaler = case.autoscaler_of(workload)
     size = counted(pods, "Pod") + (" (at the autoscaler's minimum)" if autoscaler else "")
-    enough = case.smallest_size(workload) + _smallest_size_that_evicts(budget) - pods
+    enough = case.smallest_size(workload) + _smallest_size_that_evicts(pdb) - pods
     more = f"set {'minReplicas' if autoscaler else 'replicas'} to {enough} or more"
-    reason = f"sets {terms_of(budget)}, which allows no eviction among {size}"
+    reason = f"sets {terms_of(pdb)}, which allows no eviction among {size}"
     return Obstacle("size", reason, f"{more}, or {_LOOSEN}")
 
 
@@ -57,7 +57,7 @@ def _without_scale(member: Workload) -> Obstacle:
     )
 
 
-def _smallest_size_that_evicts(budget: Budget) -> int:
-    if isinstance(budget.min_available, int):
-        return budget.min_available + 1
-    return next(pods for pods in range(1, 101) if disruptions_allowed(budget, pods))
+def _smallest_size_that_evicts(pdb: Pdb) -> int:
+    if isinstance(pdb.min_available, int):
+        return pdb.min_available + 1
+    return next(pods for pods in range(1, 101) if disruptions_allowed(pdb, pods))

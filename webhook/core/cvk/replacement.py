@@ -14,7 +14,7 @@ from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters import cordon, node_affinity, resources, spread, taints
 from webhook.core.scheduling.filters.base import Exclusion
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.preemption import freed_nodes
 from webhook.core.scheduling.replicas import PlacedReplicas
 from webhook.core.scheduling.view import View
@@ -22,45 +22,45 @@ from webhook.core.snapshot.node_table import NodeSet, union
 from webhook.core.util.text import shown
 
 
-class Stranded(Struct, frozen=True):
+class NoReplacement(Struct, frozen=True):
     device: str
     # Why each says no. None where it finds a Node.
     by_cvk: str | None
     by_scheduler: str | None
 
 
-def first_stranded(question: Question) -> Stranded | None:
+def first_without_replacement(case: PlacementCase) -> NoReplacement | None:
     """With the replicas placed, the first device whose drain would find no replacement."""
-    if question.surely_spare.bit_count() > question.workload.replicas:
+    if case.surely_spare.bit_count() > case.workload.replicas:
         return None
-    stranded = _first_stranded(question)
-    if stranded is None and question.view.in_doubt and _first_stranded(question.avoiding_doubt()):
-        raise question.view.doubt()
-    return stranded
+    stuck = _first_without_replacement(case)
+    if stuck is None and case.view.in_doubt and _first_without_replacement(case.avoiding_doubt()):
+        raise case.view.doubt()
+    return stuck
 
 
-def _first_stranded(question: Question) -> Stranded | None:
-    pod, view, replicas = question.pod, question.view, question.workload.replicas
-    if not question.feasible & question.device_nodes:
+def _first_without_replacement(case: PlacementCase) -> NoReplacement | None:
+    pod, view, replicas = case.pod, case.view, case.workload.replicas
+    if not case.feasible & case.device_nodes:
         return None
-    spare = question.feasible & scheduler.remaining(view, cvk_exclusions(pod, view))
+    spare = case.feasible & scheduler.remaining(view, cvk_exclusions(pod, view))
     # Unless Pods bear on each other, a Node that gets no replica stays as good as it is now.
     if spare.bit_count() > replicas and not pod.spec.depends_on_neighbours:
         return None
-    placed = PlacedReplicas(pod, view, replicas, first=question.device_nodes)
+    placed = PlacedReplicas(pod, view, replicas, first=case.device_nodes)
     untouched = spare & ~union(map(view.table.bit, placed.nodes))
-    likeness = _likeness(pod, view, placed, untouched)
+    symmetry_key = _symmetry_key(pod, view, placed, untouched)
     passed: set[Hashable] = set()
     for name in placed.nodes:
-        if view.table.bit(name) & question.device_nodes and likeness(name) not in passed:
+        if view.table.bit(name) & case.device_nodes and symmetry_key(name) not in passed:
             drained = draining(placed.view, name)
             drained.change(placed.group, name, -1)
             verdicts = cvk_exclusions(pod, drained), scheduler.exclusions(pod, drained)
             left = [scheduler.remaining(drained, each) for each in verdicts]
             if not left[0] or not (left[1] or any(freed_nodes(pod, drained, verdicts[1]))):
-                return Stranded(name, *(_objection(drained, each) for each in verdicts))
+                return NoReplacement(name, *(_objection(drained, each) for each in verdicts))
             if all(nodes & untouched for nodes in left):
-                passed.add(likeness(name))
+                passed.add(symmetry_key(name))
     return None
 
 
@@ -71,7 +71,7 @@ def draining(view: View, node_name: str) -> View:
     return drained
 
 
-def _likeness(
+def _symmetry_key(
     pod: Candidate, view: View, placed: PlacedReplicas, untouched: NodeSet
 ) -> Callable[[str], Hashable]:
     """A key that is equal for devices whose drains mirror each other, so that one is tried.
@@ -88,13 +88,13 @@ def _likeness(
     key, table = hard[0].topology_key, view.table
     counts = placed.view.pods_by_domain(placed.group, key)
 
-    def likeness(name: str) -> Hashable:
+    def symmetry_key(name: str) -> Hashable:
         domain = table.domain(name, key)
         is_alone = domain == table.bit(name)
         mirrors = is_alone or domain & untouched
         return (counts[table.nodes[name].labels[key]], is_alone) if mirrors else name
 
-    return likeness
+    return symmetry_key
 
 
 def cvk_exclusions(pod: Candidate, view: View) -> list[Exclusion]:

@@ -8,12 +8,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from webhook.core.cvk.label import LABELLED_KINDS
-from webhook.core.engine import devices, fence, workloads
-from webhook.core.engine import pdbs as budgets
-from webhook.core.engine.context import Hearing
+from webhook.core.engine import devices, fence, pdbs, workloads
+from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.unjudged import failed
 from webhook.core.kube.patch import patched
-from webhook.core.kube.pdbs import AUTOSCALER, BUDGET
+from webhook.core.kube.pdbs import AUTOSCALER, PDB
 from webhook.core.model.decision import Decision, Scope
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched, Needs
 from webhook.core.model.request import Phase, Request
@@ -24,15 +23,15 @@ from webhook.core.snapshot.state import Snapshot
 
 _SCALE = ("autoscaling", "Scale")
 # By phase, subresource, group and kind.
-_REVIEWERS: dict[tuple[Phase, str, str, str], Callable[[Hearing], Decision]] = {
+_REVIEWERS: dict[tuple[Phase, str, str, str], Callable[[ReviewContext], Decision]] = {
     **{
         (phase, "", *key): partial(workloads.review, kind)
         for key, kind in KINDS.items()
         for phase in Phase
     },
-    (Phase.VALIDATE, "", *BUDGET): budgets.review_budget,
-    (Phase.VALIDATE, "", *AUTOSCALER): budgets.review_autoscaler,
-    (Phase.VALIDATE, "scale", *_SCALE): budgets.review_scale,
+    (Phase.VALIDATE, "", *PDB): pdbs.review_pdb,
+    (Phase.VALIDATE, "", *AUTOSCALER): pdbs.review_autoscaler,
+    (Phase.VALIDATE, "scale", *_SCALE): pdbs.review_scale,
 }
 
 
@@ -54,7 +53,7 @@ def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -
     """What to fetch for `review`. Whatever goes wrong here, `review` meets again and reports."""
     if devices.concerns(request):
         with suppress(Exception):
-            return devices.needs(Hearing(request, policy, snapshot, now))
+            return devices.needs(ReviewContext(request, policy, snapshot, now))
     return None
 
 
@@ -83,12 +82,12 @@ def _review(
     request: Request, policy: Policy, snapshot: Snapshot, now: datetime, fetched: Fetched
 ) -> Decision:
     if devices.concerns(request):
-        return devices.review(Hearing(request, policy, snapshot, now, fetched))
+        return devices.review(ReviewContext(request, policy, snapshot, now, fetched))
     if fence.concerns(request):
-        return fence.review(Hearing(request, policy, snapshot, now))
+        return fence.review(ReviewContext(request, policy, snapshot, now))
     reviewer = _REVIEWERS.get((request.phase, request.subresource, request.group, request.kind))
     if reviewer is None or request.operation not in ("CREATE", "UPDATE"):
         return Decision(Scope.NOT_JUDGED)
     if (exempt := exemption(request, policy)) is not None:
         return Decision(exempt)
-    return reviewer(Hearing(request, policy, snapshot, now, fetched))
+    return reviewer(ReviewContext(request, policy, snapshot, now, fetched))

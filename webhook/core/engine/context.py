@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from webhook.core.cvk.injection import Injection, plan
 from webhook.core.cvk.label import claims_drain_safe, is_labelled_kind
-from webhook.core.engine.results import Cases, Testimony, hear, recorded
+from webhook.core.engine.results import Cases, RuleResult, recorded, run_rules
 from webhook.core.model.decision import Decision, Fault, Scope
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Answer, Finding, Unchecked, Violation
@@ -20,7 +20,7 @@ from webhook.core.rules.base import FenceCase, WorkloadCase
 from webhook.core.snapshot.state import Snapshot
 
 
-class Hearing:
+class ReviewContext:
     """One request, with all that it is judged by."""
 
     def __init__(
@@ -79,37 +79,37 @@ class Hearing:
     ) -> Decision:
         """`more` may add to what a rule has found."""
         rules = self.rules.about(*new)
-        said = hear(rules.values(), new)
-        if said and old:
-            again = (rules[rule_id] for rule_id in said if rules[rule_id].rule.case in old)
-            for rule_id, earlier in hear(again, old).items():
-                said[rule_id].existing = {each.value for each in earlier.violations}
+        results = run_rules(rules.values(), new)
+        if results and old:
+            again = (rules[rule_id] for rule_id in results if rules[rule_id].rule.case in old)
+            for rule_id, earlier in run_rules(again, old).items():
+                results[rule_id].existing = {each.value for each in earlier.violations}
         if self.fetched.answers is not None:
             for rule_id, configured in rules.items():
                 if configured.rule.asks_about_every_node:
-                    said[rule_id] = recorded(self.fetched.answers.get(rule_id))
+                    results[rule_id] = recorded(self.fetched.answers.get(rule_id))
         if more is not None:
             for rule_id, configured in rules.items():
-                more(configured, said.setdefault(rule_id, Testimony()).violations)
-        if not said:
+                more(configured, results.setdefault(rule_id, RuleResult()).violations)
+        if not results:
             return Decision(scope, (), (), tuple(self._unchecked), (), None, tuple(rules))
-        return self._graded(scope, rules, said, label_is_ours)
+        return self._graded(scope, rules, results, label_is_ours)
 
     def _graded(
         self,
         scope: Scope,
         rules: dict[str, ConfiguredRule],
-        said: dict[str, Testimony],
+        results: dict[str, RuleResult],
         label_is_ours: bool,
     ) -> Decision:
         findings: list[Finding] = []
         faults: list[Fault] = []
         unchecked = list(self._unchecked)
         answers: dict[str, tuple[Answer, ...]] = {}
-        for rule_id in filter(said.__contains__, rules):
-            testimony, configured = said[rule_id], rules[rule_id]
-            testimony.cap()
-            violations, failure, crashed = testimony.violations, testimony.failure, False
+        for rule_id in filter(results.__contains__, rules):
+            result, configured = results[rule_id], rules[rule_id]
+            result.cap()
+            violations, failure, crashed = result.violations, result.failure, False
             if isinstance(failure, MissingStateError):
                 unchecked.append(Unchecked(rule_id, str(failure)))
             elif failure is not None:
@@ -121,14 +121,14 @@ class Hearing:
             exception, unknown = self.policy.exception_for(rule_id, self.request, self.snapshot)
             unchecked += unknown
             if configured.rule.asks_about_every_node:
-                answers[rule_id] = testimony.answers
+                answers[rule_id] = result.answers
             findings += [
                 grade(
                     rule_id,
                     configured.action,
                     violation,
                     self.policy,
-                    existing=violation.value in testimony.existing,
+                    existing=violation.value in result.existing,
                     label_is_ours=label_is_ours,
                     never_refuses=scope is Scope.ADVICE or (crashed and is_binding(self.request)),
                     exception=exception,
@@ -136,19 +136,19 @@ class Hearing:
                 )
                 for violation in violations
             ]
-        kept = self._without_echoes(findings) if len(findings) > 1 else tuple(findings)
+        kept = self._without_duplicates(findings) if len(findings) > 1 else tuple(findings)
         deferred = {each.rule for each in findings} - {each.rule for each in kept}
         return Decision(
             scope,
             kept,
             unchecked=tuple(unchecked),
             faults=tuple(faults),
-            heard=tuple(rules),
+            evaluated=tuple(rules),
             answers=answers,
             deferred=tuple(sorted(deferred)),
         )
 
-    def _without_echoes(self, findings: list[Finding]) -> tuple[Finding, ...]:
+    def _without_duplicates(self, findings: list[Finding]) -> tuple[Finding, ...]:
         defers = {rule_id for rule_id, each in self.rules.items() if each.rule.defers_to_refusals}
         refused = {
             finding.path

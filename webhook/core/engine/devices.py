@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from webhook.core.cvk.campaign import targets_of
-from webhook.core.engine.context import Hearing
+from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.unjudged import past_limits
 from webhook.core.kube.cvk_objects import read_action, read_rollout, read_upgrade
 from webhook.core.model.cvk import ACTION, OPS_GROUP, ROLLOUT, UPGRADE
@@ -13,7 +13,7 @@ from webhook.core.model.readings import Needs
 from webhook.core.model.request import Phase, Request
 from webhook.core.rules import campaign_blocked, live_workload
 from webhook.core.rules.base import OVERRIDE, CampaignCase, OperationCase
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 from webhook.core.util.paths import value_at
 from webhook.core.util.text import quoted
 
@@ -37,39 +37,39 @@ def concerns(request: Request) -> bool:
     )
 
 
-def review(hearing: Hearing) -> Decision:
+def review(context: ReviewContext) -> Decision:
     """Devices live in any namespace, so excluded ones are judged too."""
-    case = _case(hearing)
+    case = _case(context)
     if isinstance(case, Scope):
         return Decision(case)
-    if hearing.request.excesses:
+    if context.request.excesses:
         is_advice = isinstance(case, CampaignCase)
-        return past_limits(hearing.request.excesses, (), hearing.policy, never_refuses=is_advice)
+        return past_limits(context.request.excesses, (), context.policy, never_refuses=is_advice)
     if isinstance(case, CampaignCase):
-        return hearing.judge(Scope.CAMPAIGN, {CampaignCase: case})
+        return context.judge(Scope.CAMPAIGN, {CampaignCase: case})
     # A changed spec can start another reload, so the old object excuses nothing.
-    decision = hearing.judge(Scope.DEVICE_OPERATION, {OperationCase: case})
-    is_known = case.key in hearing.snapshot.records[Part.DEVICES]
-    return decision if is_known else replace(decision, awaits=Part.DEVICES)
+    decision = context.judge(Scope.DEVICE_OPERATION, {OperationCase: case})
+    is_known = case.key in context.snapshot.records[ResourceKind.DEVICES]
+    return decision if is_known else replace(decision, awaits=ResourceKind.DEVICES)
 
 
-def needs(hearing: Hearing) -> Needs | None:
-    case, snapshot = _case(hearing), hearing.snapshot
+def needs(context: ReviewContext) -> Needs | None:
+    case, snapshot = _case(context), context.snapshot
     if isinstance(case, Scope):
         return None
     rule = campaign_blocked.RULE if isinstance(case, CampaignCase) else live_workload.RULE
-    if hearing.rules[rule.id].action is Action.IGNORE:
+    if context.rules[rule.id].action is Action.IGNORE:
         return None
     if isinstance(case, OperationCase):
-        device = snapshot.records[Part.DEVICES].get(case.key)
+        device = snapshot.records[ResourceKind.DEVICES].get(case.key)
         return Needs((device,), afresh=True) if device else None
     targets = targets_of(case.rollout, case.namespace, snapshot, None)
     return Needs(tuple(targets), fleet_policy=True)
 
 
-def _case(hearing: Hearing) -> OperationCase | CampaignCase | Scope:
-    request = hearing.request
-    if request.user.username in hearing.policy.trusted_users:
+def _case(context: ReviewContext) -> OperationCase | CampaignCase | Scope:
+    request = context.request
+    if request.user.username in context.policy.trusted_users:
         return Scope.TRUSTED_USER
     new, old = request.object, request.old_object if request.operation == "UPDATE" else None
     if old is not None and request.keeps(("spec",)):
@@ -78,7 +78,7 @@ def _case(hearing: Hearing) -> OperationCase | CampaignCase | Scope:
         if old is not None and not _approves(new, old):
             return Scope.UNCHANGED
         name, rollout = request.object_name, read_rollout(new)
-        return CampaignCase(request.namespace, name, rollout, hearing.snapshot, hearing.fetched)
+        return CampaignCase(request.namespace, name, rollout, context.snapshot, context.fetched)
     is_upgrade = request.kind == UPGRADE[1]
     operation = read_upgrade(new) if is_upgrade else read_action(new)
     if operation.effect in (HARMLESS_STRATEGIES if is_upgrade else HARMLESS_ACTIONS):
@@ -89,8 +89,8 @@ def _case(hearing: Hearing) -> OperationCase | CampaignCase | Scope:
         what=_WORDS.get(operation.effect, quoted(operation.effect)),
         user=request.user,
         override=override if isinstance(override, str) else None,
-        snapshot=hearing.snapshot,
-        fetched=hearing.fetched,
+        snapshot=context.snapshot,
+        fetched=context.fetched,
     )
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
-from webhook.core.engine.context import Hearing
+from webhook.core.engine.context import ReviewContext
 from webhook.core.kube import limits
 from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.core.model.decision import Scope
@@ -17,7 +17,7 @@ from webhook.core.model.workload import Workload
 from webhook.core.policy.compiled import Policy
 from webhook.core.scheduling import preemption, preferences, scheduler
 from webhook.core.scheduling.mistakes import unsteered_tolerations
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.relaxations import relaxations
 from webhook.core.scheduling.replicas import PlacedReplicas
 from webhook.core.snapshot.state import Snapshot
@@ -71,9 +71,9 @@ def explain(
     """Raises MissingStateError without the Nodes, the Pods, or a class that the Pod names."""
     if excesses := limits.of_workload(workload):
         raise MissingStateError(str(excesses[0]))
-    question = Question(workload, namespace, snapshot, policy.devices, math.inf)
-    pod, view = question.pod, question.view
-    excluded, feasible = question.exclusions, question.feasible
+    case = PlacementCase(workload, namespace, snapshot, policy.devices, math.inf)
+    pod, view = case.pod, case.view
+    excluded, feasible = case.exclusions, case.feasible
     freed = () if feasible else preemption.freed_nodes(pod, view, excluded)
     victims = {node.name: preemption.victims(pod, view, node) for node in freed}
     nodes = []
@@ -83,7 +83,9 @@ def explain(
         nodes.append(NodeVerdict(name, not reasons, list(reasons), victims.get(name)))
 
     request = Request(kind=workload.kind.name, namespace=namespace, name=workload.name)
-    decision = Hearing(request, policy, snapshot, now).judge(Scope.MAY_LAND, {Question: question})
+    decision = ReviewContext(request, policy, snapshot, now).judge(
+        Scope.MAY_LAND, {PlacementCase: case}
+    )
     return Explanation(
         kind=workload.kind.name,
         namespace=namespace,
@@ -91,23 +93,23 @@ def explain(
         schedulable=bool(feasible or victims),
         summary=scheduler.summary(view, excluded),
         nodes=nodes,
-        replicas=_replicas(question) if workload.kind.has_scale else None,
+        replicas=_replicas(case) if workload.kind.has_scale else None,
         favoured=preferences.favoured(pod, view, feasible),
         relaxations=[] if feasible else [Relaxation(*each) for each in relaxations(pod, view)],
-        hints=list(unsteered_tolerations(question)),
+        hints=list(unsteered_tolerations(case)),
         not_modelled=list(_not_modelled(workload)),
         findings=decision.findings,
         unchecked=decision.unchecked,
     )
 
 
-def _replicas(question: Question) -> Replicas:
-    wanted = question.workload.replicas
+def _replicas(case: PlacementCase) -> Replicas:
+    wanted = case.workload.replicas
     tried = min(wanted, MOST_REPLICAS)
-    placed = PlacedReplicas(question.pod, question.view, tried).nodes
+    placed = PlacedReplicas(case.pod, case.view, tried).nodes
     zones: Counter[str] = Counter()
     for name, pods in placed.items():
-        zones[question.snapshot.nodes[name].labels.get(ZONE_LABEL, "")] += pods
+        zones[case.snapshot.nodes[name].labels.get(ZONE_LABEL, "")] += pods
     return Replicas(wanted, tried, placed.total(), dict(sorted(zones.items())))
 
 

@@ -1,6 +1,6 @@
 """The last moment before a Pod is on a Node: a Binding, or a controller's Pod with `nodeName`."""
 
-from webhook.core.engine.context import Hearing, is_binding
+from webhook.core.engine.context import ReviewContext, is_binding
 from webhook.core.kube.callers import CONTROLLER_USERS
 from webhook.core.kube.decode import read
 from webhook.core.model.decision import Decision, Scope
@@ -23,16 +23,16 @@ def concerns(request: Request) -> bool:
     return is_placing and request.operation == "CREATE" and request.phase is Phase.VALIDATE
 
 
-def review(hearing: Hearing) -> Decision:
+def review(context: ReviewContext) -> Decision:
     """Excluded namespaces are fenced too: a device in maintenance is no place for any Pod."""
-    request = hearing.request
-    if request.namespace == hearing.policy.own_namespace:
+    request = context.request
+    if request.namespace == context.policy.own_namespace:
         return Decision(Scope.EXCLUDED_NAMESPACE)
     if not is_binding(request):
-        case = hearing.fence_case(str(request.object["spec"]["nodeName"]), "spec.nodeName")
-    elif request.user.username in hearing.policy.trusted_users:
+        case = context.fence_case(str(request.object["spec"]["nodeName"]), "spec.nodeName")
+    elif request.user.username in context.policy.trusted_users:
         return Decision(Scope.TRUSTED_USER)
     else:
         target = read(request.object, ("target",), _Target)
-        case = hearing.fence_case(target.name, "target.name", request.user.username)
-    return hearing.judge(Scope.FENCE, {FenceCase: case})
+        case = context.fence_case(target.name, "target.name", request.user.username)
+    return context.judge(Scope.FENCE, {FenceCase: case})

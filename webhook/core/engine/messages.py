@@ -7,7 +7,7 @@ from webhook.core.util.text import counted, shown
 
 MAX_FINDINGS_IN_REFUSAL = 100
 # Past 4096 characters in all, the API server cuts every warning to 256 and drops the rest unsaid.
-WARNING_BUDGET = 3000
+MAX_WARNING_CHARACTERS = 3000
 
 _ROLLBACK_HINT = "If this is a rollback that cannot wait, ask your platform team for an exception."
 
@@ -34,7 +34,7 @@ def warnings(decision: Decision) -> list[str]:
     """One line each, because a warning travels in an HTTP header."""
     findings = decision.with_action(Action.WARN)
     lines: list[str] = []
-    room = WARNING_BUDGET
+    room = MAX_WARNING_CHARACTERS
     for index, finding in enumerate(findings):
         line = f"[{finding.rule}] {finding.message} Fix: {finding.fix}"
         room -= len(line)

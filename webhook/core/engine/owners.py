@@ -6,7 +6,7 @@ from heapq import heapify, heappop
 
 from webhook.core.model.cluster import Pod
 from webhook.core.model.workload import KINDS, Workload
-from webhook.core.snapshot.state import WORKLOAD_PARTS, Snapshot, as_workload
+from webhook.core.snapshot.state import WORKLOAD_RESOURCES, Snapshot, as_workload
 
 # Owner references can be made to form a circle, but these cannot.
 _OWNERS = {
@@ -21,19 +21,19 @@ Head = tuple[str, str, str]
 
 
 @dataclass(slots=True)
-class Family:
+class OwnerGroup:
     """The workload that speaks for a top-level object, and its active Pods."""
 
     workload: Workload
     pods: list[Pod] = field(default_factory=list)
 
 
-class Families(dict[Head, Family]):
+class OwnerGroups(dict[Head, OwnerGroup]):
     def gather(self, snapshot: Snapshot, only: str | None) -> Iterator[None]:
         """Between its short steps, a server answers reviews and changes the snapshot."""
-        by_owner: dict[tuple[str, object], Family] = {}
-        for part in WORKLOAD_PARTS:
-            records = snapshot.records[part]
+        by_owner: dict[tuple[str, object], OwnerGroup] = {}
+        for plural in WORKLOAD_RESOURCES:
+            records = snapshot.records[plural]
             for number, key in enumerate(list(records)):
                 if number % _RECORDS_PER_STEP == 0:
                     yield
@@ -41,14 +41,14 @@ class Families(dict[Head, Family]):
                 if record is None or only not in (None, namespace):
                     continue
                 if not isinstance(record, Pod):
-                    self._family_of(snapshot, namespace, record)
+                    self._group_of(snapshot, namespace, record)
                 elif record.is_active:
                     owner = namespace, record.shape.owner
                     if owner[1] is None or owner not in by_owner:
-                        by_owner[owner] = self._family_of(snapshot, namespace, as_workload(record))
+                        by_owner[owner] = self._group_of(snapshot, namespace, as_workload(record))
                     by_owner[owner].pods.append(record)
 
-    def in_order(self) -> Iterator[tuple[Head, Family]]:
+    def in_order(self) -> Iterator[tuple[Head, OwnerGroup]]:
         """Takes them out. Sorting them all at once would be one long step."""
         heads = list(self)
         heapify(heads)
@@ -56,7 +56,7 @@ class Families(dict[Head, Family]):
             head = heappop(heads)
             yield head, self.pop(head)
 
-    def _family_of(self, snapshot: Snapshot, namespace: str, workload: Workload) -> Family:
+    def _group_of(self, snapshot: Snapshot, namespace: str, workload: Workload) -> OwnerGroup:
         while parent := snapshot.owner_of(namespace, workload):
             if parent.kind.name not in _OWNERS.get(workload.kind.name, ()):
                 break
@@ -64,7 +64,7 @@ class Families(dict[Head, Family]):
         # Where the owner is no built-in kind, what it made is all that we can see of it.
         owner = workload.meta.controller
         kind, name = (owner.kind, owner.name) if owner else (workload.kind.name, workload.name)
-        family = self.setdefault((namespace, kind, name), Family(workload))
-        if workload.replicas > family.workload.replicas:
-            family.workload = workload
-        return family
+        group = self.setdefault((namespace, kind, name), OwnerGroup(workload))
+        if workload.replicas > group.workload.replicas:
+            group.workload = workload
+        return group

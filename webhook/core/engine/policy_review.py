@@ -13,9 +13,9 @@ from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.registered import (
-    MISFIT_FIX,
-    misfit_message,
-    misfits_with,
+    MISMATCH_FIX,
+    mismatch_message,
+    mismatches_with,
     registered_scope,
 )
 from webhook.core.util.paths import format_path, value_at
@@ -58,11 +58,11 @@ def review_policy(request: Request, configurations: Iterable[Json] = ()) -> Deci
         policy, warnings = parse_unfailing(text, POLICY_KEY, request.namespace)
     except InputError as error:
         return Decision(Scope.POLICY, _errors(request, error))
-    findings = [_warning(line, "change it, or leave it as it is.") for line in warnings]
+    findings = [_warning(line, "change it, or leave it is.") for line in warnings]
     # The chart's ConfigMap arrives just ahead of the registration that it names.
     is_the_charts = registered_scope(request.object) is not None
-    if keys := misfits_with(policy, [request.object] if is_the_charts else configurations):
-        findings.append(_warning(misfit_message(keys), MISFIT_FIX))
+    if keys := mismatches_with(policy, [request.object] if is_the_charts else configurations):
+        findings.append(_warning(mismatch_message(keys), MISMATCH_FIX))
     return Decision(Scope.POLICY, tuple(findings))
 
 

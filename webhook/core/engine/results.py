@@ -18,7 +18,7 @@ Cases = dict[type, Any]
 _UNRECORDED = "the record has no answer of this rule for these device Nodes"
 
 
-class Testimony(Struct):
+class RuleResult(Struct):
     violations: list[Violation] = []
     # What stopped the rule before its end.
     failure: Exception | None = None
@@ -50,9 +50,9 @@ class Testimony(Struct):
         self.violations.append(summary)
 
 
-def hear(rules: Iterable[ConfiguredRule], cases: Cases) -> dict[str, Testimony]:
+def run_rules(rules: Iterable[ConfiguredRule], cases: Cases) -> dict[str, RuleResult]:
     """Only rules that have something to say are in the result."""
-    said: dict[str, Testimony] = {}
+    results: dict[str, RuleResult] = {}
     found: list[Violation] = []
     for configured in rules:
         rule = configured.rule
@@ -63,16 +63,16 @@ def hear(rules: Iterable[ConfiguredRule], cases: Cases) -> dict[str, Testimony]:
         except FieldError:
             raise
         except Exception as error:
-            said[rule.id], found = Testimony(found, error), []
+            results[rule.id], found = RuleResult(found, error), []
         if found:
-            said[rule.id], found = Testimony(found), []
-    return said
+            results[rule.id], found = RuleResult(found), []
+    return results
 
 
-def recorded(answers: tuple[Answer, ...] | None) -> Testimony:
+def recorded(answers: tuple[Answer, ...] | None) -> RuleResult:
     """In a replay, a rule that asks about every Node says what it said at the time."""
     if answers is None:
-        return Testimony([], MissingStateError(_UNRECORDED))
+        return RuleResult([], MissingStateError(_UNRECORDED))
     violations = [
         Violation(
             path=each.path,
@@ -85,4 +85,4 @@ def recorded(answers: tuple[Answer, ...] | None) -> Testimony:
         )
         for each in answers
     ]
-    return Testimony(violations, None, {each for each in answers if each.existed})
+    return RuleResult(violations, None, {each for each in answers if each.existed})

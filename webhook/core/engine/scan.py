@@ -9,13 +9,13 @@ from functools import partial
 from msgspec.structs import replace
 
 from webhook.core.cvk.label import label_is_ours
-from webhook.core.engine.context import Hearing
-from webhook.core.engine.owners import Families, Family
+from webhook.core.engine.context import ReviewContext
+from webhook.core.engine.owners import OwnerGroup, OwnerGroups
 from webhook.core.engine.scan_findings import (
     description_finding,
     exception_decision,
+    misplaced_finding,
     reduced_finding,
-    stray_finding,
 )
 from webhook.core.engine.unjudged import failed
 from webhook.core.engine.workloads import cases_of
@@ -32,9 +32,9 @@ from webhook.core.rules.base import PAST_A_LIMIT
 from webhook.core.scheduling.candidate import running_candidate
 from webhook.core.scheduling.devices import contradictions, is_device
 from webhook.core.scheduling.filters import node_affinity
-from webhook.core.scheduling.placement_case import Question
-from webhook.core.scheduling.view import Allowance, View
-from webhook.core.snapshot.state import NODES_AND_PODS, Part, Snapshot, as_workload
+from webhook.core.scheduling.placement_case import PlacementCase
+from webhook.core.scheduling.view import StepLimit, View
+from webhook.core.snapshot.state import NODES_AND_PODS, ResourceKind, Snapshot, as_workload
 from webhook.core.util.text import quoted
 
 # A running Pod can differ from today's template in what these rules read.
@@ -64,14 +64,14 @@ def scan_in_steps(
     reduced = {
         key: each for key, each in snapshot.reduced.items() if namespace in (None, key[1][0])
     }
-    families = Families()
-    yield from families.gather(snapshot, namespace)
-    for (in_namespace, kind, name), family in families.in_order():
-        request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(family))
-        head = Part(family.workload.kind.resource), (in_namespace, family.workload.name)
-        hearing = Hearing(request, policy, snapshot, now)
+    groups = OwnerGroups()
+    yield from groups.gather(snapshot, namespace)
+    for (in_namespace, kind, name), group in groups.in_order():
+        request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(group))
+        head = ResourceKind(group.workload.kind.resource), (in_namespace, group.workload.name)
+        context = ReviewContext(request, policy, snapshot, now)
         try:
-            result = _scan_family(hearing, family, reduced.pop(head, None))
+            result = _scan_group(context, group, reduced.pop(head, None))
         except Exception as error:
             # One workload must not cost the others their scan.
             result = Scanned(request, failed(request, policy, error))
@@ -98,51 +98,51 @@ def _scan_node(name: str, problems: list[str]) -> Scanned | None:
     return Scanned(Request(kind="Node", name=name), Decision(Scope.POLICY, findings))
 
 
-def _named(family: Family) -> Json:
-    return {"metadata": {"generateName": family.workload.meta.generate_name}}
+def _named(group: OwnerGroup) -> Json:
+    return {"metadata": {"generateName": group.workload.meta.generate_name}}
 
 
-def _scan_family(hearing: Hearing, family: Family, reduced: Reduced | None) -> Scanned:
-    policy, nodes, workload = hearing.policy, hearing.snapshot.current_nodes, family.workload
-    pods = sorted(family.pods, key=lambda pod: pod.name)
+def _scan_group(context: ReviewContext, group: OwnerGroup, reduced: Reduced | None) -> Scanned:
+    policy, nodes, workload = context.policy, context.snapshot.current_nodes, group.workload
+    pods = sorted(group.pods, key=lambda pod: pod.name)
     on_devices = tuple(
         pod for pod in pods if pod.node in nodes and is_device(nodes[pod.node], policy.devices)
     )
-    is_covered = policy.covers_namespace(hearing.request.namespace)
+    is_covered = policy.covers_namespace(context.request.namespace)
     if reduced is not None:
-        scope = hearing.scope_of(workload) if is_covered else Scope.EXCLUDED_NAMESPACE
+        scope = context.scope_of(workload) if is_covered else Scope.EXCLUDED_NAMESPACE
         finding = reduced_finding(reduced, policy, is_judged=scope.is_in)
-        rules = hearing.rules.about(*cases_of(hearing, workload)) if scope.is_in else {}
+        rules = context.rules.about(*cases_of(context, workload)) if scope.is_in else {}
         unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in rules)
         decision = Decision(scope, (finding,), unchecked=unchecked)
-        return Scanned(hearing.request, decision, on_devices)
+        return Scanned(context.request, decision, on_devices)
     if not is_covered:
-        return Scanned(hearing.request, Decision(Scope.EXCLUDED_NAMESPACE), on_devices)
+        return Scanned(context.request, Decision(Scope.EXCLUDED_NAMESPACE), on_devices)
 
-    key = Part(workload.kind.resource), (hearing.request.namespace, workload.name)
-    workload = replace(workload, raw=hearing.snapshot.whole_objects.get(key, {}))
-    scope = hearing.scope_of(workload)
+    key = ResourceKind(workload.kind.resource), (context.request.namespace, workload.name)
+    workload = replace(workload, raw=context.snapshot.whole_objects.get(key, {}))
+    scope = context.scope_of(workload)
     patch: tuple[Json, ...] = ()
-    if planned := hearing.plan_label(workload, None, scope):
+    if planned := context.plan_label(workload, None, scope):
         patch = planned.patch_for(replace(workload, raw=_outline(workload)))
         workload = planned.applied_to(workload)
     if on_devices and not scope.is_in:
         scope = Scope.TARGETS_DEVICE
     decision = Decision(scope)
     if scope.is_in:
-        cases = cases_of(hearing, workload)
+        cases = cases_of(context, workload)
         if workload.kind.name == "Job" and not pods:
             # It has finished or is suspended, so it needs no Node.
-            del cases[Question]
-        is_ours, of_pods = label_is_ours(workload, None), partial(_add_of_pods, hearing, pods)
-        decision = hearing.judge(scope, cases, label_is_ours=is_ours, more=of_pods)
-    strays = tuple(map(stray_finding, _strays(hearing.snapshot, pods)))
-    decision = replace(decision, patch=patch, findings=decision.findings + strays)
-    return Scanned(hearing.request, decision, on_devices)
+            del cases[PlacementCase]
+        is_ours, of_pods = label_is_ours(workload, None), partial(_add_of_pods, context, pods)
+        decision = context.judge(scope, cases, label_is_ours=is_ours, more=of_pods)
+    misplaced = tuple(map(misplaced_finding, _misplaced(context.snapshot, pods)))
+    decision = replace(decision, patch=patch, findings=decision.findings + misplaced)
+    return Scanned(context.request, decision, on_devices)
 
 
 def _add_of_pods(
-    hearing: Hearing, pods: list[Pod], configured: ConfiguredRule, found: list[Violation]
+    context: ReviewContext, pods: list[Pod], configured: ConfiguredRule, found: list[Violation]
 ) -> None:
     """The violations that only the workload's running Pods have."""
     if configured.rule.id not in _POD_RULES:
@@ -150,12 +150,12 @@ def _add_of_pods(
     known = {each.value for each in found}
     for pod in {id(pod.shape.spec): pod for pod in pods}.values():
         running = as_workload(pod)
-        if not hearing.scope_of(running).is_in:
+        if not context.scope_of(running).is_in:
             continue
         # An unknown RuntimeClass is told for the template already.
         with suppress(MissingStateError):
             for violation in configured.rule.check(
-                hearing.workload_case(running), configured.settings
+                context.workload_case(running), configured.settings
             ):
                 if violation.value not in known:
                     known.add(violation.value)
@@ -170,10 +170,10 @@ def _outline(workload: Workload) -> Json:
     return {"metadata": {"annotations": workload.meta.annotations}, "spec": {"template": template}}
 
 
-def _strays(snapshot: Snapshot, pods: list[Pod]) -> Iterator[Pod]:
+def _misplaced(snapshot: Snapshot, pods: list[Pod]) -> Iterator[Pod]:
     if snapshot.missing.keys() & NODES_AND_PODS:
         return
-    view = View(snapshot, Allowance())
+    view = View(snapshot, StepLimit())
     specs = {id(pod.shape.spec): running_candidate(pod) for pod in pods}
     matching = {key: node_affinity.matching(each, view) for key, each in specs.items()}
     for pod in pods:

@@ -13,11 +13,11 @@ from webhook.core.policy.document import ExceptionSpec
 from webhook.core.policy.grading import grade
 from webhook.core.rules.base import WorkloadCase
 from webhook.core.rules.registry import RULES
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.util.text import quoted
 
 
-def stray_finding(pod: Pod) -> Finding:
+def misplaced_finding(pod: Pod) -> Finding:
     return _warning(
         "stale-placement",
         "spec.nodeName",
@@ -58,7 +58,7 @@ def exception_decision(
     elif not unchecked.isdisjoint(exception.rules):
         reason = "one of its rules could not be checked everywhere"
     elif any(
-        RULES[rule].case not in (WorkloadCase, Question)
+        RULES[rule].case not in (WorkloadCase, PlacementCase)
         for rule in exception.rules
         if rule in RULES
     ):

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from webhook.core.cvk.contract import blockers
 from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, claims_drain_safe, label_is_ours
-from webhook.core.cvk.pdb_coverage import BudgetCase
-from webhook.core.engine import pdbs as budgets
-from webhook.core.engine.context import Hearing
+from webhook.core.cvk.pdb_coverage import PdbCase
+from webhook.core.engine import pdbs
+from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.results import Cases
 from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
@@ -22,8 +22,8 @@ from webhook.core.policy.grading import grade
 from webhook.core.policy.scope import scope_doubts
 from webhook.core.rules import drain_blocker, pdb_missing
 from webhook.core.rules.base import PAST_A_LIMIT, FenceCase, WorkloadCase
-from webhook.core.scheduling.placement_case import Question
-from webhook.core.snapshot.state import Part
+from webhook.core.scheduling.placement_case import PlacementCase
+from webhook.core.snapshot.state import ResourceKind
 from webhook.core.util.paths import format_path, value_at
 
 _CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
@@ -32,55 +32,55 @@ _PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations")
 _WILDCARD = Toleration(operator="Exists")
 
 
-def review(kind: WorkloadKind, hearing: Hearing) -> Decision:
-    request = hearing.request
+def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
+    request = context.request
     updating = request.operation == "UPDATE"
     if updating and keeps_template(kind, request):
         scaled = value_at(request.object, _REPLICAS) != value_at(request.old_object, _REPLICAS)
         if scaled and request.phase is Phase.VALIDATE:
-            return budgets.advise(hearing, read_workload(kind, request.object), "spec.replicas")
+            return pdbs.advise(context, read_workload(kind, request.object), "spec.replicas")
         return Decision(Scope.UNCHANGED)
 
     workload = read_workload(kind, request.object, stored=updating)
     old = _old_workload(kind, request.old_object) if updating else None
-    scope = _scope_of(hearing, workload, request.excesses)
+    scope = _scope_of(context, workload, request.excesses)
     if request.phase is Phase.MUTATE:
-        return _mutate(hearing, workload, old, scope)
+        return _mutate(context, workload, old, scope)
     if not scope.is_in:
         is_unsure = scope is Scope.NOT_TARGETING
-        doubts = scope_doubts(hearing.workload_case(workload)) if is_unsure else ()
+        doubts = scope_doubts(context.workload_case(workload)) if is_unsure else ()
         return Decision(scope, unchecked=doubts)
     is_ours = label_is_ours(workload, old)
-    if old and not _was_judged(hearing, old):
+    if old and not _was_judged(context, old):
         old = None
     if excesses := [*request.excesses, *limits.of_workload(workload)]:
-        return _past_limits(hearing, scope, (workload, old), excesses, is_ours)
-    earlier = cases_of(hearing, old) if old else None
-    decision = hearing.judge(scope, cases_of(hearing, workload), earlier, label_is_ours=is_ours)
+        return _past_limits(context, scope, (workload, old), excesses, is_ours)
+    earlier = cases_of(context, old) if old else None
+    decision = context.judge(scope, cases_of(context, workload), earlier, label_is_ours=is_ours)
     if (
         decision.findings
         and not updating
         and any(each.rule == pdb_missing.RULE.id for each in decision.findings)
     ):
-        return replace(decision, awaits=Part.BUDGETS)
+        return replace(decision, awaits=ResourceKind.PDBS)
     return decision
 
 
-def _scope_of(hearing: Hearing, workload: Workload, unparsed: tuple[Excess, ...]) -> Scope:
+def _scope_of(context: ReviewContext, workload: Workload, unparsed: tuple[Excess, ...]) -> Scope:
     if unparsed and _hides_placement(unparsed):
         # Only what we did parse may prove it off-device, and the rest may ask for a device.
         workload = replace(workload, pod=replace(workload.pod, tolerations=(_WILDCARD,)))
-    return hearing.scope_of(workload)
+    return context.scope_of(workload)
 
 
-def _was_judged(hearing: Hearing, old: Workload) -> bool:
+def _was_judged(context: ReviewContext, old: Workload) -> bool:
     """Only an object that was in scope excuses anything."""
-    request = hearing.request
+    request = context.request
     if _hides_placement(request.old_excesses) and not is_inherited(
         request.old_excesses, request.excesses
     ):
         return False
-    return _scope_of(hearing, old, request.old_excesses).is_in
+    return _scope_of(context, old, request.old_excesses).is_in
 
 
 def _hides_placement(unparsed: tuple[Excess, ...]) -> bool:
@@ -88,7 +88,7 @@ def _hides_placement(unparsed: tuple[Excess, ...]) -> bool:
 
 
 def _past_limits(
-    hearing: Hearing,
+    context: ReviewContext,
     scope: Scope,
     versions: tuple[Workload, Workload | None],
     excesses: list[Excess],
@@ -96,18 +96,18 @@ def _past_limits(
 ) -> Decision:
     """An update that adds nothing past a limit is judged by the rules that read it alone."""
     workload, old = versions
-    earlier = [*hearing.request.old_excesses, *limits.of_workload(old)] if old else []
-    refusal = past_limits(excesses, earlier, hearing.policy)
+    earlier = [*context.request.old_excesses, *limits.of_workload(old)] if old else []
+    refusal = past_limits(excesses, earlier, context.policy)
     if old is None or not is_inherited(excesses, earlier):
         return refusal
-    decision = hearing.judge(
+    decision = context.judge(
         scope,
-        {WorkloadCase: hearing.workload_case(workload)},
-        {WorkloadCase: hearing.workload_case(old)},
+        {WorkloadCase: context.workload_case(workload)},
+        {WorkloadCase: context.workload_case(old)},
         label_is_ours=is_ours,
     )
-    skipped = hearing.rules.about(*cases_of(hearing, workload)).keys() - decision.heard
-    unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in hearing.rules if rule in skipped)
+    skipped = context.rules.about(*cases_of(context, workload)).keys() - decision.evaluated
+    unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in context.rules if rule in skipped)
     return replace(
         decision,
         findings=refusal.findings + decision.findings,
@@ -115,16 +115,18 @@ def _past_limits(
     )
 
 
-def cases_of(hearing: Hearing, workload: Workload) -> Cases:
-    cases: Cases = {WorkloadCase: hearing.workload_case(workload)}
+def cases_of(context: ReviewContext, workload: Workload) -> Cases:
+    cases: Cases = {WorkloadCase: context.workload_case(workload)}
     if workload.names_a_node and workload.is_pod:
-        cases[FenceCase] = hearing.fence_case(workload.pod.node_name, "spec.nodeName")
-    if hearing.is_drain_safe(workload):
+        cases[FenceCase] = context.fence_case(workload.pod.node_name, "spec.nodeName")
+    if context.is_drain_safe(workload):
         path = "spec.template.metadata.labels"
-        cases[BudgetCase] = budgets.case_of(hearing, path, workload=workload)
+        cases[PdbCase] = pdbs.case_of(context, path, workload=workload)
     if not workload.bound:
-        namespace = hearing.request.namespace
-        cases[Question] = Question(workload, namespace, hearing.snapshot, hearing.policy.devices)
+        namespace = context.request.namespace
+        cases[PlacementCase] = PlacementCase(
+            workload, namespace, context.snapshot, context.policy.devices
+        )
     return cases
 
 
@@ -136,14 +138,16 @@ def _old_workload(kind: WorkloadKind, raw: object) -> Workload | None:
         return None
 
 
-def _mutate(hearing: Hearing, workload: Workload, old: Workload | None, scope: Scope) -> Decision:
-    unparsed = hearing.request.excesses
+def _mutate(
+    context: ReviewContext, workload: Workload, old: Workload | None, scope: Scope
+) -> Decision:
+    unparsed = context.request.excesses
     if any(each.steps[-1] in ("labels", "annotations") for each in unparsed):
         # A patch would replace all of them.
         return Decision(scope)
     is_whole = not (unparsed or limits.of_workload(workload))
     had_label = old is not None and claims_drain_safe(old)
-    planned = hearing.plan_label(workload, old, scope, may_add=is_whole or had_label)
+    planned = context.plan_label(workload, old, scope, may_add=is_whole or had_label)
     if planned is None:
         return Decision(scope)
     patch, cause = planned.patch_for(workload), planned.withdrawn_for
@@ -155,5 +159,5 @@ def _mutate(hearing: Hearing, workload: Workload, old: Workload | None, scope: S
         problem=f"is withdrawn by this change, because {cause.path} {cause.problem}.",
         fix=f"{cause.fix}, and the label comes back.{'' if any(blockers(workload)) else _CLAIM}",
     )
-    finding = grade(drain_blocker.RULE.id, Action.WARN, notice, hearing.policy)
+    finding = grade(drain_blocker.RULE.id, Action.WARN, notice, context.policy)
     return Decision(scope, (finding,), patch)

@@ -6,7 +6,7 @@ from itertools import chain
 import msgspec
 
 from webhook.core.kube.volumes import volume_source
-from webhook.core.model.cluster import Budget, Node, RuntimeClass
+from webhook.core.model.cluster import Node, Pdb, RuntimeClass
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import (
     Labels,
@@ -69,8 +69,8 @@ def of_template(template: Steps, labels: Labels, pod: PodSpec) -> _Excesses:
             yield from _of_selectors(steps, (each.label_selector for each in constraints), keys)
 
 
-def of_budget(budget: Budget) -> list[Excess]:
-    return list(_of_selectors(("spec", "selector"), [budget.selector]))
+def of_pdb(pdb: Pdb) -> list[Excess]:
+    return list(_of_selectors(("spec", "selector"), [pdb.selector]))
 
 
 def of_node(node: Node) -> list[Excess]:

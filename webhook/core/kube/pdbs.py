@@ -6,18 +6,18 @@ from typing import Any
 from msgspec.structs import replace
 
 from webhook.core.kube.decode import read
-from webhook.core.model.cluster import Autoscaler, Budget, BudgetStatus
+from webhook.core.model.cluster import Autoscaler, Pdb, PdbStatus
 from webhook.core.model.errors import FieldError
 from webhook.core.model.objects import LabelSelector, ObjectMeta, Record
 from webhook.core.util.paths import value_at
 
-BUDGET = ("policy", "PodDisruptionBudget")
+PDB = ("policy", "PodDisruptionBudget")
 AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
 
 _PERCENTAGE = re.compile(r"0?(100|[0-9]{1,2})%")
 
 
-class _BudgetSpec(Record, frozen=True):
+class _PdbSpec(Record, frozen=True):
     selector: LabelSelector | None = None
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
@@ -33,8 +33,8 @@ class _AutoscalerSpec(Record, frozen=True):
     min_replicas: int = 1
 
 
-def read_budget(raw: Any) -> Budget:
-    spec, meta = read(raw, ("spec",), _BudgetSpec), read(raw, ("metadata",), ObjectMeta)
+def read_pdb(raw: Any) -> Pdb:
+    spec, meta = read(raw, ("spec",), _PdbSpec), read(raw, ("metadata",), ObjectMeta)
     least = _read_amount("minAvailable", spec.min_available)
     most = _read_amount("maxUnavailable", spec.max_unavailable)
     if least is not None and most is not None:
@@ -43,7 +43,7 @@ def read_budget(raw: Any) -> Budget:
     if selector == LabelSelector() and value_at(raw, ("apiVersion",)) == "policy/v1beta1":
         selector = None
     name, status = meta.name or meta.generate_name, _status(raw, meta)
-    return Budget(name, selector, least, most, status)
+    return Pdb(name, selector, least, most, status)
 
 
 def _read_amount(field: str, amount: int | str | None) -> int | str | None:
@@ -56,12 +56,12 @@ def _read_amount(field: str, amount: int | str | None) -> int | str | None:
     return f"{found[1]}%"
 
 
-def _status(raw: Any, meta: ObjectMeta) -> BudgetStatus | None:
+def _status(raw: Any, meta: ObjectMeta) -> PdbStatus | None:
     observed = value_at(raw, ("status", "observedGeneration"))
     generation = value_at(raw, ("metadata", "generation"))
-    status = read(raw, ("status",), BudgetStatus)
+    status = read(raw, ("status",), PdbStatus)
     # `kubectl create --dry-run` writes a status of zeros, which says nothing.
-    if status == BudgetStatus() and not (observed or generation):
+    if status == PdbStatus() and not (observed or generation):
         return None
     is_current = generation is None or observed == generation
     return replace(status, is_current=is_current, is_being_deleted=bool(meta.deletion_timestamp))
@@ -73,31 +73,31 @@ def read_autoscaler(raw: Any) -> Autoscaler:
     return Autoscaler(read(raw, ("metadata",), ObjectMeta).name, target, spec.min_replicas)
 
 
-def terms_of(budget: Budget) -> str:
-    if budget.max_unavailable is not None:
-        return f"maxUnavailable: {budget.max_unavailable}"
-    if budget.min_available is not None:
-        return f"minAvailable: {budget.min_available}"
+def terms_of(pdb: Pdb) -> str:
+    if pdb.max_unavailable is not None:
+        return f"maxUnavailable: {pdb.max_unavailable}"
+    if pdb.min_available is not None:
+        return f"minAvailable: {pdb.min_available}"
     return "neither minAvailable nor maxUnavailable"
 
 
-def needs_scale(budget: Budget) -> bool:
+def needs_scale(pdb: Pdb) -> bool:
     """Whether the controller must ask each Pod's owner how many Pods it wants."""
-    return budget.max_unavailable is not None or isinstance(budget.min_available, str)
+    return pdb.max_unavailable is not None or isinstance(pdb.min_available, str)
 
 
-def disruptions_allowed(budget: Budget, pods: int) -> int:
+def disruptions_allowed(pdb: Pdb, pods: int) -> int:
     """When all `pods` are healthy."""
-    if budget.max_unavailable is not None:
-        return min(pods, _amount(budget.max_unavailable, pods))
-    if budget.min_available is not None:
-        return max(0, pods - _amount(budget.min_available, pods))
+    if pdb.max_unavailable is not None:
+        return min(pods, _amount(pdb.max_unavailable, pods))
+    if pdb.min_available is not None:
+        return max(0, pods - _amount(pdb.min_available, pods))
     return 0
 
 
-def never_evicts(budget: Budget) -> bool:
+def never_evicts(pdb: Pdb) -> bool:
     # Allowed disruptions never fall as Pods are added, so a size past any int32 settles it.
-    return disruptions_allowed(budget, 2**31) <= 0
+    return disruptions_allowed(pdb, 2**31) <= 0
 
 
 def _amount(amount: int | str, total: int) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import inspect
 
-from webhook.core.kube.pdbs import BUDGET
+from webhook.core.kube.pdbs import PDB
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import (
     REQUIRED,
@@ -51,7 +51,7 @@ _NEIGHBOURS = (
 )
 
 
-def slips(group: str, kind: str, body: Json) -> list[Violation]:
+def typos(group: str, kind: str, body: Json) -> list[Violation]:
     return list(_walk(body, _shape_of_kind(group, kind), ()))
 
 
@@ -59,7 +59,7 @@ def slips(group: str, kind: str, body: Json) -> list[Violation]:
 def _shape_of_kind(group: str, kind: str) -> Shape:
     metadata = {"name": TEXT, "namespace": TEXT, "labels": TEXT, "annotations": None}
     selector = _shape_of(inspect.type_info(LabelSelector))
-    if (group, kind) == BUDGET:
+    if (group, kind) == PDB:
         spec = {"selector": selector, "minAvailable": TEXT, "maxUnavailable": TEXT}
         return {"metadata": metadata, "spec": spec}
     if (group, kind) not in KINDS:
@@ -107,9 +107,9 @@ def _walk(value: Any, shape: Shape, steps: Steps) -> Iterator[Violation]:
     if isinstance(value, str):
         if _TEMPLATE.search(value):
             problem = f"is {quoted(value)}, which looks like a template that was not rendered."
-            yield _slip(steps, problem, "check the output of helm template, kustomize or envsubst.")
+            yield _typo(steps, problem, "check the output of helm template, kustomize or envsubst.")
         elif isinstance(shape, tuple) and value and value not in shape:
-            yield _slip(steps, f"cannot be {quoted(value)}.", f"use {listed(shape, 'or')}.")
+            yield _typo(steps, f"cannot be {quoted(value)}.", f"use {listed(shape, 'or')}.")
     elif isinstance(value, list) and isinstance(shape, list):
         for index, item in enumerate(value):
             yield from _walk(item, shape[0], (*steps, index))
@@ -123,7 +123,7 @@ def _walk(value: Any, shape: Shape, steps: Steps) -> Iterator[Violation]:
                 if not is_plain:
                     yield from _walk(item, shape[key], (*steps, key))
             elif fix := _fix_for(key[:MAX_SHOWN], tuple(shape)):
-                yield _slip(
+                yield _typo(
                     (*steps, key), "is no field of Kubernetes, so it would have no effect.", fix
                 )
 
@@ -144,5 +144,5 @@ def _fix_for(key: str, known: tuple[str, ...]) -> str | None:
     return f'write "{by_lower_case[close[0]]}".' if close else None
 
 
-def _slip(steps: Steps, problem: str, fix: str) -> Violation:
+def _typo(steps: Steps, problem: str, fix: str) -> Violation:
     return Violation(path=format_path(steps), problem=problem, fix=fix, value=None)

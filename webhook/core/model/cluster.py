@@ -72,7 +72,7 @@ class Pod(Record, frozen=True):
         return self.is_terminating or not self.has_finished
 
 
-class BudgetStatus(Record, frozen=True):
+class PdbStatus(Record, frozen=True):
     disruptions_allowed: int = 0
     current_healthy: int = 0
     desired_healthy: int = 0
@@ -82,13 +82,13 @@ class BudgetStatus(Record, frozen=True):
     is_being_deleted: bool = False
 
 
-class Budget(Sparse, frozen=True):
+class Pdb(Sparse, frozen=True):
     name: str
     # None selects nothing, and an empty one selects the whole namespace.
     selector: LabelSelector | None = None
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
-    status: BudgetStatus | None = None
+    status: PdbStatus | None = None
 
     @property
     def title(self) -> str:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from webhook.core.model.findings import Action, Answer, Finding, Unchecked
 from webhook.core.model.objects import Json
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 
 
 class Scope(Enum):
@@ -23,7 +23,7 @@ class Scope(Enum):
     MIRROR_POD = "mirror-pod"
     UNCHANGED = "unchanged"
     NOT_JUDGED = "not-judged"
-    BUDGET = "budget"
+    PDB = "budget"
     ADVICE = "advice"
     FENCE = "fence"
     DEVICE_OPERATION = "device-operation"
@@ -55,9 +55,9 @@ class Decision(Struct, frozen=True):
     unchecked: tuple[Unchecked, ...] = ()
     faults: tuple[Fault, ...] = ()
     # Objects that were perhaps created a moment ago, and would change this answer.
-    awaits: Part | None = None
+    awaits: ResourceKind | None = None
     # The rules that ran, and what those that ask about the whole cluster found.
-    heard: tuple[str, ...] = ()
+    evaluated: tuple[str, ...] = ()
     answers: dict[str, tuple[Answer, ...]] = {}
     # Rules whose every finding was dropped, since another rule refuses the same field.
     deferred: tuple[str, ...] = ()

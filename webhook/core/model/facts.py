@@ -1,6 +1,8 @@
 """The part of the cluster that one decision rested on. Audit records store these as they are."""
 
-from webhook.core.model.cluster import Autoscaler, Budget, Node, Reduced, RuntimeClass
+from msgspec import field
+
+from webhook.core.model.cluster import Autoscaler, Node, Pdb, Reduced, RuntimeClass
 from webhook.core.model.cvk import Device
 from webhook.core.model.findings import Answer
 from webhook.core.model.objects import Labels, LabelSelector, ObjectMeta, PodSpec, Sparse
@@ -37,7 +39,7 @@ class Facts(Sparse, frozen=True):
     namespace_labels: Labels | None = None
     nodes: tuple[Node, ...] = ()
     runtime_classes: dict[str, RuntimeClass] = {}
-    budgets: tuple[Budget, ...] = ()
+    pdbs: tuple[Pdb, ...] = field(default=(), name="budgets")
     workloads: tuple[WorkloadFact, ...] = ()
     autoscalers: tuple[Autoscaler, ...] = ()
     pods: tuple[PodFact, ...] = ()

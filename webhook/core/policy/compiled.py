@@ -37,7 +37,7 @@ class RuleSet(dict[str, ConfiguredRule]):
         self._plans: dict[tuple[type, ...], dict[str, ConfiguredRule]] = {}
 
     @lazy
-    def unheard(self) -> dict[str, str]:
+    def outcomes_if_skipped(self) -> dict[str, str]:
         """Each rule's outcome in a review that does not run it."""
         return {
             rule_id: "ignored" if each.action is Action.IGNORE else "not-applicable"

@@ -14,19 +14,19 @@ from webhook.core.util.paths import value_at
 from webhook.core.util.text import listed
 
 SCOPE_ANNOTATION = "cvk-guard.io/scope"
-MISFIT_FIX = "give the chart the same policy and run helm upgrade."
+MISMATCH_FIX = "give the chart the same policy and run helm upgrade."
 
 
-def misfit_message(keys: list[str]) -> str:
+def mismatch_message(keys: list[str]) -> str:
     return (
         f"The webhook registration was rendered for another {listed(keys)}, so some requests may "
         "go unjudged, or be refused while cvk-guard is down."
     )
 
 
-def misfits_with(policy: Policy, annotated: Iterable[Json]) -> list[str]:
+def mismatches_with(policy: Policy, annotated: Iterable[Json]) -> list[str]:
     scopes = filter(None, map(registered_scope, annotated))
-    return list(dict.fromkeys(key for scope in scopes for key in misfits(policy, scope)))
+    return list(dict.fromkeys(key for scope in scopes for key in mismatches(policy, scope)))
 
 
 def registered_scope(raw: Json) -> Json | None:
@@ -37,7 +37,7 @@ def registered_scope(raw: Json) -> Json | None:
         return None
 
 
-def misfits(policy: Policy, registered: Json) -> list[str]:
+def mismatches(policy: Policy, registered: Json) -> list[str]:
     """The policy keys that say something other than the registration does."""
     scope, devices = policy.spec.scope, policy.devices
     lists = {

@@ -10,7 +10,7 @@ from webhook.core.rules import guard_toleration
 from webhook.core.rules.base import WorkloadCase
 from webhook.core.scheduling.devices import is_device, is_off_device
 from webhook.core.scheduling.targeting import names_a_host
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 
 
 def exemption(request: Request, policy: Policy) -> Scope | None:
@@ -52,7 +52,7 @@ def scope_doubts(case: WorkloadCase) -> tuple[Unchecked, ...]:
     pod = case.workload.pod
     try:
         if names_a_host(pod):
-            case.snapshot.require(Part.NODES)
+            case.snapshot.require(ResourceKind.NODES)
         if pod.runtime_class_name:
             case.snapshot.runtime_class(pod.runtime_class_name)
     except MissingStateError as error:

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from webhook.core.cvk.pdb_coverage import BudgetCase
+from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.model.cluster import Node
 from webhook.core.model.cvk import Rollout
 from webhook.core.model.errors import MissingStateError
@@ -20,7 +20,7 @@ from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request, User
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.devices import OS_LABEL, DeviceNodes, is_device
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.runtime_class import with_runtime_class
 from webhook.core.scheduling.targeting import targets_devices
 from webhook.core.snapshot.state import Snapshot
@@ -106,7 +106,7 @@ class CampaignCase(Struct, frozen=True):
     fetched: Fetched
 
 
-C = TypeVar("C", WorkloadCase, BudgetCase, Question, FenceCase, OperationCase, CampaignCase)
+C = TypeVar("C", WorkloadCase, PdbCase, PlacementCase, FenceCase, OperationCase, CampaignCase)
 S = TypeVar("S", bound=Settings)
 
 
@@ -128,7 +128,7 @@ class Rule(Generic[C, S]):
 
     @property
     def asks_about_every_node(self) -> bool:
-        return self.case in (Question, CampaignCase)
+        return self.case in (PlacementCase, CampaignCase)
 
 
 AnyRule = Rule[Any, Any]

@@ -63,8 +63,8 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
 
 def _summary(forecast: Forecast) -> str:
     reasons = Counter(blocker.reason for blocker in forecast.blockers)
-    told = (f"{count} {reason}" if count > 1 else reason for reason, count in reasons.items())
-    return f"{shown(forecast.name)} ({', '.join(told)})"
+    reported = (f"{count} {reason}" if count > 1 else reason for reason, count in reasons.items())
+    return f"{shown(forecast.name)} ({', '.join(reported)})"
 
 
 RULE = Rule(

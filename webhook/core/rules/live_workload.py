@@ -12,7 +12,7 @@ from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.readings import NOT_ASKED
 from webhook.core.rules.base import OVERRIDE, OperationCase, Rule, Settings
-from webhook.core.snapshot.state import NO_CLUSTER, Part
+from webhook.core.snapshot.state import NO_CLUSTER, ResourceKind
 from webhook.core.util.text import counted, quoted, shown, some_of
 
 _PATH = "spec.deviceRef.name"
@@ -57,17 +57,17 @@ def _override_hint(case: OperationCase, may_override: bool) -> str:
 def _violations(case: OperationCase, settings: LiveSettings) -> Iterator[Violation]:
     snapshot = case.snapshot
     try:
-        snapshot.require(Part.DEVICES, Part.PODS)
-        snapshot.require_whole_object(Part.DEVICES, case.key)
+        snapshot.require(ResourceKind.DEVICES, ResourceKind.PODS)
+        snapshot.require_whole_object(ResourceKind.DEVICES, case.key)
         if snapshot.from_files:
-            snapshot.lookup(Part.DEVICES, case.key, "CiscoDevice")
+            snapshot.lookup(ResourceKind.DEVICES, case.key, "CiscoDevice")
     except MissingStateError as error:
-        if snapshot.from_files or snapshot.missing.get(Part.PODS) == NO_CLUSTER:
+        if snapshot.from_files or snapshot.missing.get(ResourceKind.PODS) == NO_CLUSTER:
             raise
         # A reload cannot be taken back, so here "unchecked" would be the wrong way to fail.
         yield _found(case, f"may hold Pods: {error}.", "try again in a moment.", "cluster")
         return
-    device: Device | None = snapshot.records[Part.DEVICES].get(case.key)
+    device: Device | None = snapshot.records[ResourceKind.DEVICES].get(case.key)
     if device is None:
         problem = f"is no CiscoDevice in namespace {quoted(case.key[0])}, so it cannot be asked."
         yield _found(case, problem, "correct the name, or create the device first.", "absent")

@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from webhook.core.cvk.label import DRAIN_SAFE
-from webhook.core.cvk.pdb_coverage import BudgetCase, covers
+from webhook.core.cvk.pdb_coverage import PdbCase, covers
 from webhook.core.kube.selector_text import as_text
-from webhook.core.model.cluster import Budget
+from webhook.core.model.cluster import Pdb
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import Rule, Settings
-from webhook.core.snapshot.state import Key, Part
+from webhook.core.snapshot.state import Key, ResourceKind
 from webhook.core.util.text import printable, quoted
 
 
-def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
-    for workload, budgets in case.coverage():
-        if not budgets:
+def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
+    for workload, pdbs in case.coverage():
+        if not pdbs:
             # A budget with gaps may be its own.
-            case.snapshot.require_whole(case.namespace, Part.BUDGETS)
+            case.snapshot.require_whole(case.namespace, ResourceKind.PDBS)
             yield case.violation(
                 f"No PodDisruptionBudget selects the Pods of {workload.title}, and CVK drains "
                 f"only Pods that have one.{_note(case, workload)}",
@@ -30,36 +30,36 @@ def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
             )
 
 
-def _note(case: BudgetCase, workload: Workload) -> str:
+def _note(case: PdbCase, workload: Workload) -> str:
     if case.dry_run:
         return " A dry run does not see a budget in the same file."
-    given = case.snapshot.records[Part.BUDGETS] if case.snapshot.from_files else {}
-    if found := budget_elsewhere(given, case.namespace, workload):
+    given = case.snapshot.records[ResourceKind.PDBS] if case.snapshot.from_files else {}
+    if found := pdb_elsewhere(given, case.namespace, workload):
         return f" {given[found].title} would, but it is in namespace {quoted(found[0])}."
     return ""
 
 
-def budget_elsewhere(budgets: dict[Key, Budget], namespace: str, workload: Workload) -> Key | None:
-    elsewhere = (key for key in budgets if key[0] != namespace)
-    return next((key for key in elsewhere if covers(budgets[key], workload)), None)
+def pdb_elsewhere(pdbs: dict[Key, Pdb], namespace: str, workload: Workload) -> Key | None:
+    elsewhere = (key for key in pdbs if key[0] != namespace)
+    return next((key for key in elsewhere if covers(pdbs[key], workload)), None)
 
 
-def suggested_budget(case: BudgetCase, workload: Workload) -> Budget:
+def suggested_pdb(case: PdbCase, workload: Workload) -> Pdb:
     name = workload.name.rstrip("-")
-    arriving = case.budget.name if case.budget else None
-    while name == arriving or (case.namespace, name) in case.snapshot.records[Part.BUDGETS]:
+    arriving = case.pdb.name if case.pdb else None
+    while name == arriving or (case.namespace, name) in case.snapshot.records[ResourceKind.PDBS]:
         name += "-drain"
     selector = workload.selector if as_text(workload.selector) else LabelSelector(workload.labels)
-    if not all(each.kind.has_scale for each in case.selected(Budget(name, selector))):
+    if not all(each.kind.has_scale for each in case.selected(Pdb(name, selector))):
         # Pods with no scale would stop the budget, and they cannot have this label.
         selector = replace(selector, match_labels={**selector.match_labels, DRAIN_SAFE: "true"})
-    return Budget(name, selector, max_unavailable=1)
+    return Pdb(name, selector, max_unavailable=1)
 
 
-def _command(case: BudgetCase, workload: Workload) -> str:
-    budget = suggested_budget(case, workload)
-    where = ("-n", case.namespace, "--selector", as_text(budget.selector or LabelSelector()))
-    words = ("kubectl", "create", "pdb", budget.name, *where, "--max-unavailable=1")
+def _command(case: PdbCase, workload: Workload) -> str:
+    pdb = suggested_pdb(case, workload)
+    where = ("-n", case.namespace, "--selector", as_text(pdb.selector or LabelSelector()))
+    words = ("kubectl", "create", "pdb", pdb.name, *where, "--max-unavailable=1")
     return printable(shlex.join(words))
 
 
@@ -70,6 +70,6 @@ RULE = Rule(
     "by default, because kustomize and Flux send a Deployment before its budget.",
     default=Action.WARN,
     settings=Settings,
-    case=BudgetCase,
+    case=PdbCase,
     check=check,
 )

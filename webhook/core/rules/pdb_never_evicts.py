@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 
-from webhook.core.cvk.pdb_coverage import BudgetCase
+from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.cvk.pdb_headroom import lasting_obstacles
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.rules.base import Rule, Settings
 
 
-def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
+def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
     missing: MissingStateError | None = None
-    for workload, budget in case.pairs():
+    for workload, pdb in case.pairs():
         try:
-            for obstacle in lasting_obstacles(case, budget):
+            for obstacle in lasting_obstacles(case, pdb):
                 yield case.violation(
-                    f"{budget.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
+                    f"{pdb.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
                     f"{obstacle.fix}.",
-                    (workload.title, budget.name, obstacle.cause),
+                    (workload.title, pdb.name, obstacle.cause),
                 )
         except MissingStateError as error:
             # The next budget's own terms may settle it, whatever else that budget selects.
@@ -33,6 +33,6 @@ RULE = Rule(
     "device that runs one of these Pods.",
     default=Action.DENY,
     settings=Settings,
-    case=BudgetCase,
+    case=PdbCase,
     check=check,
 )

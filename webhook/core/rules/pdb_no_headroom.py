@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from webhook.core.cvk.pdb_coverage import BudgetCase
+from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.cvk.pdb_headroom import lasting_obstacles, present_obstacle
 from webhook.core.model.findings import Action, Violation
 from webhook.core.rules.base import Rule, Settings
 
 
-def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
-    for workload, budget in case.pairs():
-        if any(lasting_obstacles(case, budget)):
+def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
+    for workload, pdb in case.pairs():
+        if any(lasting_obstacles(case, pdb)):
             continue
-        if obstacle := present_obstacle(case, budget, workload):
+        if obstacle := present_obstacle(case, pdb, workload):
             yield case.violation(
-                f"{budget.title} {obstacle.reason}, so CVK could not drain {workload.title}.",
+                f"{pdb.title} {obstacle.reason}, so CVK could not drain {workload.title}.",
                 f"{obstacle.fix}.",
-                (workload.title, budget.name),
+                (workload.title, pdb.name),
             )
 
 
@@ -27,6 +27,6 @@ RULE = Rule(
     "because a valid release can pass through such a state while it is being applied.",
     default=Action.WARN,
     settings=Settings,
-    case=BudgetCase,
+    case=PdbCase,
     check=check,
 )

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from webhook.core.cvk.pdb_coverage import BudgetCase
+from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.model.findings import Action, Violation
 from webhook.core.rules.base import Rule, Settings
 from webhook.core.util.text import named
 
 
-def check(case: BudgetCase, _: Settings) -> Iterator[Violation]:
-    for workload, budgets in case.coverage():
-        if len(budgets) > 1 and (case.budget is None or any(e is case.budget for e in budgets)):
-            names = tuple(budget.name for budget in budgets)
+def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
+    for workload, pdbs in case.coverage():
+        if len(pdbs) > 1 and (case.pdb is None or any(e is case.pdb for e in pdbs)):
+            names = tuple(pdb.name for pdb in pdbs)
             yield case.violation(
                 f"PodDisruptionBudgets {named(names)} each select the Pods of "
                 f"{workload.title}, and Kubernetes evicts no Pod that has more than one.",
@@ -26,6 +26,6 @@ RULE = Rule(
     why="The Eviction API fails for a Pod that two budgets select, and CVK demands exactly one.",
     default=Action.WARN,
     settings=Settings,
-    case=BudgetCase,
+    case=PdbCase,
     check=check,
 )

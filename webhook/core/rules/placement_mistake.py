@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from webhook.core.model.findings import Action, Violation
 from webhook.core.rules.base import Rule, Settings
 from webhook.core.scheduling.mistakes import mistakes
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 
 
-def check(question: Question, _: Settings) -> Iterator[Violation]:
-    return mistakes(question)
+def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:
+    return mistakes(case)
 
 
 RULE = Rule(
@@ -19,6 +19,6 @@ RULE = Rule(
     "Nodes, and a CPU request that no managed IOS-XE Node can meet, and says nothing.",
     default=Action.WARN,
     settings=Settings,
-    case=Question,
+    case=PlacementCase,
     check=check,
 )

@@ -6,22 +6,22 @@ from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.rules.base import Rule, Settings
 from webhook.core.scheduling import preemption, scheduler
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 
 
-def check(question: Question, _: Settings) -> Iterator[Violation]:
-    workload = question.workload
+def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:
+    workload = case.workload
     if workload.kind.has_scale and not workload.replicas:
         return
     if not workload.pod.uses_default_scheduler:
         raise MissingStateError("only the default scheduler is modelled")
-    surely_fits = question.surely_feasible
+    surely_fits = case.surely_feasible
     if workload.pod.priority_class_name:
         # Kubernetes makes no Pod whose class it does not know.
-        preemption.priority_of(workload.pod, question.snapshot)
-    has_fit = bool(surely_fits) or _fits(question)
+        preemption.priority_of(workload.pod, case.snapshot)
+    has_fit = bool(surely_fits) or _fits(case)
     if not has_fit:
-        summary = scheduler.summary(question.view, question.exclusions)
+        summary = scheduler.summary(case.view, case.exclusions)
         yield Violation(
             path=workload.spec_path(),
             problem=f"fits on no Node, so it would stay Pending: {summary}",
@@ -29,20 +29,20 @@ def check(question: Question, _: Settings) -> Iterator[Violation]:
             "help.",
             value="unschedulable",
         )
-    elif not surely_fits and question.view.in_doubt and not _fits(question.avoiding_doubt()):
-        raise question.view.doubt(question.feasible or -1)
-    question.require_whole(has_fit=has_fit)
+    elif not surely_fits and case.view.in_doubt and not _fits(case.avoiding_doubt()):
+        raise case.view.doubt(case.feasible or -1)
+    case.require_whole(has_fit=has_fit)
 
 
-def _fits(question: Question) -> bool:
-    if question.feasible:
+def _fits(case: PlacementCase) -> bool:
+    if case.feasible:
         return True
-    view, excluded = question.view, question.exclusions
+    view, excluded = case.view, case.exclusions
     # A DaemonSet makes Pods only for the Nodes that it selects and tolerates.
     lasting = [each for each in excluded if not each.is_resolvable]
-    if question.workload.kind.name == "DaemonSet" and not scheduler.remaining(view, lasting):
+    if case.workload.kind.name == "DaemonSet" and not scheduler.remaining(view, lasting):
         return True
-    return any(preemption.freed_nodes(question.pod, view, excluded))
+    return any(preemption.freed_nodes(case.pod, view, excluded))
 
 
 RULE = Rule(
@@ -52,6 +52,6 @@ RULE = Rule(
     "counted against it. This only warns by default, because Nodes come and Pods go.",
     default=Action.WARN,
     settings=Settings,
-    case=Question,
+    case=PlacementCase,
     check=check,
 )

@@ -11,10 +11,10 @@ from webhook.core.model.objects import REQUIRED, Requirement
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.candidate import pod_labels
 from webhook.core.scheduling.filters import node_affinity, spread, taints
-from webhook.core.scheduling.placement_case import Question
+from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.targeting import targets_devices
 from webhook.core.snapshot.node_table import union
-from webhook.core.snapshot.state import NODES_AND_PODS, Part
+from webhook.core.snapshot.state import NODES_AND_PODS, ResourceKind
 from webhook.core.util.paths import format_path
 from webhook.core.util.text import nearest, quoted, shown
 
@@ -22,36 +22,34 @@ _AFFINITY = f"affinity.nodeAffinity.{REQUIRED}"
 _COMPARISON_STEPS = 100
 
 
-def mistakes(question: Question) -> Iterator[Violation]:
+def mistakes(case: PlacementCase) -> Iterator[Violation]:
     """Those that need no cluster state come first, so that they stand when it is missing."""
-    workload = question.workload
+    workload = case.workload
     pod = workload.pod
     if pod.topology_spread_constraints:
         yield from _spread_that_misses_itself(workload)
     if pod.affinity.node_affinity.required:
         yield from _contradiction(workload)
-    question.snapshot.require(*NODES_AND_PODS)
-    for path, requirement in _label_demands(question):
-        for violation in _unknown_label(question, workload.spec_path(path), requirement):
+    case.snapshot.require(*NODES_AND_PODS)
+    for path, requirement in _label_demands(case):
+        for violation in _unknown_label(case, workload.spec_path(path), requirement):
             # A Node with gaps may have that label.
-            question.snapshot.require_whole("", Part.NODES)
+            case.snapshot.require_whole("", ResourceKind.NODES)
             yield violation
     if pod.topology_spread_constraints:
-        yield from _tainted_domains(question)
-    if pod.runtime_class_name or "cpu" in question.demand.scheduler:
-        yield from _cpu_on_devices(question)
+        yield from _tainted_domains(case)
+    if pod.runtime_class_name or "cpu" in case.demand.scheduler:
+        yield from _cpu_on_devices(case)
 
 
-def unsteered_tolerations(question: Question) -> Iterator[str]:
+def unsteered_tolerations(case: PlacementCase) -> Iterator[str]:
     """A toleration permits a Node and does not ask for it. That may be meant, so it is a hint."""
-    for taint, nodes in question.view.taints.items():
+    for taint, nodes in case.view.taints.items():
         is_dedicated = taint.effect in taints.HARD_EFFECTS and not taint.key.startswith(
             KUBERNETES_TAINT_PREFIX
         )
-        by_key = any(
-            each.key and tolerates(each, taint) for each in question.workload.pod.tolerations
-        )
-        if is_dedicated and by_key and question.feasible & nodes and question.feasible & ~nodes:
+        by_key = any(each.key and tolerates(each, taint) for each in case.workload.pod.tolerations)
+        if is_dedicated and by_key and case.feasible & nodes and case.feasible & ~nodes:
             yield (
                 f"The Pod tolerates {shown(str(taint))}, but nothing steers it to those Nodes. "
                 "To run only there, also select one of their labels."
@@ -101,17 +99,17 @@ def _contradiction(workload: Workload) -> Iterator[Violation]:
         )
 
 
-def _label_demands(question: Question) -> Iterator[tuple[str, Requirement]]:
+def _label_demands(case: PlacementCase) -> Iterator[tuple[str, Requirement]]:
     """Those that may name a label that no Node has."""
-    pod, table = question.workload.pod, question.snapshot.node_table
+    pod, table = case.workload.pod, case.snapshot.node_table
     for key, value in pod.node_selector.items():
         if not table.labelled(key, value):
             yield format_path(("nodeSelector", key)), Requirement(key, "In", (value,))
     terms = pod.node_terms
-    is_met = terms and node_affinity.meeting_affinity(pod, question.view)
+    is_met = terms and node_affinity.meeting_affinity(pod, case.view)
     for number, term in enumerate(terms):
         # Beside a term that is met, one that is not is a fallback for other clusters.
-        if is_met and not node_affinity.meeting_term(term, question.view):
+        if is_met and not node_affinity.meeting_term(term, case.view):
             continue
         for index, each in enumerate(term.match_expressions):
             if each.operator in NEEDS_LABEL:
@@ -122,8 +120,8 @@ def _label_demands(question: Question) -> Iterator[tuple[str, Requirement]]:
             yield path, Requirement(constraint.topology_key, "Exists")
 
 
-def _unknown_label(question: Question, path: str, wanted: Requirement) -> Iterator[Violation]:
-    view, key = question.view, wanted.key
+def _unknown_label(case: PlacementCase, path: str, wanted: Requirement) -> Iterator[Violation]:
+    view, key = case.view, wanted.key
     known = view.table.with_label
     unknown: list[str | None] = [None]
     if key in known:
@@ -135,7 +133,7 @@ def _unknown_label(question: Question, path: str, wanted: Requirement) -> Iterat
         view.spend(_COMPARISON_STEPS * min(len(choices), 40) + len(choices))
         label = shown(key if value is None else f"{key}={value}")
         problem = f"asks for the label {label}, which no Node has."
-        if device := _device_with(question, key, value):
+        if device := _device_with(case, key, value):
             problem += f" CiscoDevice {quoted(device)} has it, but it is not projected to its Node."
             fix = (
                 "have the key added to CVK's projectedTopologyKeys, or select another label."
@@ -149,29 +147,29 @@ def _unknown_label(question: Question, path: str, wanted: Requirement) -> Iterat
         yield Violation(path=path, problem=problem, fix=fix, value=label)
 
 
-def _device_with(question: Question, key: str, value: str | None) -> str | None:
-    if Part.DEVICES in question.snapshot.missing:
+def _device_with(case: PlacementCase, key: str, value: str | None) -> str | None:
+    if ResourceKind.DEVICES in case.snapshot.missing:
         return None
-    devices = question.snapshot.records[Part.DEVICES]
-    question.view.spend(len(devices) // 4)
+    devices = case.snapshot.records[ResourceKind.DEVICES]
+    case.view.spend(len(devices) // 4)
     for (_, name), device in devices.items():
         if key in device.labels and value in (None, device.labels[key]):
             return name
     return None
 
 
-def _tainted_domains(question: Question) -> Iterator[Violation]:
-    for index, constraint in enumerate(question.workload.pod.topology_spread_constraints):
+def _tainted_domains(case: PlacementCase) -> Iterator[Violation]:
+    for index, constraint in enumerate(case.workload.pod.topology_spread_constraints):
         if not constraint.is_hard or constraint.node_taints_policy == "Honor":
             continue
-        view, key = question.view, constraint.topology_key
-        eligible = spread.eligible_nodes(question.pod, view, constraint)
-        tainted = eligible & union(taints.untolerated(question.pod, view).values())
+        view, key = case.view, constraint.topology_key
+        eligible = spread.eligible_nodes(case.pod, view, constraint)
+        tainted = eligible & union(taints.untolerated(case.pod, view).values())
         for node in view.table.members(tainted):
             view.spend(3)
             if not view.table.domain(node.name, key) & eligible & ~tainted:
                 yield Violation(
-                    path=question.workload.spec_path(f"topologySpreadConstraints[{index}]"),
+                    path=case.workload.spec_path(f"topologySpreadConstraints[{index}]"),
                     problem=f"counts {shown(key)} {quoted(node.labels[key])} as a domain, though "
                     "its taints keep the Pod out. That empty domain caps the others at maxSkew.",
                     fix="add nodeTaintsPolicy: Honor.",
@@ -180,15 +178,15 @@ def _tainted_domains(question: Question) -> Iterator[Violation]:
                 break
 
 
-def _cpu_on_devices(question: Question) -> Iterator[Violation]:
-    view, pod = question.view, question.pod
+def _cpu_on_devices(case: PlacementCase) -> Iterator[Violation]:
+    view, pod = case.view, case.pod
     cpu = pod.demand.scheduler.get("cpu")
-    if not cpu or not targets_devices(pod.spec, question.devices, view.table.nodes):
+    if not cpu or not targets_devices(pod.spec, case.devices, view.table.nodes):
         return
-    wanted = question.device_nodes & node_affinity.matching(pod, view)
+    wanted = case.device_nodes & node_affinity.matching(pod, view)
     if wanted and not wanted & view.table.when_empty.with_free("cpu", 0):
         yield Violation(
-            path=question.workload.spec_path("containers"),
+            path=case.workload.spec_path("containers"),
             problem=f"request {format_amount('cpu', cpu)} CPU, but the devices that this Pod is "
             "aimed at publish no CPU, so it fits on none.",
             fix="remove the CPU requests, and the CPU limits, which stand in for them.",

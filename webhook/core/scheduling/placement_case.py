@@ -7,16 +7,16 @@ from webhook.core.scheduling import scheduler, shortcut
 from webhook.core.scheduling.candidate import Candidate, candidate_of
 from webhook.core.scheduling.devices import PROVIDER, PROVIDER_LABEL, DeviceNodes
 from webhook.core.scheduling.filters.base import Exclusion
-from webhook.core.scheduling.view import Allowance, View
+from webhook.core.scheduling.view import StepLimit, View
 from webhook.core.snapshot.node_table import NodeSet, union
-from webhook.core.snapshot.state import NODES_AND_PODS, Part, Snapshot
+from webhook.core.snapshot.state import NODES_AND_PODS, ResourceKind, Snapshot
 from webhook.core.util.lazy import lazy
 
 # For all the scheduling rules of one review together. A step is about half a microsecond.
 ADMISSION_STEPS = 15_000
 
 
-class Question:
+class PlacementCase:
     def __init__(
         self,
         workload: Workload,
@@ -55,7 +55,7 @@ class Question:
 
     @lazy
     def view(self) -> View:
-        view = View(self.snapshot, Allowance(self._steps))
+        view = View(self.snapshot, StepLimit(self._steps))
         view.leave_out_pods_of(self.workload, self.namespace)
         return view
 
@@ -72,18 +72,20 @@ class Question:
     def feasible(self) -> NodeSet:
         return scheduler.remaining(self.view, self.exclusions)
 
-    def avoiding_doubt(self) -> "Question":
+    def avoiding_doubt(self) -> "PlacementCase":
         """The same question, with no Pod sent to a Node in doubt. It has steps of its own."""
-        other = Question(self.workload, self.namespace, self.snapshot, self.devices, self._steps)
+        other = PlacementCase(
+            self.workload, self.namespace, self.snapshot, self.devices, self._steps
+        )
         other.view.in_doubt |= self.view.in_doubt
         other.view = other.view.avoiding_doubt()
         return other
 
     def require_whole(self, *, has_fit: bool) -> None:
         """Call it last: what was found stands, though an object with gaps might change it."""
-        self.snapshot.require_whole(self.namespace, Part.PODS)
+        self.snapshot.require_whole(self.namespace, ResourceKind.PODS)
         if not has_fit or self.workload.pod.depends_on_neighbours:
-            self.snapshot.require_whole("", Part.NODES)
+            self.snapshot.require_whole("", ResourceKind.NODES)
 
     @lazy
     def device_nodes(self) -> NodeSet:

@@ -10,7 +10,7 @@ from webhook.core.scheduling.scheduler import feasible
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import union
 from webhook.core.snapshot.pod_table import PodGroup
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 
 
 def priority_of(spec: PodSpec, snapshot: Snapshot) -> PriorityClass:
@@ -19,11 +19,13 @@ def priority_of(spec: PodSpec, snapshot: Snapshot) -> PriorityClass:
         return PriorityClass(spec.priority, preemption_policy=spec.preemption_policy)
     if spec.priority_class_name:
         key = ("", spec.priority_class_name)
-        named: PriorityClass = snapshot.lookup(Part.PRIORITY_CLASSES, key, "PriorityClass")
+        named: PriorityClass = snapshot.lookup(ResourceKind.PRIORITY_CLASSES, key, "PriorityClass")
         return named
-    snapshot.require(Part.PRIORITY_CLASSES)
+    snapshot.require(ResourceKind.PRIORITY_CLASSES)
     defaults = (
-        each for each in snapshot.records[Part.PRIORITY_CLASSES].values() if each.global_default
+        each
+        for each in snapshot.records[ResourceKind.PRIORITY_CLASSES].values()
+        if each.global_default
     )
     return min(defaults, key=lambda each: each.value, default=PriorityClass())
 

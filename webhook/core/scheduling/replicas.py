@@ -17,7 +17,7 @@ class PlacedReplicas:
     def __init__(self, pod: Candidate, view: View, replicas: int, first: NodeSet = -1) -> None:
         self.group = PodGroup(pod.namespace, PodShape(pod.labels, pod.spec, None, pod.demand))
         self.view = view = view.fork()
-        view.supposed += (self.group,)
+        view.hypothetical += (self.group,)
         self.nodes: Counter[str] = Counter()
         self._unused_zones = self._unused_nodes = -1
         for _ in range(replicas):

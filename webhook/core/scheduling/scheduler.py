@@ -48,17 +48,17 @@ def feasible(pod: Candidate, view: View) -> NodeSet:
 
 def summary(view: View, excluded: list[Exclusion]) -> str:
     """As the scheduler's event has it: each Node under the first filter that it fails."""
-    told = 0
+    reported = 0
     by_summary: dict[str, NodeSet] = {}
     short = 0
     for each in excluded:
         # The resource filter names every shortage of a Node, and not only the first.
         is_shortage = each.summary.startswith(_RESOURCE_SUMMARIES)
-        nodes = each.nodes & (~told | short * is_shortage)
+        nodes = each.nodes & (~reported | short * is_shortage)
         by_summary[each.summary] = by_summary.get(each.summary, 0) | nodes
-        told, short = told | nodes, short | nodes * is_shortage
+        reported, short = reported | nodes, short | nodes * is_shortage
     counts = sorted(f"{nodes.bit_count()} {text}" for text, nodes in by_summary.items() if nodes)
     total = view.table.all.bit_count()
     shown = counts[:_MOST_SUMMARIES] + ["..."] * (len(counts) > _MOST_SUMMARIES)
-    available = f"{total - told.bit_count()}/{total} nodes are available"
+    available = f"{total - reported.bit_count()}/{total} nodes are available"
     return f"{available}: {', '.join(shown)}." if counts else f"{available}."

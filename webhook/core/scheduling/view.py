@@ -9,16 +9,16 @@ from webhook.core.model.cluster import Amounts, Node
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import LabelSelector, PodAffinityTerm, Taint
 from webhook.core.model.workload import POD, Workload
-from webhook.core.snapshot.node_table import Ledger, NodeSet, union
+from webhook.core.snapshot.node_table import NodeSet, Usage, union
 from webhook.core.snapshot.pod_table import ANY_NAMESPACE, PodGroup
-from webhook.core.snapshot.state import NODES_AND_PODS, Part, Snapshot
+from webhook.core.snapshot.state import NODES_AND_PODS, ResourceKind, Snapshot
 from webhook.core.util.text import quoted, some_of
 
 # The Nodes that a group has had Pods on, and how many it has in each domain of one label key.
 _Tally = tuple[NodeSet, dict[str, int]]
 
 
-class Allowance:
+class StepLimit:
     """Bounds the work of one question by counting steps, so that the answer needs no clock."""
 
     def __init__(self, steps: float = math.inf, command: str | None = "explain") -> None:
@@ -32,11 +32,11 @@ class Allowance:
 
 
 class View:
-    def __init__(self, snapshot: Snapshot, allowance: Allowance) -> None:
+    def __init__(self, snapshot: Snapshot, step_limit: StepLimit) -> None:
         snapshot.require(*NODES_AND_PODS)
         self.snapshot = snapshot
         self.table = snapshot.node_table
-        self.spend = allowance.spend
+        self.spend = step_limit.spend
         self.taints: Mapping[Taint, NodeSet] = self.table.with_taint
         self.cordoned = self.table.cordoned
         # Nodes with a Pod that we do not know in full. All forks of a view share this set.
@@ -45,14 +45,14 @@ class View:
         # For each set of labels that was asked about, the terms of Pods that repel it.
         self.repelling: dict[Hashable, list[tuple[PodGroup, PodAffinityTerm]]] = {}
         # Groups that are in no index, because they do not exist yet.
-        self.supposed: tuple[PodGroup, ...] = ()
+        self.hypothetical: tuple[PodGroup, ...] = ()
         # Where a group's Pods are, for groups that this view has changed.
         self._placed: dict[PodGroup, dict[str, int]] = {}
         # By Node, how many more or fewer Pods of each group it has.
         self._changes: dict[str, dict[PodGroup, int]] = {}
         self._selected: dict[Hashable, list[PodGroup]] = {}
         # Answers that `change` keeps up to date, so that placing one more replica is cheap.
-        self._with_free: dict[tuple[Ledger, str, int], NodeSet] = {}
+        self._with_free: dict[tuple[Usage, str, int], NodeSet] = {}
         self._tallies: dict[tuple[PodGroup, str], _Tally] = {}
 
     def fork(self) -> "View":
@@ -89,8 +89,8 @@ class View:
         self._changes[node_name] = {**changes, group: changes.get(group, 0) + pods}
         if node := self.table.nodes.get(node_name):
             self.spend(3 * (len(self._with_free) + len(self._tallies)))
-            for question in self._with_free:
-                self._recheck(question, node)
+            for cache_key in self._with_free:
+                self._recheck(cache_key, node)
             for (its_group, key), (on, tally) in self._tallies.items():
                 if its_group is group and key in node.labels:
                     _add(tally, node.labels[key], pods)
@@ -100,7 +100,7 @@ class View:
         """A workload's own Pods make way for its new ones."""
         snapshot = self.snapshot
         if workload.kind is POD:
-            pod = snapshot.records[Part.PODS].get((namespace, workload.name))
+            pod = snapshot.records[ResourceKind.PODS].get((namespace, workload.name))
             if pod and (group := snapshot.pod_table.group_of(pod)) and pod.node in group.nodes:
                 self.change(group, pod.node, -1)
             return
@@ -125,13 +125,15 @@ class View:
         """Finished Pods are among them."""
         if selector is None:
             return
-        question = namespace, frozenset(selector.match_labels.items()), selector.match_expressions
-        if question not in self._selected:
+        cache_key = namespace, frozenset(selector.match_labels.items()), selector.match_expressions
+        if cache_key not in self._selected:
             indexed = self.snapshot.pod_table.by_labels.candidates(namespace, selector)
-            self._selected[question] = list(self._matching(selector, indexed))
-        yield from self._selected[question]
-        supposed = (each for each in self.supposed if namespace in (each.namespace, ANY_NAMESPACE))
-        yield from self._matching(selector, supposed)
+            self._selected[cache_key] = list(self._matching(selector, indexed))
+        yield from self._selected[cache_key]
+        hypothetical = (
+            each for each in self.hypothetical if namespace in (each.namespace, ANY_NAMESPACE)
+        )
+        yield from self._matching(selector, hypothetical)
 
     def _matching(self, selector: LabelSelector, groups: Iterable[PodGroup]) -> Iterator[PodGroup]:
         steps = 3 + cost_of(selector)
@@ -163,32 +165,32 @@ class View:
     def domains_of(self, group: PodGroup, key: str) -> NodeSet:
         return union(self.table.labelled(key, value) for value in self.pods_by_domain(group, key))
 
-    def free(self, ledger: Ledger, node: Node, resource: str) -> int | None:
-        free = ledger.free(node, resource)
+    def free(self, usage: Usage, node: Node, resource: str) -> int | None:
+        free = usage.free(node, resource)
         if free is not None:
             for group, pods in self._changes.get(node.name, {}).items():
-                free -= pods * self._amounts(ledger, group).get(resource, 0)
+                free -= pods * self._amounts(usage, group).get(resource, 0)
         return free
 
-    def with_free(self, ledger: Ledger, resource: str, amount: int) -> NodeSet:
-        question = ledger, resource, amount
-        if question not in self._with_free:
+    def with_free(self, usage: Usage, resource: str, amount: int) -> NodeSet:
+        cache_key = usage, resource, amount
+        if cache_key not in self._with_free:
             self.spend(10 + 3 * len(self._changes))
-            self._with_free[question] = ledger.with_free(resource, amount)
+            self._with_free[cache_key] = usage.with_free(resource, amount)
             for name in self._changes.keys() & self.table.nodes.keys():
-                self._recheck(question, self.table.nodes[name])
-        return self._with_free[question]
+                self._recheck(cache_key, self.table.nodes[name])
+        return self._with_free[cache_key]
 
-    def _recheck(self, question: tuple[Ledger, str, int], node: Node) -> None:
-        ledger, resource, amount = question
-        free, bit = self.free(ledger, node, resource), self.table.bit(node.name)
+    def _recheck(self, cache_key: tuple[Usage, str, int], node: Node) -> None:
+        usage, resource, amount = cache_key
+        free, bit = self.free(usage, node, resource), self.table.bit(node.name)
         if free is not None and free >= amount:
-            self._with_free[question] |= bit
+            self._with_free[cache_key] |= bit
         else:
-            self._with_free[question] &= ~bit
+            self._with_free[cache_key] &= ~bit
 
-    def _amounts(self, ledger: Ledger, group: PodGroup) -> Amounts:
-        if ledger is self.table.for_cvk:
+    def _amounts(self, usage: Usage, group: PodGroup) -> Amounts:
+        if usage is self.table.for_cvk:
             return group.shape.demand.cvk
         return {} if group.has_finished else group.shape.demand.scheduler
 

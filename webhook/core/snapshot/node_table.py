@@ -55,7 +55,7 @@ class Column:
         return more | level
 
 
-class Ledger:
+class Usage:
     """What Pods use of each Node, by one way of adding up, and what that leaves."""
 
     def __init__(self) -> None:
@@ -99,9 +99,9 @@ class NodeTable:
         self.with_key: dict[str, NodeSet] = {}
         self.with_label: dict[str, dict[str, NodeSet]] = {}
         self.with_taint: dict[Taint, NodeSet] = {}
-        self.for_scheduler, self.for_cvk = Ledger(), Ledger()
+        self.for_scheduler, self.for_cvk = Usage(), Usage()
         # No Pod is entered here, so it tells what each Node offers in all.
-        self.when_empty = Ledger()
+        self.when_empty = Usage()
         self._slots: dict[str, int] = {}
         self._by_slot: dict[int, Node] = {}
 
@@ -129,25 +129,25 @@ class NodeTable:
         self.nodes[node.name] = self._by_slot[slot] = node
         self._slots[node.name] = slot
         self._toggle(node, 1 << slot)
-        for ledger in (self.for_scheduler, self.for_cvk, self.when_empty):
-            ledger.refresh(slot, node, node.allocatable)
+        for usage in (self.for_scheduler, self.for_cvk, self.when_empty):
+            usage.refresh(slot, node, node.allocatable)
 
     def remove(self, node: Node) -> None:
         slot = self._slots.pop(node.name)
         del self.nodes[node.name], self._by_slot[slot]
         self._toggle(node, 1 << slot)
-        for ledger in (self.for_scheduler, self.for_cvk, self.when_empty):
-            ledger.refresh(slot, Node(node.name), node.allocatable)
+        for usage in (self.for_scheduler, self.for_cvk, self.when_empty):
+            usage.refresh(slot, Node(node.name), node.allocatable)
 
     def count(self, pod: Pod, change: int) -> None:
         """A Pod may be counted before its Node is known."""
         entries = [(self.for_cvk, pod.shape.demand.cvk)]
         if not pod.has_finished:
             entries.append((self.for_scheduler, pod.shape.demand.scheduler))
-        for ledger, amounts in entries:
-            ledger.use(pod.node, amounts, change)
+        for usage, amounts in entries:
+            usage.use(pod.node, amounts, change)
             if pod.node in self.nodes:
-                ledger.refresh(self._slots[pod.node], self.nodes[pod.node], amounts)
+                usage.refresh(self._slots[pod.node], self.nodes[pod.node], amounts)
 
     def _toggle(self, node: Node, bit: NodeSet) -> None:
         self.all ^= bit

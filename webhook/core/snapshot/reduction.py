@@ -7,13 +7,13 @@ from typing import Any
 
 from webhook.core.kube import limits
 from webhook.core.kube.patch import without
-from webhook.core.model.cluster import Budget, Demand, Node, Pod, PodShape, Reduced, RuntimeClass
+from webhook.core.model.cluster import Demand, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
 from webhook.core.model.cvk import Device
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json, LabelSelector, ObjectMeta, PodSpec
 from webhook.core.model.workload import KINDS, Workload
 from webhook.core.snapshot.resources import Resource
-from webhook.core.snapshot.state import Key, Part
+from webhook.core.snapshot.state import Key, ResourceKind
 from webhook.core.util.paths import value_at
 from webhook.core.util.text import shown
 
@@ -54,11 +54,11 @@ def unreadable_record(resource: Resource, key: Key, raw: Json, problem: str) -> 
     namespace, name = key
     node, kind = _text(raw, "spec", "nodeName"), KINDS.get((resource.group, resource.kind))
     record: Any = None
-    if resource.part is Part.PODS:
+    if resource.plural is ResourceKind.PODS:
         phase, uid = _text(raw, "status", "phase"), _text(raw, "metadata", "uid")
         is_terminating = bool(_text(raw, "metadata", "deletionTimestamp"))
         record = Pod(namespace, name, node, phase, is_terminating, _ONE_POD, uid)
-    elif resource.part is Part.DEVICES:
+    elif resource.plural is ResourceKind.DEVICES:
         record = Device(namespace, name, node or name)
     elif kind is not None:
         record = Workload(kind, ObjectMeta(name), {}, PodSpec(), False, LabelSelector(), 1, {})
@@ -72,8 +72,8 @@ def _excesses_of(record: object) -> list[Excess]:
             return list(limits.of_template((), shape.labels, shape.spec))
         case Workload():
             return limits.of_workload(record)
-        case Budget():
-            return limits.of_budget(record)
+        case Pdb():
+            return limits.of_pdb(record)
         case Node():
             return limits.of_node(record)
         case RuntimeClass():
@@ -90,7 +90,7 @@ def _bears_on_node(excess: Excess, pod: Pod) -> bool:
 
 def _reduced(resource: Resource, key: Key, problem: str, *, has_gaps: bool, node: str) -> Reduced:
     problem = shown(problem.removesuffix("."))
-    return Reduced(resource.part.value, resource.kind, *key, problem, has_gaps, node)
+    return Reduced(resource.plural.value, resource.kind, *key, problem, has_gaps, node)
 
 
 def _text(raw: Json, *steps: str) -> str:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from webhook.core.kube.cvk_objects import read_action, read_device, read_rollout, read_upgrade
 from webhook.core.kube.decode import read
 from webhook.core.kube.demand import demand_of
-from webhook.core.kube.pdbs import AUTOSCALER, BUDGET, read_autoscaler, read_budget
+from webhook.core.kube.pdbs import AUTOSCALER, PDB, read_autoscaler, read_pdb
 from webhook.core.kube.quantities import in_scheduler_units, thousandths
 from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.core.kube.workload import read_workload
@@ -30,7 +30,7 @@ from webhook.core.model.objects import (
     Taint,
 )
 from webhook.core.model.workload import KINDS, POD, Workload, WorkloadKind
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 from webhook.core.util.paths import value_at
 
 _OUR_ANNOTATIONS = "cvk-guard.io/"
@@ -38,7 +38,7 @@ _OUR_ANNOTATIONS = "cvk-guard.io/"
 
 @dataclass(frozen=True)
 class Resource:
-    part: Part
+    plural: ResourceKind
     group: str
     kind: str
     read: Callable[[Json], Any]
@@ -53,7 +53,7 @@ class Resource:
     @property
     def path(self) -> str:
         root = f"/apis/{self.group}" if self.group else "/api"
-        return f"{root}/{self.version}/{self.part}"
+        return f"{root}/{self.version}/{self.plural}"
 
 
 class _Meta(Record, frozen=True):
@@ -183,37 +183,37 @@ def _read_priority_class(raw: Json) -> PriorityClass:
     return read(raw, (), PriorityClass)
 
 
-def _cvk(part: Part, kind: tuple[str, str], reader: Callable[[Json], Any]) -> Resource:
-    return Resource(part, *kind, reader, "v1alpha1")
+def _cvk(plural: ResourceKind, kind: tuple[str, str], reader: Callable[[Json], Any]) -> Resource:
+    return Resource(plural, *kind, reader, "v1alpha1")
 
 
 RESOURCES = (
-    Resource(Part.NODES, "", "Node", _read_node, is_namespaced=False),
-    Resource(Part.NAMESPACES, "", "Namespace", _read_labels, is_namespaced=False),
+    Resource(ResourceKind.NODES, "", "Node", _read_node, is_namespaced=False),
+    Resource(ResourceKind.NAMESPACES, "", "Namespace", _read_labels, is_namespaced=False),
     Resource(
-        Part.RUNTIME_CLASSES,
+        ResourceKind.RUNTIME_CLASSES,
         "node.k8s.io",
         "RuntimeClass",
         _read_runtime_class,
         is_namespaced=False,
     ),
     Resource(
-        Part.PRIORITY_CLASSES,
+        ResourceKind.PRIORITY_CLASSES,
         "scheduling.k8s.io",
         "PriorityClass",
         _read_priority_class,
         is_namespaced=False,
     ),
-    Resource(Part.PODS, "", "Pod", _read_pod),
+    Resource(ResourceKind.PODS, "", "Pod", _read_pod),
     *(
-        Resource(Part(kind.resource), kind.group, kind.name, partial(_read_workload, kind))
+        Resource(ResourceKind(kind.resource), kind.group, kind.name, partial(_read_workload, kind))
         for kind in KINDS.values()
         if kind is not POD
     ),
-    Resource(Part.BUDGETS, *BUDGET, read_budget),
-    Resource(Part.AUTOSCALERS, *AUTOSCALER, read_autoscaler, "v2"),
-    _cvk(Part.DEVICES, DEVICE, read_device),
-    _cvk(Part.ROLLOUTS, ROLLOUT, read_rollout),
-    _cvk(Part.UPGRADES, UPGRADE, read_upgrade),
-    _cvk(Part.ACTIONS, ACTION, read_action),
+    Resource(ResourceKind.PDBS, *PDB, read_pdb),
+    Resource(ResourceKind.AUTOSCALERS, *AUTOSCALER, read_autoscaler, "v2"),
+    _cvk(ResourceKind.DEVICES, DEVICE, read_device),
+    _cvk(ResourceKind.ROLLOUTS, ROLLOUT, read_rollout),
+    _cvk(ResourceKind.UPGRADES, UPGRADE, read_upgrade),
+    _cvk(ResourceKind.ACTIONS, ACTION, read_action),
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from webhook.core.model.cluster import Autoscaler, Budget, Node, Pod, Reduced, RuntimeClass
+from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reduced, RuntimeClass
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
 from webhook.core.model.workload import KINDS, POD, Workload
@@ -23,7 +23,7 @@ NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 NO_CLUSTER = "cvk-guard runs without a cluster"
 
 
-class Part(StrEnum):
+class ResourceKind(StrEnum):
     """One resource. Each is current, or missing, by itself."""
 
     NODES = "nodes"
@@ -38,7 +38,7 @@ class Part(StrEnum):
     REPLICATION_CONTROLLERS = "replicationcontrollers"
     JOBS = "jobs"
     CRON_JOBS = "cronjobs"
-    BUDGETS = "poddisruptionbudgets"
+    PDBS = "poddisruptionbudgets"
     AUTOSCALERS = "horizontalpodautoscalers"
     DEVICES = "ciscodevices"
     ROLLOUTS = "iosxesoftwarerollouts"
@@ -46,73 +46,75 @@ class Part(StrEnum):
     ACTIONS = "iosxeoperationalactions"
 
 
-NODES_AND_PODS = (Part.NODES, Part.PODS)
-WORKLOAD_PARTS = tuple(Part(kind.resource) for kind in KINDS.values())
+NODES_AND_PODS = (ResourceKind.NODES, ResourceKind.PODS)
+WORKLOAD_RESOURCES = tuple(ResourceKind(kind.resource) for kind in KINDS.values())
 
 
 class Snapshot:
     def __init__(self, missing: str | None = NO_CLUSTER, *, from_files: bool = False) -> None:
         # Why a part cannot be relied on. Its records may be there, but are out of date.
-        self.missing: dict[Part, str] = dict.fromkeys(Part, missing) if missing else {}
+        self.missing: dict[ResourceKind, str] = (
+            dict.fromkeys(ResourceKind, missing) if missing else {}
+        )
         self.from_files = from_files
-        self.records: dict[Part, dict[Key, Any]] = {part: {} for part in Part}
+        self.records: dict[ResourceKind, dict[Key, Any]] = {plural: {} for plural in ResourceKind}
         self.node_table = NodeTable()
         self.nodes = self.node_table.nodes
         self.pod_table = PodTable()
         # By namespace, kind and name of their controlling owner.
         self.owned: Buckets[Workload] = Buckets()
-        self.budgets: SelectorIndex[Budget] = SelectorIndex()
+        self.pdbs: SelectorIndex[Pdb] = SelectorIndex()
         # By namespace, kind and name of the workload.
         self.autoscalers: Buckets[Autoscaler] = Buckets()
         # Each stands for Pods that no other entry stands for.
         self.pod_makers: LabelIndex[Workload] = LabelIndex()
-        self.reduced: dict[tuple[Part, Key], Reduced] = {}
+        self.reduced: dict[tuple[ResourceKind, Key], Reduced] = {}
         # Those with gaps, by resource and namespace.
         self.gaps: Buckets[Reduced] = Buckets()
         # By Node, how many of its Pods have gaps that bear on what else fits there.
         self.nodes_in_doubt: Counter[str] = Counter()
         # Only `scan` fills this, for the rules that read more than the records keep.
-        self.whole_objects: dict[tuple[Part, Key], Json] = {}
+        self.whole_objects: dict[tuple[ResourceKind, Key], Json] = {}
 
-    def require(self, *parts: Part) -> None:
+    def require(self, *plurals: ResourceKind) -> None:
         if self.missing:
-            for part in parts:
-                if part in self.missing:
-                    raise MissingStateError(f"{part} are not known: {self.missing[part]}")
+            for plural in plurals:
+                if plural in self.missing:
+                    raise MissingStateError(f"{plural} are not known: {self.missing[plural]}")
 
-    def require_whole(self, namespace: str, *parts: Part) -> None:
+    def require_whole(self, namespace: str, *plurals: ResourceKind) -> None:
         """No object of these resources in the namespace may have gaps."""
         if self.gaps:
-            for part in parts:
-                for reduced in self.gaps[part, namespace]:
+            for plural in plurals:
+                for reduced in self.gaps[plural, namespace]:
                     raise MissingStateError(str(reduced))
 
-    def require_whole_object(self, part: Part, key: Key) -> None:
-        if self.reduced and (reduced := self.reduced.get((part, key))) and reduced.has_gaps:
+    def require_whole_object(self, plural: ResourceKind, key: Key) -> None:
+        if self.reduced and (reduced := self.reduced.get((plural, key))) and reduced.has_gaps:
             raise MissingStateError(str(reduced))
 
     @property
     def current_nodes(self) -> Mapping[str, Node]:
         """The Nodes that we are sure of, for questions that have an answer without them too."""
-        return {} if self.missing and Part.NODES in self.missing else self.nodes
+        return {} if self.missing and ResourceKind.NODES in self.missing else self.nodes
 
     def node(self, name: str) -> Node:
-        node: Node = self.lookup(Part.NODES, ("", name), "Node")
+        node: Node = self.lookup(ResourceKind.NODES, ("", name), "Node")
         return node
 
     def runtime_class(self, name: str) -> RuntimeClass:
-        found: RuntimeClass = self.lookup(Part.RUNTIME_CLASSES, ("", name), "RuntimeClass")
+        found: RuntimeClass = self.lookup(ResourceKind.RUNTIME_CLASSES, ("", name), "RuntimeClass")
         return found
 
     def labels_of(self, namespace: str) -> Labels | None:
-        if Part.NAMESPACES in self.missing:
+        if ResourceKind.NAMESPACES in self.missing:
             return None
-        return self.records[Part.NAMESPACES].get(("", namespace))
+        return self.records[ResourceKind.NAMESPACES].get(("", namespace))
 
     def pods_on(self, node_names: Iterable[str]) -> dict[str, list[Pod]]:
         """Finished ones too. This is asked too seldom to be worth an index of every Pod."""
         found: dict[str, list[Pod]] = {name: [] for name in node_names}
-        for pod in self.records[Part.PODS].values():
+        for pod in self.records[ResourceKind.PODS].values():
             if pod.node in found:
                 found[pod.node].append(pod)
         for pods in found.values():
@@ -125,59 +127,61 @@ class Snapshot:
         kind = KINDS.get((owner.group, owner.kind)) if owner else None
         if owner is None or kind is None or kind is POD:
             return None
-        return self.records[Part(kind.resource)].get((namespace, owner.name))
+        return self.records[ResourceKind(kind.resource)].get((namespace, owner.name))
 
-    def lookup(self, part: Part, key: Key, kind: str) -> Any:
+    def lookup(self, plural: ResourceKind, key: Key, kind: str) -> Any:
         """An object that is not here may be a moment old, so that is missing state too."""
-        self.require(part)
-        if part is not Part.NODES or key not in self.records[part]:
-            self.require_whole_object(part, key)
-        if key not in self.records[part]:
+        self.require(plural)
+        if plural is not ResourceKind.NODES or key not in self.records[plural]:
+            self.require_whole_object(plural, key)
+        if key not in self.records[plural]:
             where = "among the manifests" if self.from_files else "known"
             raise MissingStateError(f"{kind} {quoted(key[1])} is not {where}")
-        return self.records[part][key]
+        return self.records[plural][key]
 
-    def put(self, part: Part, key: Key, record: Any, reduced: Reduced | None = None) -> bool:
+    def put(
+        self, plural: ResourceKind, key: Key, record: Any, reduced: Reduced | None = None
+    ) -> bool:
         """Add or replace a record, or with None remove it. Says whether anything changed."""
-        records = self.records[part]
+        records = self.records[plural]
         earlier = records.get(key)
-        was_reduced = self.reduced.get((part, key)) if self.reduced else None
+        was_reduced = self.reduced.get((plural, key)) if self.reduced else None
         if earlier == record and was_reduced == reduced:
             return False
         if earlier is not None:
-            self._unindex(part, key, records.pop(key))
+            self._unindex(plural, key, records.pop(key))
         if was_reduced is not None:
-            del self.reduced[part, key]
-            self.gaps.discard((part, key[0]), key)
+            del self.reduced[plural, key]
+            self.gaps.discard((plural, key[0]), key)
             self.nodes_in_doubt -= Counter([was_reduced.node])
         if reduced is not None:
-            self.reduced[part, key] = reduced
+            self.reduced[plural, key] = reduced
             if reduced.has_gaps:
-                self.gaps.add((part, key[0]), key, reduced)
+                self.gaps.add((plural, key[0]), key, reduced)
             if reduced.node:
                 self.nodes_in_doubt[reduced.node] += 1
         if record is not None:
             records[key] = record
-            self._index(part, key, record)
+            self._index(plural, key, record)
         return True
 
-    def _index(self, part: Part, key: Key, record: Any) -> None:
+    def _index(self, plural: ResourceKind, key: Key, record: Any) -> None:
         namespace, name = key
         match record:
             case Pod():
                 self._count(record, 1)
-            case Node() if not ((reduced := self.reduced.get((part, key))) and reduced.has_gaps):
+            case Node() if not ((reduced := self.reduced.get((plural, key))) and reduced.has_gaps):
                 self.node_table.add(record)
             case Workload(meta=ObjectMeta(controller=OwnerReference() as owner)):
-                self.owned.add((namespace, owner.kind, owner.name), (part, name), record)
-            case Budget(selector=LabelSelector() as selector):
-                self.budgets.add(namespace, name, selector, record)
+                self.owned.add((namespace, owner.kind, owner.name), (plural, name), record)
+            case Pdb(selector=LabelSelector() as selector):
+                self.pdbs.add(namespace, name, selector, record)
             case Autoscaler():
                 self.autoscalers.add((namespace, *record.target), name, record)
         if maker := pod_maker(record):
-            self.pod_makers.add(namespace, (part, name), maker.labels, maker)
+            self.pod_makers.add(namespace, (plural, name), maker.labels, maker)
 
-    def _unindex(self, part: Part, key: Key, record: Any) -> None:
+    def _unindex(self, plural: ResourceKind, key: Key, record: Any) -> None:
         namespace, name = key
         match record:
             case Pod():
@@ -185,13 +189,13 @@ class Snapshot:
             case Node() if record.name in self.nodes:
                 self.node_table.remove(record)
             case Workload(meta=ObjectMeta(controller=OwnerReference() as owner)):
-                self.owned.discard((namespace, owner.kind, owner.name), (part, name))
-            case Budget(selector=LabelSelector() as selector):
-                self.budgets.discard(namespace, name, selector)
+                self.owned.discard((namespace, owner.kind, owner.name), (plural, name))
+            case Pdb(selector=LabelSelector() as selector):
+                self.pdbs.discard(namespace, name, selector)
             case Autoscaler():
                 self.autoscalers.discard((namespace, *record.target), name)
         if maker := pod_maker(record):
-            self.pod_makers.discard(namespace, (part, name), maker.labels)
+            self.pod_makers.discard(namespace, (plural, name), maker.labels)
 
     def _count(self, pod: Pod, change: int) -> None:
         if pod.node and pod.is_active:

@@ -20,9 +20,9 @@ from webhook.core.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 from webhook.core.util.text import shown
-from webhook.server.audit_pipeline import Trail
+from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.crashes import frames_of
 from webhook.server.http import wire
 from webhook.server.http.call import Call, Reply, ReplyOrLater, error_reply, settled
@@ -59,7 +59,7 @@ class Admission:
     cache: Cache | None
     fetcher: Fetcher | None
     policy_review: PolicyReview
-    trail: Trail
+    audit: AuditPipeline
     metrics: Metrics
 
     def answer(self, call: Call) -> ReplyOrLater:
@@ -78,11 +78,11 @@ class Admission:
             return self._review_policy(asked)
         cache = self.cache
         if cache and request.group == OPS_GROUP:
-            return self._review_with_patience(asked, cache)
+            return self._review_after_fetching(asked, cache)
         snapshot = cache.snapshot if cache else _NO_CLUSTER
         decision = engine.review(request, asked.policy, snapshot, asked.now)
         if decision.awaits and cache and not request.dry_run:
-            return self._review_with_patience(asked, cache)
+            return self._review_after_fetching(asked, cache)
         return self._conclude(asked, decision)
 
     def bad_request(self, reason: str, status: int, message: str) -> Reply:
@@ -103,14 +103,14 @@ class Admission:
     async def _review_policy(self, asked: _Asked) -> Reply:
         return await settled(self._conclude(asked, await self.policy_review.decide(asked.request)))
 
-    async def _review_with_patience(self, asked: _Asked, cache: Cache) -> Reply:
+    async def _review_after_fetching(self, asked: _Asked, cache: Cache) -> Reply:
         """Reads the devices that the request is about, and waits for objects still in flight."""
         request, fetched = asked.request, NOTHING_FETCHED
         deadline = time.monotonic() + AWAIT_SECONDS
         while True:
             if request.group == OPS_GROUP and self.fetcher:
                 seconds = wire.seconds_to_fetch(asked.call.timeout)
-                await cache.look_for(Part.DEVICES, seconds / 10)
+                await cache.look_for(ResourceKind.DEVICES, seconds / 10)
                 if needs := engine.needs(request, asked.policy, cache.snapshot, asked.now):
                     fetched = await self.fetcher.fetch(needs, seconds)
             decision = engine.review(request, asked.policy, cache.snapshot, asked.now, fetched)
@@ -123,25 +123,25 @@ class Admission:
         self, asked: _Asked, decision: Decision, fetched: Fetched = NOTHING_FETCHED
     ) -> ReplyOrLater:
         """Call it before the snapshot changes, or the record's facts are not the decision's."""
-        headers, spans = asked.call.headers, self.trail.spans
+        headers, spans = asked.call.headers, self.audit.spans
         is_recorded = self._is_recorded(decision, asked.policy)
         if not (is_recorded or (spans and spans.samples_clean(headers.get("traceparent", "")))):
             return self._reply(asked, decision)
         snapshot = self.cache.snapshot if self.cache else _NO_CLUSTER
         grounds = asked.policy, snapshot, asked.now, fetched
-        decision_id = self.trail.leave(
+        decision_id = self.audit.record(
             asked.request, decision, grounds, headers, asked.started, is_recorded=is_recorded
         )
         _log_crashes(asked.request, decision)
-        if self.trail.log.backlog_bytes and not decision.allowed:
+        if self.audit.log.backlog_bytes and not decision.allowed:
             return self._reply_once_logged(asked, decision, decision_id)
         return self._reply(asked, decision, decision_id)
 
     async def _reply_once_logged(
         self, asked: _Asked, decision: Decision, decision_id: str
     ) -> Reply:
-        is_logged = await self.trail.log.catch_up()
-        self.trail.unwritten.inc(not is_logged)
+        is_logged = await self.audit.log.catch_up()
+        self.audit.unwritten.inc(not is_logged)
         return self._reply(asked, decision, decision_id, is_logged)
 
     def _reply(
@@ -176,5 +176,7 @@ class Admission:
 def _log_crashes(request: Request, decision: Decision) -> None:
     for fault in decision.faults:
         if fault.crash is not None:
-            told = fault.rule, type(fault.crash).__name__, shown(request.uid)
-            log.error("Rule %s crashed with %s in decision %s:\n%s", *told, frames_of(fault.crash))
+            reported = fault.rule, type(fault.crash).__name__, shown(request.uid)
+            log.error(
+                "Rule %s crashed with %s in decision %s:\n%s", *reported, frames_of(fault.crash)
+            )

@@ -11,7 +11,7 @@ from webhook.adapters.cluster.cache import Cache
 from webhook.adapters.cluster.lease import Election
 from webhook.core.engine.scan import scan_in_steps
 from webhook.core.model.errors import MissingStateError
-from webhook.core.snapshot.state import WORKLOAD_PARTS, Part
+from webhook.core.snapshot.state import WORKLOAD_RESOURCES, ResourceKind
 from webhook.server.jobs.policy_source import LivePolicy
 from webhook.server.jobs.reports import Report, publish
 from webhook.server.metrics import Metrics
@@ -64,7 +64,7 @@ class BackgroundScan:
             earlier, failure = failure, ""
             try:
                 # Without these, workloads would look as if they had gone.
-                self._snapshot.require(Part.NODES, *WORKLOAD_PARTS)
+                self._snapshot.require(ResourceKind.NODES, *WORKLOAD_RESOURCES)
                 due = time.monotonic() + self._interval
                 await self._scan()
             except (ApiError, MissingStateError) as error:
@@ -81,7 +81,7 @@ class BackgroundScan:
         reports: dict[str, Report] = defaultdict(Report)
         slice_ends = time.monotonic() + _SLICE_SECONDS
         for each in scan_in_steps(self._live.current(), self._snapshot, datetime.now(UTC)):
-            if each and (each.decision.findings or each.decision.heard):
+            if each and (each.decision.findings or each.decision.evaluated):
                 findings.update((one.rule, one.action) for one in each.decision.findings)
                 reports[each.request.namespace or self._options.own_namespace].add(each)
             if time.monotonic() > slice_ends:

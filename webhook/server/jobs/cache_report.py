@@ -7,7 +7,7 @@ from itertools import islice
 
 from webhook.adapters.cluster.cache import Cache
 from webhook.core.scheduling.devices import DeviceNodes, contradictions
-from webhook.core.snapshot.state import Part
+from webhook.core.snapshot.state import ResourceKind
 from webhook.core.util.text import listed, quoted, shown
 from webhook.server.jobs.policy_source import POLL_SECONDS, LivePolicy
 from webhook.server.metrics import Metrics
@@ -28,13 +28,13 @@ class CacheReport:
             "cache_current",
             "1 while the cache of a resource can be relied on.",
             ("resource",),
-            lambda: {(part,): part not in snapshot.missing for part in Part},
+            lambda: {(plural,): plural not in snapshot.missing for plural in ResourceKind},
         )
         metrics.gauges(
             "cache_objects",
             "Records in the cache.",
             ("resource",),
-            lambda: {(part,): len(records) for part, records in snapshot.records.items()},
+            lambda: {(plural,): len(records) for plural, records in snapshot.records.items()},
         )
         metrics.gauges(
             "cache_reduced_objects",
@@ -47,8 +47,8 @@ class CacheReport:
             f"The first {_MOST_NAMED} of those.",
             ("resource", "object"),
             lambda: {
-                (part, shown("/".join(key).lstrip("/"))): 1
-                for part, key in islice(snapshot.reduced, _MOST_NAMED)
+                (plural, shown("/".join(key).lstrip("/"))): 1
+                for plural, key in islice(snapshot.reduced, _MOST_NAMED)
             },
         )
         metrics.gauge(
@@ -60,7 +60,7 @@ class CacheReport:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             policy = self._live.policy
-            state = self._cache.parts[Part.NODES].changes, policy
+            state = self._cache.sinks[ResourceKind.NODES].changes, policy
             if policy is not None and state != looked_at:
                 looked_at = state
                 self._look_at_nodes(policy.devices)
@@ -76,5 +76,5 @@ class CacheReport:
                 )
 
     def _reduced_counts(self) -> dict[tuple[str, ...], float]:
-        counts = Counter(part for part, _ in self._cache.snapshot.reduced)
-        return {(part,): counts[part] for part in Part}
+        counts = Counter(plural for plural, _ in self._cache.snapshot.reduced)
+        return {(plural,): counts[plural] for plural in ResourceKind}

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 
 from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.named import Bell, NamedObject
+from webhook.adapters.cluster.named import NamedObject, Notifier
 from webhook.adapters.manifests.source import read_text
 from webhook.core.engine.policy_review import POLICY_KEY, parse_unfailing, policy_text
 from webhook.core.model.errors import InputError
@@ -90,14 +90,14 @@ class ConfigMapPolicy:
 
     def __init__(self, api: Api, live: LivePolicy, name: str) -> None:
         self._live = live
-        self._bell = Bell()
+        self._notifier = Notifier()
         self._seen: str | None = None
         self._is_failing_to_save = False
         collection = f"/api/v1/namespaces/{live.own_namespace}/configmaps"
         self.source = NamedObject(api, collection, name)
         self.last_good = NamedObject(api, collection, LAST_GOOD_CONFIG_MAP)
         for followed in (self.source, self.last_good):
-            followed.bells.append(self._bell)
+            followed.notifiers.append(self._notifier)
 
     @property
     def problem(self) -> str | None:
@@ -113,7 +113,7 @@ class ConfigMapPolicy:
                     if self._live.policy is None:
                         await self._fall_back(error)
                     self._live.reject(error)
-            await self._bell.wait(POLL_SECONDS)
+            await self._notifier.wait(POLL_SECONDS)
 
     async def _follow(self) -> None:
         seen, self._seen = self._seen, None

@@ -2,9 +2,9 @@
 
 import logging
 
-from webhook.adapters.cluster.named import Bell
+from webhook.adapters.cluster.named import Notifier
 from webhook.adapters.cluster.registration import Registration
-from webhook.core.policy.registered import MISFIT_FIX, misfit_message, misfits_with
+from webhook.core.policy.registered import MISMATCH_FIX, mismatch_message, mismatches_with
 from webhook.server.jobs.policy_source import POLL_SECONDS, LivePolicy
 from webhook.server.metrics import Metrics
 
@@ -16,9 +16,9 @@ class RegistrationDrift:
         self._live = live
         self._registration = registration
         self._keys: list[str] = []
-        self._bell = Bell()
+        self._notifier = Notifier()
         for followed in registration.objects:
-            followed.bells.append(self._bell)
+            followed.notifiers.append(self._notifier)
         metrics.gauge(
             "scope_mismatch", "1 while selectors and policy differ.", lambda: bool(self._keys)
         )
@@ -32,9 +32,9 @@ class RegistrationDrift:
         while True:
             policy, earlier = self._live.policy, self._keys
             configurations = self._registration.configurations.values()
-            self._keys = misfits_with(policy, configurations) if policy else []
+            self._keys = mismatches_with(policy, configurations) if policy else []
             if self._keys and self._keys != earlier:
-                log.warning("%s Fix: %s", misfit_message(self._keys), MISFIT_FIX)
+                log.warning("%s Fix: %s", mismatch_message(self._keys), MISMATCH_FIX)
             elif earlier and not self._keys:
                 log.info("The webhook registration fits the policy again.")
-            await self._bell.wait(POLL_SECONDS)
+            await self._notifier.wait(POLL_SECONDS)

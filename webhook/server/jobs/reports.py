@@ -30,7 +30,9 @@ class Report:
         unchecked = {entry.rule for entry in decision.unchecked}
         found = {finding.rule for finding in decision.findings}
         self.counts["skip"] += len(unchecked)
-        self.counts["pass"] += len(set(decision.heard) - unchecked - found - set(decision.deferred))
+        self.counts["pass"] += len(
+            set(decision.evaluated) - unchecked - found - set(decision.deferred)
+        )
         subject = {"kind": request.kind, "name": request.name}
         subject |= {"namespace": request.namespace} if request.namespace else {}
         for finding in decision.findings:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import filterfalse, groupby
 
-from webhook.adapters.manifests.checker import Court, Judged
+from webhook.adapters.manifests.checker import Judged, ManifestChecker
 from webhook.adapters.manifests.fix.documents import Documents
 from webhook.adapters.manifests.fix.edits import Editor, UnsafeEditError
-from webhook.adapters.manifests.fix.pdbs import MissingBudgets
-from webhook.adapters.manifests.fix.remedies import REMEDIES, Patient, add_label
+from webhook.adapters.manifests.fix.pdbs import MissingPdbs
+from webhook.adapters.manifests.fix.remedies import REMEDIES, FixTarget, add_label
 from webhook.adapters.manifests.objects import read_texts
 from webhook.core.engine import messages
 from webhook.core.model.findings import Action
@@ -21,7 +21,7 @@ from webhook.core.util.paths import value_at
 # Edits the document with this index, and says what it did. Or it raises UnsafeEditError.
 _Edit = Callable[[Documents, int], str]
 # Each with a name for the report.
-_Remedies = Iterator[tuple[str, Callable[[Patient], str]]]
+_Remedies = Iterator[tuple[str, Callable[[FixTarget], str]]]
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,16 @@ class Change:
     text: str
 
 
-class Mender:
-    def __init__(self, texts: dict[str, str], court: Court, cluster: Snapshot | None) -> None:
+class Fixer:
+    def __init__(
+        self, texts: dict[str, str], checker: ManifestChecker, cluster: Snapshot | None
+    ) -> None:
         self.texts = dict(texts)
         self.changes: list[Change] = []
-        self._court = court
+        self._checker = checker
         self._cluster = cluster
 
-    def mend(self) -> None:
+    def run(self) -> None:
         judged, snapshot = self._judge()
         self._apply(judged, partial(self._in_editor, _placement_remedies, snapshot))
         for patch in filterfalse(_is_whole_workload, judged):
@@ -51,11 +53,11 @@ class Mender:
         labelling = partial(_label_remedies, _patched_out_of_the_label(judged))
         self._apply(judged, partial(self._in_editor, labelling, snapshot))
         judged, snapshot = self._judge()
-        twins = self._court.twins(each.manifest for each in judged)
-        self._apply(judged, partial(_budget_edits, MissingBudgets(judged, snapshot, twins)))
+        duplicates = self._checker.duplicates(each.manifest for each in judged)
+        self._apply(judged, partial(_pdb_edits, MissingPdbs(judged, snapshot, duplicates)))
 
     def _judge(self) -> tuple[list[Judged], Snapshot]:
-        return self._court.judge_all(read_texts(self.texts).manifests, self._cluster)
+        return self._checker.judge_all(read_texts(self.texts).manifests, self._cluster)
 
     def _apply(
         self, judged: list[Judged], edits_for: Callable[[Judged], Iterator[tuple[str, _Edit]]]
@@ -66,21 +68,21 @@ class Mender:
             for each in in_file:
                 for rule, edit in edits_for(each):
                     try:
-                        told = edit(documents, documents.index_of(each.manifest.document.line))
+                        reported = edit(documents, documents.index_of(each.manifest.document.line))
                     except UnsafeEditError as error:
                         self._note(each, rule, False, f"{error}.")
                     else:
-                        self._note(each, rule, True, told)
+                        self._note(each, rule, True, reported)
             self.texts[file] = "".join(documents.texts)
 
     def _in_editor(
         self, remedies: Callable[[Judged], _Remedies], snapshot: Snapshot, judged: Judged
     ) -> Iterator[tuple[str, _Edit]]:
-        def edit(remedy: Callable[[Patient], str], documents: Documents, index: int) -> str:
+        def edit(remedy: Callable[[FixTarget], str], documents: Documents, index: int) -> str:
             editor = Editor(documents.texts[index])
-            told = remedy(Patient(editor, judged, self._court.policy, snapshot))
+            reported = remedy(FixTarget(editor, judged, self._checker.policy, snapshot))
             documents.texts[index] = editor.text
-            return told
+            return reported
 
         return ((rule, partial(edit, remedy)) for rule, remedy in remedies(judged))
 
@@ -125,13 +127,13 @@ def _label_remedies(patched_out: set[tuple[str, str]], judged: Judged) -> _Remed
         yield "drain-safe", _leave_unlabelled if is_patched else add_label
 
 
-def _leave_unlabelled(_: Patient) -> str:
+def _leave_unlabelled(_: FixTarget) -> str:
     raise UnsafeEditError("with its kustomize patch, the label might be untrue")
 
 
-def _budget_edits(budgets: MissingBudgets, judged: Judged) -> Iterator[tuple[str, _Edit]]:
+def _pdb_edits(pdbs: MissingPdbs, judged: Judged) -> Iterator[tuple[str, _Edit]]:
     def edit(documents: Documents, index: int) -> str:
-        documents.put_ahead(index, budgets.make(judged))
+        documents.put_ahead(index, pdbs.make(judged))
         return "added a budget that lets one Pod go at a time. Mind any in other files."
 
     rule = pdb_missing.RULE.id

@@ -6,25 +6,24 @@ from webhook.adapters.manifests.checker import Judged
 from webhook.adapters.manifests.fix.edits import UnsafeEditError
 from webhook.adapters.manifests.objects import Manifest
 from webhook.core.cvk.label import claims_drain_safe
-from webhook.core.cvk.pdb_coverage import BudgetCase
-from webhook.core.kube.pdbs import BUDGET
-from webhook.core.model.cluster import Budget
+from webhook.core.cvk.pdb_coverage import PdbCase
+from webhook.core.kube.pdbs import PDB
+from webhook.core.model.cluster import Pdb
 from webhook.core.model.decision import Scope
 from webhook.core.model.objects import Json
 from webhook.core.rules import pdb_missing
-from webhook.core.snapshot.state import Part, Snapshot
+from webhook.core.snapshot.state import ResourceKind, Snapshot
 
 
-class MissingBudgets:
+class MissingPdbs:
     def __init__(
-        self, judged: list[Judged], snapshot: Snapshot, twins: list[list[Manifest]]
+        self, judged: list[Judged], snapshot: Snapshot, duplicates: list[list[Manifest]]
     ) -> None:
         self._snapshot = snapshot
-        self._given = dict(snapshot.records[Part.BUDGETS]) if snapshot.from_files else {}
-        self._twins = {(first.kind, first.metadata("name")) for first, *_ in twins}
+        self._given = dict(snapshot.records[ResourceKind.PDBS]) if snapshot.from_files else {}
+        self._duplicates = {(first.kind, first.metadata("name")) for first, *_ in duplicates}
         self._is_one_unread = any(
-            each.request.kind == BUDGET[1] and each.decision.scope is Scope.UNKNOWN
-            for each in judged
+            each.request.kind == PDB[1] and each.decision.scope is Scope.UNKNOWN for each in judged
         )
 
     def make(self, judged: Judged) -> Json:
@@ -32,26 +31,26 @@ class MissingBudgets:
         request, workload = judged.request, judged.manifest.workload()
         if self._is_one_unread:
             raise UnsafeEditError("a budget that cannot be read may be its own")
-        if (request.kind, request.name) in self._twins:
+        if (request.kind, request.name) in self._duplicates:
             raise UnsafeEditError("it is given twice, so it is not clear where its budget belongs")
-        if pdb_missing.budget_elsewhere(self._given, request.namespace, workload):
+        if pdb_missing.pdb_elsewhere(self._given, request.namespace, workload):
             raise UnsafeEditError("its budget seems to be in another namespace; see --namespace")
-        case = BudgetCase(self._snapshot, request.namespace, "", claims_drain_safe)
-        budget = pdb_missing.suggested_budget(case, workload)
-        if [each.title for each in case.selected(budget)] != [workload.title]:
+        case = PdbCase(self._snapshot, request.namespace, "", claims_drain_safe)
+        pdb = pdb_missing.suggested_pdb(case, workload)
+        if [each.title for each in case.selected(pdb)] != [workload.title]:
             raise UnsafeEditError("a budget with its selector would cover other Pods too")
-        self._snapshot.put(Part.BUDGETS, (request.namespace, budget.name), budget)
-        return _manifest_of(budget, judged.manifest.metadata("namespace"))
+        self._snapshot.put(ResourceKind.PDBS, (request.namespace, pdb.name), pdb)
+        return _manifest_of(pdb, judged.manifest.metadata("namespace"))
 
 
-def _manifest_of(budget: Budget, namespace: str) -> Json:
-    terms = msgspec.json.decode(msgspec.json.encode(budget.selector))
+def _manifest_of(pdb: Pdb, namespace: str) -> Json:
+    terms = msgspec.json.decode(msgspec.json.encode(pdb.selector))
     terms["matchExpressions"] = list(map(_without_empty, terms["matchExpressions"]))
     return {
         "apiVersion": "policy/v1",
-        "kind": BUDGET[1],
-        "metadata": _without_empty({"name": budget.name, "namespace": namespace}),
-        "spec": {"maxUnavailable": budget.max_unavailable, "selector": _without_empty(terms)},
+        "kind": PDB[1],
+        "metadata": _without_empty({"name": pdb.name, "namespace": namespace}),
+        "spec": {"maxUnavailable": pdb.max_unavailable, "selector": _without_empty(terms)},
     }
 
 

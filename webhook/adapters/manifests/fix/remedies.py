@@ -18,7 +18,7 @@ from webhook.core.util.text import quoted, shown
 
 
 @dataclass(frozen=True)
-class Patient:
+class FixTarget:
     """One workload in the text that is being edited."""
 
     editor: Editor
@@ -42,31 +42,31 @@ class Patient:
         self.editor.remove(self.steps_to(finding), self.pod)
 
 
-def _drop_scheduler(finding: Finding, patient: Patient) -> str:
-    name = value_at(patient.editor.value, patient.steps_to(finding))
-    patient.remove(finding)
+def _drop_scheduler(finding: Finding, target: FixTarget) -> str:
+    name = value_at(target.editor.value, target.steps_to(finding))
+    target.remove(finding)
     return f"removed schedulerName. The default scheduler places these Pods, not {quoted(name)}."
 
 
-def _drop_toleration(finding: Finding, patient: Patient) -> str:
-    toleration = value_at(patient.editor.value, patient.steps_to(finding))
+def _drop_toleration(finding: Finding, target: FixTarget) -> str:
+    toleration = value_at(target.editor.value, target.steps_to(finding))
     if not isinstance(toleration, dict):
         raise UnsafeEditError("the toleration is its RuntimeClass's")
     is_wildcard = not toleration.get("key")
-    if is_wildcard and patient.policy.devices.taints:
+    if is_wildcard and target.policy.devices.taints:
         raise UnsafeEditError(
             "the wildcard also lets it onto your tainted devices; name that taint"
         )
-    patient.remove(finding)
+    target.remove(finding)
     if is_wildcard:
         return "removed the wildcard toleration. Any taint that it covered now keeps the Pods away."
     return "removed the guard toleration. The Pods now stay off a device under that guard."
 
 
-def _select_hostname(finding: Finding, patient: Patient) -> str:
-    editor, steps = patient.editor, (*patient.pod, "nodeSelector", HOSTNAME_LABEL)
-    name = value_at(editor.value, patient.steps_to(finding))
-    node = patient.snapshot.current_nodes.get(name)
+def _select_hostname(finding: Finding, target: FixTarget) -> str:
+    editor, steps = target.editor, (*target.pod, "nodeSelector", HOSTNAME_LABEL)
+    name = value_at(editor.value, target.steps_to(finding))
+    node = target.snapshot.current_nodes.get(name)
     hostname = node.labels.get(HOSTNAME_LABEL, name) if node else name
     selected = value_at(editor.value, steps)
     if selected not in (None, hostname):
@@ -75,7 +75,7 @@ def _select_hostname(finding: Finding, patient: Patient) -> str:
         raise UnsafeEditError("the Node's name is too long to be its hostname label")
     if selected is None:
         editor.add(steps, hostname)
-    patient.remove(finding)
+    target.remove(finding)
     guess = "" if node else " That assumes that the Node's hostname label is its name."
     return (
         "turned nodeName into a hostname selector. The Pods now wait while that Node is tainted, "
@@ -83,10 +83,10 @@ def _select_hostname(finding: Finding, patient: Patient) -> str:
     )
 
 
-def _spread_instead(finding: Finding, patient: Patient) -> str:
-    editor, workload = patient.editor, patient.judged.manifest.workload()
+def _spread_instead(finding: Finding, target: FixTarget) -> str:
+    editor, workload = target.editor, target.judged.manifest.workload()
     [term] = [each for each in workload.required_affinity_terms() if each.path == finding.path]
-    written, selector = value_at(editor.value, patient.steps_to(finding)), term.body.label_selector
+    written, selector = value_at(editor.value, target.steps_to(finding)), term.body.label_selector
     if term.side == "podAffinity":
         raise UnsafeEditError("nothing else can require one Pod to be beside another")
     is_plain = {key for key in written if written[key] is not None} == {
@@ -95,12 +95,12 @@ def _spread_instead(finding: Finding, patient: Patient) -> str:
     }
     if selector is None or not (is_plain and selects(selector, workload.labels)):
         raise UnsafeEditError("the term is about other Pods than its own, which a spread is not")
-    others = patient.snapshot.pod_makers.candidates(patient.judged.request.namespace, selector)
+    others = target.snapshot.pod_makers.candidates(target.judged.request.namespace, selector)
     if other := next(
         (e for e in others if e.name != workload.name and selects(selector, e.labels)), None
     ):
         raise UnsafeEditError(f"the term also keeps it away from {other.title}")
-    key, steps = term.body.topology_key, (*patient.pod, "topologySpreadConstraints")
+    key, steps = term.body.topology_key, (*target.pod, "topologySpreadConstraints")
     for each in value_at(editor.value, steps) or ():
         if each.get("topologyKey") == key and each.get("whenUnsatisfiable") != "ScheduleAnyway":
             raise UnsafeEditError(f"it has a hard spread over {shown(key)} already")
@@ -113,17 +113,17 @@ def _spread_instead(finding: Finding, patient: Patient) -> str:
         "labelSelector": written["labelSelector"],
     }
     editor.add((*steps, -1), constraint)
-    patient.remove(finding)
+    target.remove(finding)
     return (
         f"turned the anti-affinity into a spread over {shown(key)}. Once each domain has a Pod, "
         "two may share one, and a Node without that label gets none."
     )
 
 
-def add_label(patient: Patient) -> str:
-    if any("injected-label" in each.lowered_by for each in patient.judged.decision.findings):
+def add_label(target: FixTarget) -> str:
+    if any("injected-label" in each.lowered_by for each in target.judged.decision.findings):
         raise UnsafeEditError("as your own claim, the label would be refused under its budget")
-    patient.editor.add((*patient.template, "metadata", "labels", DRAIN_SAFE), "true")
+    target.editor.add((*target.template, "metadata", "labels", DRAIN_SAFE), "true")
     return (
         "added the drain-safe label. It is your own claim that CVK may evict these Pods, and "
         "applying it starts a rollout unless the label was injected before."
@@ -131,7 +131,7 @@ def add_label(patient: Patient) -> str:
 
 
 # Each returns what it did, or raises UnsafeEditError.
-REMEDIES: dict[str, Callable[[Finding, Patient], str]] = {
+REMEDIES: dict[str, Callable[[Finding, FixTarget], str]] = {
     scheduler_name.RULE.id: _drop_scheduler,
     guard_toleration.RULE.id: _drop_toleration,
     node_name.RULE.id: _select_hostname,

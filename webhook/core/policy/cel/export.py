@@ -89,7 +89,7 @@ class Export:
             }
             guarded = f"size(variables.{side}{list(_MESSAGES).index(_GUARD)}) > 0"
             variables[f"{side}InScope"] = scope.in_scope(pod, self._policy, guarded)
-        told = []
+        reported = []
         for number, (rule, message) in enumerate(_MESSAGES.items()):
             variables[f"rank{number}"] = self._rank(rule)
             new, old, rank = (f"variables.{name}{number}" for name in ("pod", "oldPod", "rank"))
@@ -97,8 +97,10 @@ class Export:
             # The update rule: what the old object already had only warns.
             final = f"({rank} == 3 && {existed} ? 2 : {rank})"
             text = literal(f"[{rule}] {message}")
-            told.append(f'({new}.exists(v, {final} == {SEVERITY[action]}) ? {text} : "")')
-        variables["found"] = f'variables.podInScope ? [{", ".join(told)}].filter(m, m != "") : []'
+            reported.append(f'({new}.exists(v, {final} == {SEVERITY[action]}) ? {text} : "")')
+        variables["found"] = (
+            f'variables.podInScope ? [{", ".join(reported)}].filter(m, m != "") : []'
+        )
         return variables
 
     def _offences(self, rule: str, pod: str) -> str:

@@ -18,7 +18,7 @@ def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
         taken = 0
         for group in (
             *view.snapshot.pod_table.by_port[wanted.protocol, wanted.port],
-            *view.supposed,
+            *view.hypothetical,
         ):
             view.spend(3 + len(group.shape.demand.ports) // 4)
             if not group.has_finished and any(

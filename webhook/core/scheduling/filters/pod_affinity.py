@@ -15,7 +15,7 @@ from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import union
 from webhook.core.snapshot.pod_table import ANY_NAMESPACE, PodGroup
-from webhook.core.snapshot.state import NAMESPACE_NAME_LABEL, Part
+from webhook.core.snapshot.state import NAMESPACE_NAME_LABEL, ResourceKind
 from webhook.core.util.text import quoted, shown
 
 # Past these, the Nodes of that namespace's other Pods are in doubt.
@@ -68,13 +68,13 @@ def _attraction(pod: Candidate, view: View) -> Iterator[Exclusion]:
 
 
 def _repulsion(pod: Candidate, view: View) -> Iterator[Exclusion]:
-    supposed = [
+    hypothetical = [
         (group, term)
-        for group in view.supposed
+        for group in view.hypothetical
         for term in group.shape.spec.affinity.pod_anti_affinity.required
     ]
-    view.spend(sum(_steps_for(term) for _, term in supposed))
-    repelling = [each for each in supposed if _repels(*each, pod, view)]
+    view.spend(sum(_steps_for(term) for _, term in hypothetical))
+    repelling = [each for each in hypothetical if _repels(*each, pod, view)]
     for group, term in (*_stored_terms_against(pod, view), *repelling):
         yield Exclusion(
             view.domains_of(group, term.topology_key),
@@ -137,8 +137,8 @@ def _selects(term: PodAffinityTerm, labels: Labels, home: str, pod: Candidate, v
 def _reaches(term: PodAffinityTerm, home: str, namespace: str, view: View) -> bool:
     if term.namespace_selector is None:
         return namespace in (term.namespaces or (home,))
-    view.snapshot.require(Part.NAMESPACES)
-    view.snapshot.require_whole_object(Part.NAMESPACES, ("", namespace))
+    view.snapshot.require(ResourceKind.NAMESPACES)
+    view.snapshot.require_whole_object(ResourceKind.NAMESPACES, ("", namespace))
     labels = {**(view.snapshot.labels_of(namespace) or {}), NAMESPACE_NAME_LABEL: namespace}
     return namespace in term.namespaces or selects(term.namespace_selector, labels)
 

@@ -8,7 +8,7 @@ from webhook.core.model.cluster import Node
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
-from webhook.core.snapshot.node_table import Ledger
+from webhook.core.snapshot.node_table import Usage
 from webhook.core.util.text import shown
 
 
@@ -18,17 +18,17 @@ def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
             yield shortage(view, view.table.for_scheduler, resource, amount)
 
 
-def shortage(view: View, ledger: Ledger, resource: str, amount: int) -> Exclusion:
+def shortage(view: View, usage: Usage, resource: str, amount: int) -> Exclusion:
     return Exclusion(
-        view.table.all & ~view.with_free(ledger, resource, amount),
+        view.table.all & ~view.with_free(usage, resource, amount),
         "Too many pods" if resource == "pods" else f"Insufficient {shown(resource)}",
-        partial(_reason, view, ledger, resource, amount),
+        partial(_reason, view, usage, resource, amount),
         is_resolvable=True,
     )
 
 
-def _reason(view: View, ledger: Ledger, resource: str, amount: int, node: Node) -> str:
-    free = view.free(ledger, node, resource)
+def _reason(view: View, usage: Usage, resource: str, amount: int, node: Node) -> str:
+    free = view.free(usage, node, resource)
     if resource == "pods":
         return f"holds its limit of {node.allocatable.get('pods', 0)} Pods"
     has = "offers no" if free is None else f"has only {format_amount(resource, max(0, free))} free"
