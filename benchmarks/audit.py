@@ -25,7 +25,7 @@ from webhook.adapters.audit.store.database import Database
 from webhook.core import engine
 from webhook.core.model.request import Request, User
 from webhook.core.policy.compiled import Policy
-from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.state import Snapshot, Source
 
 _PLACEMENTS: tuple[dict[str, object], ...] = (
     {"nodeName": "sw-1"},
@@ -89,7 +89,7 @@ def entries(count: int, key: SigningKey) -> Iterator[Entry]:
 
 
 def _samples(policy: Policy) -> Iterator[DecisionRecord]:
-    snapshot, now = Snapshot(None), datetime.now(UTC)
+    snapshot, now = Snapshot(Source.CLUSTER), datetime.now(UTC)
     for placement in _PLACEMENTS:
         request = Request(group="apps", kind="Deployment", object=deployment(1, **placement))
         decision = engine.review(request, policy, snapshot, now)

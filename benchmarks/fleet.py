@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from webhook.core.cvk.label import DRAIN_SAFE
 from webhook.core.model.objects import HOSTNAME_LABEL, ZONE_LABEL, Json
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.state import Snapshot, Source
 from webhook.lab.nodes import device_node
 
 REPLICAS = 15
@@ -36,7 +36,7 @@ class Fleet:
             yield from self._workload(number)
 
     def snapshot(self) -> Snapshot:
-        snapshot, by_kind = Snapshot(None), {each.kind: each for each in RESOURCES}
+        snapshot, by_kind = Snapshot(Source.CLUSTER), {each.kind: each for each in RESOURCES}
         for raw in self.objects():
             resource, metadata = by_kind[raw["kind"]], raw["metadata"]
             key = metadata.get("namespace", ""), metadata["name"]

@@ -96,7 +96,7 @@ FIELDS = [
     Field("owners", ("metadata", "ownerReferences"), _list(lambda n: {"uid": f"{n}"}), _MANY // 2),
     Field("managedFields", _MANAGED, lambda n: _managed({f"{k}": {} for k in range(n)}), 20_000),
     Field("depth", _MANAGED, lambda n: _managed(f"{DEEP}{n}"), MAX_DEPTH - 10, most=9990),
-    Field("deep values", _MANAGED, lambda n: _managed([f"{DEEP}1100"] * n), 10, most=200),
+    Field("deep values", _MANAGED, lambda n: _managed([f"{DEEP}1100"] * n), 10),
     _pod("nodeSelector", ("nodeSelector",), _map(), limits.LABELS - 1),
     _pod(
         "wildcards", ("tolerations",), _list(lambda _: {"operator": "Exists"}), limits.TOLERATIONS

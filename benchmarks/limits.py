@@ -130,9 +130,9 @@ def _most(field: Field, way: str, sharing: int) -> int:
     room = (SENT_BYTES if way == "create" else STORED_BYTES) // sharing
     if field.most is not None:
         return field.most
-    guess = room * 1000 // len(msgspec.json.encode(field.make(1000)))
+    guess = room * 1000 // len(_encode(field.make(1000)))
     # Later entries have longer names.
-    return guess * room // len(msgspec.json.encode(field.make(guess)))
+    return guess * room // len(_encode(field.make(guess)))
 
 
 def _cost(case: Case) -> tuple[float, float]:
@@ -189,7 +189,7 @@ def _plain(kind: str, *, is_bound: bool) -> Json:
     return {**manifest, "kind": kind}
 
 
-def _encode(manifest: Json) -> bytes:
+def _encode(manifest: object) -> bytes:
     def nested(found: re.Match[bytes]) -> bytes:
         return b'{"a":' * int(found[1]) + b"{}" + b"}" * int(found[1])
 

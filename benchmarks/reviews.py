@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from benchmarks.fleet import DEFAULT_TOLERATIONS, TOKEN_SOURCES, Fleet, deployment
 from webhook.core.kube.defaults import with_defaults
+from webhook.core.kube.kinds import KINDS
 from webhook.core.model.objects import HOSTNAME_LABEL, REQUIRED, ZONE_LABEL, Json
-from webhook.core.model.workload import KINDS
 
 VARIANTS = 2000
 _TERM = {"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": {"app": "other"}}}
@@ -68,7 +68,7 @@ def review_of(manifest: Json) -> bytes:
     request = {
         "uid": str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(manifest))),
         "kind": {**typed, "kind": kind.name},
-        "resource": {**typed, "resource": kind.resource},
+        "resource": {**typed, "resource": kind.plural},
         "name": metadata["name"],
         "namespace": metadata["namespace"],
         "operation": "CREATE",

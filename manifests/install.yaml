@@ -310,39 +310,30 @@ webhooks:
         namespace: cvk-guard
         port: 443
         path: /mutate
-    reinvocationPolicy: IfNeeded
     rules:
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [deployments, replicasets]
+      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments","replicasets"]}
+    matchConditions:
+      - name: changes-the-template
+        expression: |-
+          !(request.operation == "UPDATE") || (request.kind.kind in ["Pod"] ? dyn(object).spec.?tolerations != dyn(oldObject).spec.?tolerations : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.?template != dyn(oldObject).spec.jobTemplate.spec.?template : dyn(object).spec.?template != dyn(oldObject).spec.?template)
+      - name: not-excluded-namespace
+        expression: |-
+          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
+      - name: not-kubernetes-controller
+        expression: |-
+          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
+      - name: not-off-device
+        expression: |-
+          (![(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && (dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]))))[0] || ([object, oldObject].exists(o, o != null && o.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && [object, oldObject].exists(o, o != null && o.spec.template.metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("") == "true")))
+      - name: not-trusted-user
+        expression: |-
+          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","cvk-system","cvk-guard"]
-    matchConditions:
-      - name: not-a-kubernetes-controller
-        expression: >-
-          !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:horizontal-pod-autoscaler","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-a-trusted-user
-        expression: >-
-          !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
-      - name: changes-the-template
-        expression: >-
-          request.operation != "UPDATE" || object.spec.template != oldObject.spec.template
-      # A workload that takes our label off the devices comes here once more, to give it up.
-      - name: not-off-device
-        expression: |-
-          ![object.spec.template.spec].exists(pod, !has(pod.nodeName) &&
-            pod.?schedulerName.orValue("") in ["", "default-scheduler"] && has(pod.nodeSelector) && (
-              ["kubernetes.io/os","kubernetes.io/arch"].exists(key, key in pod.nodeSelector)
-              || pod.nodeSelector[?"provider"].orValue("cisco-apphosting") != "cisco-apphosting"
-              || pod.nodeSelector[?"type"].orValue("virtual-kubelet") != "virtual-kubelet"))
-          || [object, oldObject].exists(o, o != null &&
-               o.metadata.?annotations[?"cvk-guard.io/injected"].hasValue())
-          && [object, oldObject].exists(o, o != null &&
-               o.spec.template.metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("") == "true")
+    reinvocationPolicy: IfNeeded
 ---
 # Source: cvk-guard/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -368,57 +359,34 @@ webhooks:
         port: 443
         path: /validate
     rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [pods, replicationcontrollers]
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [deployments, replicasets, statefulsets, daemonsets]
-      - apiGroups: [batch]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [jobs, cronjobs]
-      - apiGroups: [policy]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [poddisruptionbudgets]
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["pods","replicationcontrollers"]}
+      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments","replicasets","statefulsets","daemonsets"]}
+      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["jobs","cronjobs"]}
+      - {"apiGroups":["policy"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["poddisruptionbudgets"]}
+    matchConditions:
+      - name: changes-the-template
+        expression: |-
+          request.kind.kind == "PodDisruptionBudget" ? (!(request.operation == "UPDATE") || object.?spec != oldObject.?spec) : (!(request.operation == "UPDATE") || (request.kind.kind in ["Pod"] ? dyn(object).spec.?tolerations != dyn(oldObject).spec.?tolerations : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.?template != dyn(oldObject).spec.jobTemplate.spec.?template : dyn(object).spec.?template != dyn(oldObject).spec.?template))
+      - name: not-excluded-namespace
+        expression: |-
+          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
+      - name: not-kubernetes-controller
+        expression: |-
+          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
+      - name: not-mirror-pod
+        expression: |-
+          !((request.kind.kind == "Pod" && "system:nodes" in request.userInfo.?groups.orValue([]) && request.userInfo.username == "system:node:" + dyn(object).spec.?nodeName.orValue("") && object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()))
+      - name: not-off-device
+        expression: |-
+          (request.kind.kind == "PodDisruptionBudget" || ![(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && (dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]))))[0])
+      - name: not-trusted-user
+        expression: |-
+          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","cvk-system","cvk-guard"]
-    matchConditions:
-      - name: not-a-kubernetes-controller
-        expression: >-
-          !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:horizontal-pod-autoscaler","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-a-trusted-user
-        expression: >-
-          !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
-      - name: not-a-mirror-pod
-        expression: |-
-          !(request.kind.kind == "Pod" && "system:nodes" in request.userInfo.?groups.orValue([])
-            && request.userInfo.username == "system:node:" + object.spec.?nodeName.orValue("")
-            && object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue())
-      - name: changes-the-template
-        expression: |-
-          request.operation != "UPDATE" || (
-            request.kind.kind == "PodDisruptionBudget" ? object.?spec != oldObject.?spec :
-            request.kind.kind == "Pod" ? object.spec.?tolerations != oldObject.spec.?tolerations :
-            request.kind.kind == "CronJob" ? object.spec.jobTemplate.spec.template != oldObject.spec.jobTemplate.spec.template :
-            object.spec.template != oldObject.spec.template)
-      - name: not-off-device
-        expression: |-
-          request.kind.kind == "PodDisruptionBudget" || ![
-            request.kind.kind == "Pod" ? object.spec :
-            request.kind.kind == "CronJob" ? object.spec.jobTemplate.spec.template.spec :
-            object.spec.template.spec
-          ].exists(pod, (!has(pod.nodeName) || request.kind.kind == "Pod" && request.operation == "UPDATE") &&
-            pod.?schedulerName.orValue("") in ["", "default-scheduler"] && has(pod.nodeSelector) && (
-              ["kubernetes.io/os","kubernetes.io/arch"].exists(key, key in pod.nodeSelector)
-              || pod.nodeSelector[?"provider"].orValue("cisco-apphosting") != "cisco-apphosting"
-              || pod.nodeSelector[?"type"].orValue("virtual-kubelet") != "virtual-kubelet"))
   # In every namespace: devices often live beside CVK, which is excluded from the other rules.
   -
     name: devices.cvk-guard.io
@@ -433,21 +401,17 @@ webhooks:
         port: 443
         path: /validate
     rules:
-      - apiGroups: [ops.cisco.vk]
-        apiVersions: ["*"]
-        operations: [CREATE, UPDATE]
-        resources: [iosxesoftwareupgrades, iosxeoperationalactions]
+      - {"apiGroups":["ops.cisco.vk"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["iosxesoftwareupgrades","iosxeoperationalactions"]}
     matchConditions:
-      - name: not-a-trusted-user
-        expression: >-
-          !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
       - name: changes-the-spec
-        expression: request.operation != "UPDATE" || object.?spec != oldObject.?spec
+        expression: |-
+          !(request.operation == "UPDATE") || object.?spec != oldObject.?spec
       - name: may-reload-the-device
         expression: |-
-          !(request.kind.kind == "IOSXESoftwareUpgrade"
-            ? object.?spec.?strategy.orValue("") in ["NoReboot","PrepareOnly"]
-            : object.?spec.?action.?kind.orValue("") in ["CancelReboot","KillProcess","FilePut","FileRemove","ProvisionCertificate"])
+          !(request.kind.kind == "IOSXESoftwareUpgrade" ? object.?spec.?strategy.orValue("") in ["NoReboot", "PrepareOnly"] : object.?spec.?action.?kind.orValue("") in ["CancelReboot", "KillProcess", "FilePut", "FileRemove", "ProvisionCertificate"])
+      - name: not-trusted-user
+        expression: |-
+          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
   # Open when down, or no Pod in the cluster could be scheduled.
   -
     name: fence.cvk-guard.io
@@ -462,20 +426,16 @@ webhooks:
         port: 443
         path: /validate
     rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE]
-        resources: [pods, pods/binding, bindings]
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE"],"resources":["pods","pods/binding","bindings"]}
+    matchConditions:
+      - name: a-binding-or-a-controllers-pod-with-node-name
+        expression: |-
+          request.kind.kind == "Binding" || has(object.spec.nodeName) && request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"]
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["cvk-guard"]
-    matchConditions:
-      - name: a-binding-or-a-controllers-pod-with-node-name
-        expression: >-
-          request.kind.kind == "Binding" || has(object.spec.nodeName) &&
-          request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:horizontal-pod-autoscaler","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"]
   -
     name: advice.cvk-guard.io
     admissionReviewVersions: [v1]
@@ -489,40 +449,22 @@ webhooks:
         port: 443
         path: /validate
     rules:
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        operations: [UPDATE]
-        resources: [deployments, deployments/scale, replicasets, replicasets/scale]
-      - apiGroups: [autoscaling]
-        apiVersions: [v2]
-        operations: [CREATE, UPDATE]
-        resources: [horizontalpodautoscalers]
-      - apiGroups: [ops.cisco.vk]
-        apiVersions: ["*"]
-        operations: [CREATE, UPDATE]
-        resources: [iosxesoftwarerollouts]
+      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["deployments","deployments/scale","replicasets","replicasets/scale"]}
+      - {"apiGroups":["autoscaling"],"apiVersions":["v2"],"operations":["CREATE","UPDATE"],"resources":["horizontalpodautoscalers"]}
+      - {"apiGroups":["ops.cisco.vk"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["iosxesoftwarerollouts"]}
     matchConditions:
-      - name: not-a-kubernetes-controller
-        expression: >-
-          !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:cronjob-controller","system:serviceaccount:kube-system:daemon-set-controller","system:serviceaccount:kube-system:deployment-controller","system:serviceaccount:kube-system:horizontal-pod-autoscaler","system:serviceaccount:kube-system:job-controller","system:serviceaccount:kube-system:replicaset-controller","system:serviceaccount:kube-system:replication-controller","system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-a-trusted-user
-        expression: >-
-          !(request.userInfo.username in ["system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller"])
       - name: a-rollout-or-a-judged-namespace
         expression: |-
-          request.kind.group == "ops.cisco.vk" ||
-          (request.namespace in [] || request.namespace.matches("^(.*)$"))
-          && !(request.namespace in ["kube-system","cvk-system","cvk-guard"])
-      # A change of the template goes to `workloads`, which says all that this one would.
+          request.kind.group == "ops.cisco.vk" || !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
       - name: changes-only-the-size-or-approves
         expression: |-
-          request.operation == "CREATE" || (request.kind.group == "ops.cisco.vk"
-            ? ["approval", "activationApproval"].exists(key,
-                object.?spec[?key].hasValue() && !oldObject.?spec[?key].hasValue())
-            : request.kind.kind == "HorizontalPodAutoscaler"
-            ? object.spec != oldObject.spec
-            : object.spec.?replicas != oldObject.spec.?replicas
-              && object.spec.?template == oldObject.spec.?template)
+          !(request.operation == "UPDATE") || (request.kind.group == "ops.cisco.vk" ? ["approval", "activationApproval"].exists(key, object.?spec[?key].hasValue() && !oldObject.?spec[?key].hasValue()) : request.kind.kind == "HorizontalPodAutoscaler" ? object.spec != oldObject.spec : object.spec.?replicas != oldObject.spec.?replicas && object.spec.?template == oldObject.spec.?template)
+      - name: not-kubernetes-controller
+        expression: |-
+          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
+      - name: not-trusted-user
+        expression: |-
+          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
   -
     name: policy.cvk-guard.io
     admissionReviewVersions: [v1]

@@ -127,7 +127,7 @@ spec:
   # Other actions or settings for some requests. The last match wins.
   overrides: []
 
-  # Recorded, expiring leave to break a rule. Each needs a reason.
+  # Recorded, expiring permission to break a rule. Each needs a reason.
   exceptions: []
 
   # For example:

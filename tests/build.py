@@ -12,7 +12,7 @@ from webhook.core import engine
 from webhook.core.kube.patch import patched
 from webhook.core.model.request import Phase, Request, User
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.state import Snapshot, Source
 from webhook.lab.nodes import device_node, ordinary_node
 
 ROOT = Path(__file__).parent.parent
@@ -56,7 +56,7 @@ ALL_VIOLATIONS = {key: value for spec in VIOLATIONS.values() for key, value in s
 
 def cluster(*manifests, namespace="edge"):
     """A current snapshot that holds these objects as they are."""
-    snapshot = Snapshot(None)
+    snapshot = Snapshot(Source.CLUSTER)
     for manifest in manifests:
         [resource] = [each for each in RESOURCES if each.kind == manifest["kind"]]
         meta = {**manifest["metadata"], "namespace": namespace if resource.is_namespaced else ""}

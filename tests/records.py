@@ -40,7 +40,9 @@ def replays(entries, policy=None, now=NOW):
 
 def assert_replays(entries):
     """The same verdict and findings. Only a rule that needs a left-out value may be absent."""
-    for record, again in replays(entries):
+    replayed = replays(entries)
+    assert replayed, "there is no decision to replay"
+    for record, again in replayed:
         if "object" in record.left_out:
             # Only an object that is past a limit may be too large for its record.
             assert (again.result, record.namespace.startswith("past-limits")) == ("unknown", True)

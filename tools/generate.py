@@ -7,8 +7,7 @@ from pathlib import Path
 
 from tools import chart_values, default_policy
 from webhook.adapters.audit.record import record_schema
-from webhook.core.engine import devices
-from webhook.core.kube.callers import CONTROLLER_USERS
+from webhook.core.policy.cel.registration import WEBHOOKS
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
 from webhook.core.policy.schema import policy_schema
@@ -30,7 +29,7 @@ metadata:
 
 
 def chart_facts() -> str:
-    """What the chart must know of the engine to render the same exemptions, and its RBAC."""
+    """What the chart must know of the engine to render its webhooks and its RBAC."""
     defaults = Policy().resolved()
     cached: dict[str, list[str]] = {}
     for resource in RESOURCES:
@@ -38,10 +37,8 @@ def chart_facts() -> str:
     facts = {
         "mode": defaults["mode"],
         "scope": defaults["scope"],
-        "controllerUsers": sorted(CONTROLLER_USERS),
         "cached": cached,
-        "harmlessStrategies": devices.HARMLESS_STRATEGIES,
-        "harmlessActions": devices.HARMLESS_ACTIONS,
+        "webhooks": WEBHOOKS,
     }
     return _as_json(facts)
 

@@ -95,7 +95,7 @@ def test_a_file_that_is_saved_again_gives_the_same_result(tmp_path, form):
         ("replicas: 2", "replicas: ${REPLICAS}", "not rendered"),
     ],
 )
-def test_a_slip_is_refused_with_its_cause_and_its_line(old, new, says):
+def test_a_typo_is_refused_with_its_cause_and_its_line(old, new, says):
     text = GOOD.replace(old, new)
     judged, _ = COURT.judge_all(read_texts({"a": text}).manifests)
     [(manifest, finding)] = [
@@ -115,7 +115,7 @@ REAL_FIELDS = (
 )
 
 
-def test_no_real_field_looks_like_a_slip():
+def test_no_real_field_looks_like_a_typo():
     text = GOOD.replace(
         "      nodeSelector:",
         "".join(f"      {key}:\n" for key in REAL_FIELDS.split()) + "      nodeSelector:",

@@ -38,7 +38,9 @@ def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
 
 
 def test_no_rule_is_missing_from_the_registry():
-    written = [each for each in ROOT.glob("webhook/rules/*.py") if "\nRULE = " in each.read_text()]
+    written = [
+        each for each in ROOT.glob("webhook/core/rules/*.py") if "\nRULE = " in each.read_text()
+    ]
     assert {each.stem.replace("_", "-") for each in written} == set(RULES)
 
 

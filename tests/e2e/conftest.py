@@ -16,12 +16,12 @@ def replaying():
     close = Workspace.close
 
     def replay_and_close(workspace):
-        logs = (
-            workspace.folder.glob("cvk-guard-*.out") if (workspace.folder / "etcd").exists() else ()
-        )
+        is_a_lab = (workspace.folder / "etcd").exists()
+        logs = list(workspace.folder.glob("cvk-guard-*.out")) if is_a_lab else []
         entries = [entry for log in logs for entry in LogReader().of_file(str(log))]
         close(workspace)
-        assert_replays(entries)
+        if logs:
+            assert_replays(entries)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Workspace, "close", replay_and_close)

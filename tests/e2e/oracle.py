@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.build import WILDCARD, workload
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.state import Snapshot, Source
 from webhook.lab.cluster import Lab
 from webhook.lab.control_plane import SCHEDULER, ControlPlane
 from webhook.lab.processes import LOOPBACK, Workspace, wait_for
@@ -73,7 +73,7 @@ class Oracle:
         return self._passed.get(created["metadata"]["uid"], set()), pod
 
     def snapshot(self):
-        snapshot = Snapshot(None)
+        snapshot = Snapshot(Source.CLUSTER)
         for resource in RESOURCES:
             for raw in (self.api.find(resource.path) or {}).get("items", ()):
                 key = raw["metadata"].get("namespace", ""), raw["metadata"]["name"]

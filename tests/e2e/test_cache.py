@@ -11,8 +11,8 @@ from tests.e2e.kube import Namespace
 from webhook.adapters.cluster import listing, watch
 from webhook.adapters.cluster.api import connect
 from webhook.adapters.cluster.cache import Cache
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import ResourceKind
 from webhook.lab.cluster import running_lab
 
 QUICK = watch.Timing(watch_seconds=3, grace_seconds=1, longest_retry=0.5, absent_seconds=0.5)

@@ -6,7 +6,7 @@ from tests.adapters.manifests.test_fix import COMMENTED, EVERYTHING
 from tests.build import EXAMPLES, KINDS, LABEL, budget, template_of, workload
 from tests.command import cvk_guard
 from webhook.core.kube.defaults import with_defaults
-from webhook.core.model.workload import KINDS as BY_GROUP_AND_NAME
+from webhook.core.kube.kinds import KINDS as BY_GROUP_AND_NAME
 from webhook.lab.control_plane import OWNER
 
 

@@ -48,9 +48,9 @@ def test_every_printed_fix_is_admitted_and_schedules(ns, name):
     [(path, fix)] = [rest for found, *rest in FINDING.findall(answer) if found == rule]
     ways = re.split(r", or |\. If this is not for devices, ", fix.removesuffix("."))
     for number, way in enumerate(ways):
-        mended, app = copy.deepcopy(CASES[name]), f"way-{number}"
-        mended["metadata"]["name"] = template_of(mended)["metadata"]["labels"]["app"] = app
-        mended["spec"]["selector"] = {"matchLabels": {"app": app}}
-        follow(way, mended, path)
-        assert f"[{name}]" not in ns.apply(mended).stderr
+        fixed, app = copy.deepcopy(CASES[name]), f"way-{number}"
+        fixed["metadata"]["name"] = template_of(fixed)["metadata"]["labels"]["app"] = app
+        fixed["spec"]["selector"] = {"matchLabels": {"app": app}}
+        follow(way, fixed, path)
+        assert f"[{name}]" not in ns.apply(fixed).stderr
         assert ns.running(app)

@@ -8,7 +8,7 @@ from webhook.lab.processes import wait_for
 pytestmark = pytest.mark.usefixtures("guard")
 
 
-def test_a_violating_deployment_heals_scales_and_can_be_mended(before_install):
+def test_a_violating_deployment_heals_scales_and_can_be_fixed(before_install):
     ns = before_install["old-violation"]
     [pod] = ns.running()
     ns.kubectl("delete", "pod", pod["metadata"]["name"])

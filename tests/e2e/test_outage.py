@@ -99,7 +99,7 @@ def test_exactly_what_the_engine_calls_off_device_by_selector_is_created(ns):
     for kind in KINDS:
         for pod in PLACEMENTS:
             manifest = workload(kind, "new", **pod)
-            assert (DOWN in ns.dry_run_error(manifest)) is validate(manifest).scope.is_in, manifest
+            assert (DOWN in ns.dry_run_error(manifest)) is validate(manifest).is_in_scope, manifest
 
 
 def test_the_selectors_follow_the_policy(ns, installed):
@@ -116,7 +116,7 @@ def test_the_selectors_follow_the_policy(ns, installed):
         other = Namespace(installed.lab, name)
         for pod in (*PLACEMENTS, {"nodeSelector": {"class": "server"}}):
             manifest = workload("Pod", **pod)
-            judged = validate(manifest, policy=policy, namespace=name).scope.is_in
+            judged = validate(manifest, policy=policy, namespace=name).is_in_scope
             assert (DOWN in other.dry_run_error(manifest)) is judged, (name, pod)
     shop = Namespace(installed.lab, "shop")
     for user, status in (

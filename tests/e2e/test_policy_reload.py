@@ -73,7 +73,7 @@ def test_a_replica_that_restarts_on_a_broken_config_map_uses_the_last_good_polic
     assert "cvk-guard-policy/policy.yaml:3: spec.rules.nodename" in replica.child.log.read_text()
     release.lab.admin.call("PATCH", POLICY, {"metadata": {"labels": {"still": "editable"}}})
     release.set_policy("spec: {}")
-    wait_for("the mended policy", lambda: ns.dry_run_error(CUSTOM))
+    wait_for("the fixed policy", lambda: ns.dry_run_error(CUSTOM))
     assert metric(replica, "policy_broken") == 0
 
 

@@ -10,8 +10,8 @@ from tests.e2e.kube import Namespace
 from tests.e2e.oracle import running_oracle
 from tests.e2e.random_placement import NAMESPACES, PRIORITY_CLASSES, RUNTIME_CLASS, ZONE, Dice
 from webhook.core.engine.explain import explain
+from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.workload import read_workload
-from webhook.core.model.workload import KINDS
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.lab.nodes import ordinary_node
 from webhook.lab.processes import wait_for
@@ -87,9 +87,10 @@ def test_each_nodes_verdict_is_the_schedulers(oracle):
                 freed = {node.name for node in ours.nodes if node.preempts is not None}
                 assert pod["status"].get("nominatedNodeName") in (freed or {None}), context
                 seen["preempts"] += bool(freed)
-                seen["same summary"] += pod["status"]["conditions"][0]["message"].startswith(
-                    ours.summary
-                )
+                message = pod["status"]["conditions"][0]["message"]
+                if is_current:
+                    assert message.startswith(ours.summary), (message, ours.summary, *context)
+                seen["same summary"] += message.startswith(ours.summary)
                 seen["no node"] += 1
         oracle.clear(*NAMESPACES)
     print(dict(seen))

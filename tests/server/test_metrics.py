@@ -1,4 +1,4 @@
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.findings import Action, Finding
 from webhook.core.model.request import Phase
 from webhook.server.metrics import Metrics
@@ -9,7 +9,7 @@ def test_reviews_are_counted_as_the_library_would_count_them():
     expected = metrics.histogram("expected", "By the library.", "phase").labels("validate")
     refusal = Finding(rule="node-name", action=Action.DENY, path="", message="", fix="")
     for seconds, findings in ((0.00005, ()), (0.001, ()), (0.0011, (refusal,)), (60, ())):
-        metrics.observe(Phase.VALIDATE, Decision(Scope.MAY_LAND, findings), seconds)
+        metrics.observe(Phase.VALIDATE, Decision(RequestType.MAY_LAND, findings), seconds)
         expected.observe(seconds)
     samples = [sample for family in metrics.registry.collect() for sample in family.samples]
 

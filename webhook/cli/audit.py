@@ -1,4 +1,4 @@
-"""`cvk-guard audit`: finding and reading decisions. `audit_upkeep` has the other half."""
+"""`cvk-guard audit`: finding and reading decisions. `audit_maintenance` has the other half."""
 
 import io
 import json
@@ -15,10 +15,11 @@ from webhook.adapters.audit.filters import Filter, parse_since, parse_until
 from webhook.adapters.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
 from webhook.cli import audit_maintenance
 from webhook.cli.audit_source import Source, with_source
-from webhook.cli.common import REFUSED, echo_json, output_option, table
+from webhook.cli.common import REFUSED, output_option
+from webhook.cli.output.audit import decision_table, replay_lines
+from webhook.cli.output.formats import echo_json
 from webhook.core.model.errors import InputError
-from webhook.core.model.request import Phase
-from webhook.core.util.text import counted, did_you_mean, printable, quoted, shown
+from webhook.core.util.text import counted, did_you_mean, quoted
 
 if TYPE_CHECKING:
     from webhook.adapters.audit.store.archive import Archive
@@ -82,18 +83,10 @@ def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> N
         )
         return
     if found:
-        head = ("TIME", "ID", "OUTCOME", "USER", "OBJECT", "RULES")
-        click.echo("\n".join(table([head, *(_row(record) for _, record in found)])))
+        click.echo("\n".join(decision_table(record for _, record in found)))
     more = ", and more past --limit" if has_more else ""
     covered = f"The records cover {' to '.join(span)}." if span else "There is no record."
     click.echo(f"{counted(len(found), 'decision')}{more}. {covered}")
-
-
-def _row(record: DecisionRecord) -> tuple[str, ...]:
-    outcome = record.outcome + " (mutating)" * (record.phase is Phase.MUTATE)
-    outcome += " (dry run)" * record.dry_run + f" x{record.count}" * (record.count > 1)
-    cells = (record.time[:19], record.id, outcome, record.user.username, record.subject)
-    return (*map(shown, cells), shown(",".join(record.found_rules)) or "-")
 
 
 @audit.command(short_help="Show the trace of one decision.")
@@ -162,12 +155,7 @@ def replay(
         if output == "json":
             reported.append(each)
             continue
-        words = {True: "allowed", False: "refused", None: "unknown"}
-        verdicts = f"was {words[each.recorded_allowed]}, is {words[each.allowed]}"
-        lines = [f"{each.result}: {each.id} {each.subject} {verdicts}"]
-        lines += [f"  {one.action} [{one.rule}] {one.message}" for one in each.findings]
-        lines += [f"  not replayable [{one.rule}]: {one.reason}" for one in each.not_replayable]
-        click.echo("\n".join(map(printable, lines)))
+        click.echo("\n".join(replay_lines(each)))
     if output == "json":
         echo_json({"results": reported, "summary": counts})
     else:

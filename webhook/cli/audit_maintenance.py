@@ -3,18 +3,16 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 import click
 
 from webhook.adapters.audit.filters import parse_since
 from webhook.adapters.audit.lines import Entry
 from webhook.cli.audit_source import Source, with_source
-from webhook.cli.common import REFUSED, echo_json, output_option
-from webhook.core.util.text import counted, shown
-
-if TYPE_CHECKING:
-    from webhook.adapters.audit.verify import Stream
+from webhook.cli.common import REFUSED, output_option
+from webhook.cli.output.audit import stream_line
+from webhook.cli.output.formats import echo_json
+from webhook.core.util.text import counted
 
 _database_option = click.option(
     "--audit-db",
@@ -57,7 +55,7 @@ def verify(source: Source, public_key: str | None, partial: bool, output: str) -
         echo_json({**result, "faults": source.faults, "skipped": source.skipped})
     else:
         click.echo(
-            "\n".join([*(_stream_line(each, keys is not None) for each in streams), *source.faults])
+            "\n".join([*(stream_line(each, keys is not None) for each in streams), *source.faults])
         )
         records = counted(sum(each.records for each in streams), "record")
         verdict = counted(broken, "problem") if broken else "intact"
@@ -69,18 +67,6 @@ def verify(source: Source, public_key: str | None, partial: bool, output: str) -
             )
     if broken:
         raise SystemExit(REFUSED)
-
-
-def _stream_line(stream: "Stream", has_keys: bool) -> str:
-    name = f"Stream {shown(stream.stream)}" if stream.stream else "No stream"
-    if stream.problem:
-        return f"{name}: {stream.problem.kind}. {stream.problem.message}"
-    notes = [f"records {stream.first_seq} to {stream.last_seq} are intact"]
-    notes.append(f"{shown(stream.first_time)} to {shown(stream.last_time)}")
-    if has_keys and stream.unsigned:
-        notes.append(f"the last {stream.unsigned} not signed yet")
-    notes.append("closed" if stream.closed else "not closed, so its end could be cut off")
-    return f"{name}: {'; '.join(notes)}."
 
 
 @click.command("import", short_help="Fill a database from logs.")

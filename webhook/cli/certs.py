@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from webhook.cli.common import echo_json, output_option
+from webhook.cli.common import output_option
+from webhook.cli.output.formats import echo_json
 
 
 @click.group()

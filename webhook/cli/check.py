@@ -35,7 +35,7 @@ from webhook.core.util.text import printable
 )
 @click.option("--cluster", is_flag=True, help="Judge against the live cluster, with these on top.")
 @kubeconfig_option
-@click.option("--fix", is_flag=True, help="Mend the files in place. With -, print the result.")
+@click.option("--fix", is_flag=True, help="Fix the files in place. With -, print the result.")
 @click.option("--diff", is_flag=True, help="Print what --fix would change, and write nothing.")
 @click.option("--allow-empty", is_flag=True, help="Finding no Kubernetes object is no error.")
 @fail_on_option
@@ -74,7 +74,7 @@ def check(
     live = _read_cluster(kubeconfig, policy_file) if cluster else None
     is_changed = False
     if (fix or diff) and loaded.errors:
-        raise InputError("Nothing was mended, since a budget could be in a file that is unread.")
+        raise InputError("Nothing was fixed, since a budget could be in a file that is unread.")
     if fix or diff:
         from webhook.cli.output.fixing import fix_texts
 
@@ -102,7 +102,7 @@ def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot:
     from webhook.cli.live import read_cluster, unlisted
 
     snapshot = read_cluster(kubeconfig)
-    # A job with too few rights must not pass for want of the state that it asked to be judged by.
+    # A job with too few rights must not pass for lack of the state that it asked to be judged by.
     if errors := unlisted(snapshot, (each.plural for each in RESOURCES if not each.is_custom)):
         raise InputError(*errors)
     note_default_policy(policy_file)

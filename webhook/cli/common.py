@@ -1,12 +1,10 @@
-"""Options and output that mean the same in every command."""
+"""Options and exit statuses that mean the same in every command."""
 
-import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
-import msgspec
 
 REFUSED = 1
 BAD_INPUT = 2
@@ -61,13 +59,3 @@ def note_default_policy(policy_file: str | None) -> None:
         click.echo(
             "The default policy applies, and not one that is installed. See --policy.", err=True
         )
-
-
-def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
-
-
-def echo_json(result: object) -> None:
-    click.echo(json.dumps(msgspec.to_builtins(result), indent=2))

@@ -10,33 +10,26 @@ from webhook.adapters.manifests.policy_file import load_policy
 from webhook.adapters.manifests.state import snapshot_of
 from webhook.cli.common import (
     REFUSED,
-    echo_json,
     kubeconfig_option,
     output_option,
     policy_option,
     state_option,
 )
 from webhook.cli.output.explanation import as_text
+from webhook.cli.output.formats import echo_json
 from webhook.core.engine import explain as engine
+from webhook.core.kube.kinds import KINDS
 from webhook.core.model.cluster import Pod
 from webhook.core.model.errors import FieldError, InputError, MissingStateError
-from webhook.core.model.workload import KINDS, Workload, WorkloadKind
-from webhook.core.snapshot.state import ResourceKind, Snapshot, as_workload
+from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.snapshot.state import Snapshot, as_workload
 from webhook.core.util.text import did_you_mean, quoted
 
-_SHORT_NAMES = {
-    "Pod": "po",
-    "Deployment": "deploy",
-    "ReplicaSet": "rs",
-    "StatefulSet": "sts",
-    "DaemonSet": "ds",
-    "ReplicationController": "rc",
-    "CronJob": "cj",
-}
 _KINDS_BY_NAME = {
     name: kind
     for kind in KINDS.values()
-    for name in (kind.name.lower(), kind.resource, _SHORT_NAMES.get(kind.name))
+    for name in (kind.name.lower(), kind.plural, kind.short_name)
+    if name
 }
 
 
@@ -71,7 +64,7 @@ def explain(
     kind = _KINDS_BY_NAME.get(type_name.partition(".")[0].lower())
     is_live = kind is not None and bool(name) and not Path(target).exists()
     is_mistyped = name and not (is_live or Path(type_name or "/").exists())
-    if is_mistyped and (hint := did_you_mean(type_name, filter(None, _KINDS_BY_NAME))):
+    if is_mistyped and (hint := did_you_mean(type_name, _KINDS_BY_NAME)):
         raise InputError(f"{quoted(type_name)} is neither a folder nor a type of workload.{hint}")
     manifests = [] if is_live else _workload_manifests(target)
     if state_paths:
@@ -112,7 +105,7 @@ def _workload_manifests(path: str) -> list[Manifest]:
 
 
 def _live_workload(snapshot: Snapshot, kind: WorkloadKind, namespace: str, name: str) -> Workload:
-    plural = ResourceKind(kind.resource)
+    plural = kind.plural
     snapshot.require(plural)
     snapshot.require_whole_object(plural, (namespace, name))
     record: Workload | Pod | None = snapshot.records[plural].get((namespace, name))

@@ -1,18 +1,19 @@
 """`cvk-guard forecast`."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from webhook.cli.common import REFUSED, echo_json, table
-from webhook.cli.fleet import FleetQuery, fleet_options
+from webhook.cli.common import REFUSED
+from webhook.cli.fleet import fleet_from, fleet_options
+from webhook.cli.output.forecast import forecast_lines
+from webhook.cli.output.formats import echo_json
 from webhook.core.cvk import campaign
-from webhook.core.cvk.forecast import Forecast, Forecaster
+from webhook.core.cvk.forecast import Forecaster
 from webhook.core.model.cvk import BLOCK_IF_RUNNING, DRAIN, DrainTerms
-from webhook.core.util.text import counted, shown, some_of
+from webhook.core.util.text import counted
 
 _VERDICTS = ("clear", "blocked", "unknown")
 
@@ -49,7 +50,7 @@ def forecast(
         tried["namespaces"] = tuple(",".join(drain_namespaces).replace(",", " ").split())
     if tried and workloads == BLOCK_IF_RUNNING:
         raise click.UsageError("--drain-namespaces and --max-pods need --workloads Drain.")
-    fleet = FleetQuery(flags, rollout).run()
+    fleet = fleet_from(flags, rollout)
     terms = fleet.rollout.drain if fleet.rollout and workloads != BLOCK_IF_RUNNING else None
     if tried or workloads == DRAIN:
         terms = replace(terms or DrainTerms(), **tried)
@@ -63,33 +64,7 @@ def forecast(
         echo_json({"workloads": policy, "devices": forecasts, "summary": summary})
     else:
         totals = ", ".join(f"{count} {verdict}" for verdict, count in summary.items())
-        click.echo("\n".join(_lines(forecasts)))
+        click.echo("\n".join(forecast_lines(forecasts)))
         click.echo(f"\n{counted(len(forecasts), 'device')} under {policy}: {totals}.")
     if summary["clear"] < len(forecasts):
         raise SystemExit(REFUSED)
-
-
-def _lines(forecasts: list[Forecast]) -> Iterator[str]:
-    yield from table([("DEVICE", "NODE", "VERDICT", "BLOCKERS"), *map(_row, forecasts)])
-    unchecked: dict[str, list[str]] = {}
-    for each in forecasts:
-        if each.blockers or each.notes:
-            yield "\n" + click.style(shown(each.title), bold=True)
-        for blocker in each.blockers:
-            yield f"  [{blocker.reason}] {blocker.message}"
-            yield f"      Fix{f' in {blocker.owner}' if blocker.owner else ''}: {blocker.fix}"
-        yield from (f"  note: {note.message}" for note in each.notes)
-        for entry in each.unchecked:
-            unchecked.setdefault(entry.reason, []).append(shown(each.name))
-    if unchecked:
-        yield ""
-    for reason, names in unchecked.items():
-        yield f"unchecked for {some_of(names, 3)}: {reason.removesuffix('.')}."
-
-
-def _row(each: Forecast) -> tuple[str, ...]:
-    reasons = ", ".join(dict.fromkeys(blocker.reason for blocker in each.blockers))
-    but = ", but would stall" if each.drainable is False else ", but not ready" * each.is_gated
-    unread = " in Kubernetes" * any(entry.rule == "device" for entry in each.unchecked)
-    verdict = each.verdict + (unread + but) * (each.verdict == "clear")
-    return shown(each.title), shown(each.node), verdict, reasons or "-"

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from webhook.adapters.cluster.api import Api, ApiError, connect
 from webhook.adapters.cluster.cache import Cache
 from webhook.core.model.errors import InputError
-from webhook.core.snapshot.state import ResourceKind, Snapshot
+from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import listed
 
 
@@ -42,7 +42,7 @@ async def reached(kubeconfig: str | None, hint: str = "") -> AsyncIterator[Api]:
         yield api
 
 
-def unlisted(snapshot: Snapshot, needed: Iterable[ResourceKind]) -> list[str]:
+def unlisted(snapshot: Snapshot, needed: Iterable[str]) -> list[str]:
     """An error, or none. Parts that fail together mostly fail for one cause."""
     plurals = [plural for plural in needed if plural in snapshot.missing]
     if not plurals:

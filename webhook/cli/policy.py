@@ -7,14 +7,8 @@ import click
 from webhook.adapters.manifests.objects import files_in
 from webhook.adapters.manifests.policy_file import load_policy, parse_policy
 from webhook.adapters.manifests.source import read_text
-from webhook.cli.common import (
-    BAD_INPUT,
-    REFUSED,
-    echo_json,
-    formats_option,
-    output_option,
-    policy_option,
-)
+from webhook.cli.common import BAD_INPUT, REFUSED, formats_option, output_option, policy_option
+from webhook.cli.output.formats import echo_json
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
@@ -104,13 +98,13 @@ def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
             click.echo(printable(f"{each.file}:{each.line}: {each.name}: failed"))
             click.echo("\n".join(f"  {failure}" for failure in each.failures))
         if unchecked := dict.fromkeys(rule for each in outcomes for rule in each.unchecked):
-            click.echo(f"Unchecked in some cases, for want of state: {', '.join(unchecked)}.")
+            click.echo(f"Unchecked in some cases, for lack of state: {', '.join(unchecked)}.")
         click.echo(f"Ran {counted(len(outcomes), 'case')}: {len(failed)} failed.")
     if failed:
         raise SystemExit(REFUSED)
 
 
-@policy.command("export-vap", short_help="Export four of the rules as native policies.")
+@policy.command("export-vap", short_help="Export the placement rules as native policies.")
 @click.argument("file", required=False)
 @policy_option
 @click.option(
@@ -118,10 +112,10 @@ def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
 )
 @output_option
 def export_vap(file: str | None, policy_file: str | None, own_namespace: str, output: str) -> None:
-    """Print ValidatingAdmissionPolicies that hold four rules with no webhook.
+    """Print ValidatingAdmissionPolicies that hold some rules with no webhook.
 
-    They are scheduler-name, node-name, guard-toleration and required-pod-affinity.
-    What they cannot express is named on standard error, and in comments.
+    Those are the rules that read the Pod spec alone. What they cannot express is named on standard
+    error, and in comments.
     """
     from webhook.adapters.manifests.writing import dump
     from webhook.core.policy.cel.export import Export

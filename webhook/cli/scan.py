@@ -15,7 +15,9 @@ from webhook.cli.common import (
 )
 from webhook.cli.output.report import Report, Result
 from webhook.core.engine.scan import scan as scan_snapshot
-from webhook.core.snapshot.state import WORKLOAD_RESOURCES, ResourceKind
+from webhook.core.kube.kinds import WORKLOAD_RESOURCES
+from webhook.core.model.errors import InputError
+from webhook.core.model.resource_kinds import ResourceKind
 
 
 @click.command(short_help="Judge what already runs in a cluster.")
@@ -57,4 +59,4 @@ def scan(
         Result(each.request, each.decision, pods_on_devices=each.pods_on_devices)
         for each in scan_snapshot(policy, snapshot, datetime.now(UTC), namespace)
     ]
-    Report(results, errors).finish(output, fail_on)
+    Report(results, list(map(InputError, errors))).finish(output, fail_on)

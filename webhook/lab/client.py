@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from http.client import HTTPResponse, HTTPSConnection
 from typing import Any
 
-from webhook.core.model.objects import Json
 from webhook.lab.errors import LabError
 from webhook.lab.processes import LOOPBACK
+
+Json = dict[str, Any]
 
 
 class RefusedError(LabError):

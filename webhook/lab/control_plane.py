@@ -32,7 +32,7 @@ class ControlPlane:
         (self._pki / "accounts.key").write_bytes(private_pem(new_key()))
         self._tokens = {user: secrets.token_hex() for user in (ADMIN, OWNER, _MANAGER, SCHEDULER)}
         rows = (
-            f"{token},{user},{user}{',system:masters' * (user == ADMIN)}\n"
+            f"{token},{user},{user}{',system:masters' if user == ADMIN else ''}\n"
             for user, token in self._tokens.items()
         )
         (self._pki / "tokens.csv").write_text("".join(rows))

@@ -2,23 +2,21 @@
 
 import json
 
-from webhook.core.kube.cvk_objects import FLEET_POLICY_LABEL
-from webhook.core.model.cvk import MANAGED
-from webhook.core.model.objects import ZONE_LABEL, Json
-from webhook.core.snapshot.resources import RESOURCES
-from webhook.lab.client import Client
+from webhook.lab.client import Client, Json
 from webhook.lab.device_replies import SimulatedApp, app_of
 from webhook.lab.processes import LOOPBACK, wait_for
 from webhook.lab.restconf import PASSWORD, USERNAME, SimulatedDevice
 
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_MANAGED = "topology.cisco.vk/managed"
 _GATES = ("NodeIdentityReady", "TopologyReady", "GNOIConfigurationReady")
 
 
 def install_crds(client: Client) -> None:
-    for resource in RESOURCES:
-        if resource.is_custom:
-            install_crd(client, resource.group, resource.kind, resource.plural)
+    install_crd(client, "cisco.vk", "CiscoDevice", "ciscodevices")
+    install_crd(client, "ops.cisco.vk", "IOSXESoftwareRollout", "iosxesoftwarerollouts")
+    install_crd(client, "ops.cisco.vk", "IOSXESoftwareUpgrade", "iosxesoftwareupgrades")
+    install_crd(client, "ops.cisco.vk", "IOSXEOperationalAction", "iosxeoperationalactions")
 
 
 def install_crd(client: Client, group: str, kind: str, plural: str) -> None:
@@ -40,7 +38,11 @@ def add_credentials(client: Client, namespace: str, ca_pem: str, name: str = "de
 
 
 def cisco_device(name: str, port: int, zone: str = "west-a", secret: str = "device") -> Json:
-    labels = {MANAGED: "true", "topology.kubernetes.io/region": "west", ZONE_LABEL: zone}
+    labels = {
+        _MANAGED: "true",
+        "topology.kubernetes.io/region": "west",
+        "topology.kubernetes.io/zone": zone,
+    }
     conditions = [{"type": each, "status": "True", "observedGeneration": 1} for each in _GATES]
     return {
         "apiVersion": "cisco.vk/v1alpha1",
@@ -80,12 +82,12 @@ def hosting_the_pods_of(client: Client, node: str) -> SimulatedDevice:
 def fleet_policy(*drainable_namespaces: str, **caps: object) -> Json:
     policy = {
         "version": "v1",
-        "fleetSelector": {"matchLabels": {MANAGED: "true"}},
+        "fleetSelector": {"matchLabels": {_MANAGED: "true"}},
         "workloadDrain": {"enabled": True, "allowedNamespaces": drainable_namespaces, **caps},
     }
     metadata = {
         "name": "cvk-topology-policy",
-        "labels": dict([FLEET_POLICY_LABEL]),
+        "labels": {"app.kubernetes.io/component": "topology-policy"},
         "annotations": {"topology.cisco.vk/managed-policy": "true"},
     }
     data = {"policy.json": json.dumps(policy)}

@@ -4,8 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from webhook.adapters.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
-from webhook.core.model.objects import Json
+from webhook.lab.client import Json
+
+CONFIGURATION_TREE = "Cisco-IOS-XE-app-hosting-cfg:app-hosting-cfg-data"
+OPERATIONAL_TREE = "Cisco-IOS-XE-app-hosting-oper:app-hosting-oper-data"
 
 # In every app's environment and in every faulty reply, to show that it reaches no output.
 PLANTED_SECRET = "planted-secret-7f3a"
@@ -33,7 +35,10 @@ def app_of(
 
 
 def replies_for(apps: list[SimulatedApp], iox_enabled: bool) -> dict[str, str]:
-    trees = {CONFIGURATION: _configuration(apps), OPERATIONAL: _operational(apps, iox_enabled)}
+    trees = {
+        CONFIGURATION_TREE: _configuration(apps),
+        OPERATIONAL_TREE: _operational(apps, iox_enabled),
+    }
     return {key: json.dumps({key: tree}) for key, tree in trees.items()}
 
 
@@ -47,7 +52,8 @@ def _configuration(apps: list[SimulatedApp]) -> Json:
         lines = [{"line-index": n, "line-run-opts": text} for n, text in enumerate(_lines(app), 1)]
         # A device promises no order.
         entry = {"application-name": app.id, "start": False, "run-optss": {"run-opts": lines[::-1]}}
-        entries += [entry] * app.is_configured
+        if app.is_configured:
+            entries.append(entry)
     return {"apps": {"app": entries}} if entries else {}
 
 

@@ -5,8 +5,7 @@ import threading
 from datetime import UTC, datetime
 from http.client import HTTPException
 
-from webhook.core.model.objects import Json
-from webhook.lab.client import Client, RefusedError
+from webhook.lab.client import Client, Json, RefusedError
 
 log = logging.getLogger(__name__)
 

@@ -1,9 +1,6 @@
 """The lab's Nodes. They are plain objects: no device and no machine stands behind them."""
 
-from webhook.core.model.cvk import APP_WORKER
-from webhook.core.model.objects import HOSTNAME_LABEL, Json, Labels
-from webhook.core.scheduling.devices import OS_LABEL, DeviceNodes
-from webhook.lab.client import Client
+from webhook.lab.client import Client, Json
 
 DEVICE_ZONES = {"sw-1": "west-a", "sw-2": "west-a", "sw-3": "west-b"}
 ORDINARY_NODE = "worker-1"
@@ -11,19 +8,20 @@ ORDINARY_NODE = "worker-1"
 
 def device_node(name: str, zone: str) -> Json:
     labels = {
-        **DeviceNodes().labels,
+        "provider": "cisco-apphosting",
+        "type": "virtual-kubelet",
         "platform": "cisco-ios-xe",
         "topology.kubernetes.io/region": "west",
         "topology.kubernetes.io/zone": zone,
     }
     # As on a managed IOS-XE Node, there is no CPU to request.
     node = _node(name, labels, {"pods": "110", "memory": "2Gi", "storage": "10Gi"})
-    node["metadata"]["annotations"] = {APP_WORKER: "simulated"}
+    node["metadata"]["annotations"] = {"topology.cisco.vk/app-worker-pod-uid": "simulated"}
     return node
 
 
 def ordinary_node(name: str) -> Json:
-    labels = {OS_LABEL: "linux", "kubernetes.io/arch": "amd64"}
+    labels = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     return _node(name, labels, {"pods": "110", "memory": "16Gi", "cpu": "8"})
 
 
@@ -34,11 +32,11 @@ def add_node(client: Client, node: Json) -> None:
     client.call("PATCH", f"/api/v1/nodes/{node['metadata']['name']}", taints)
 
 
-def _node(name: str, labels: Labels, resources: Labels) -> Json:
+def _node(name: str, labels: dict[str, str], resources: dict[str, str]) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": {HOSTNAME_LABEL: name, **labels}},
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **labels}},
         "spec": {},
         "status": {
             "capacity": resources,

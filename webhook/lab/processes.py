@@ -106,4 +106,4 @@ def wait_for(what: str, probe: Callable[[], T | None], *children: Child, timeout
             if result := probe():
                 return result
         time.sleep(0.05)
-    raise LabError(f"Waited {timeout:.0f} s in vain for {what}.")
+    raise LabError(f"Waited {timeout:.0f} s for {what}.")

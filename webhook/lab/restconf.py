@@ -13,10 +13,14 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from webhook.adapters.devices.iosxe import MAX_BODY_BYTES
-from webhook.adapters.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
 from webhook.adapters.tls import folder
-from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, replies_for
+from webhook.lab.device_replies import (
+    CONFIGURATION_TREE,
+    OPERATIONAL_TREE,
+    PLANTED_SECRET,
+    SimulatedApp,
+    replies_for,
+)
 from webhook.lab.processes import LOOPBACK
 
 T = TypeVar("T")
@@ -73,7 +77,7 @@ FAULTS: dict[str, Callable[[str, str], web.Response]] = {
     "wrong-shape": lambda key, _: _raw(json.dumps({key: {"app": PLANTED_SECRET, "apps": [1]}})),
     "cut-off": lambda _, body: _raw(body[:-9]),
     "redirect": lambda *_: web.Response(status=307, headers={"Location": f"/{PLANTED_SECRET}"}),
-    "oversized": lambda _, body: _raw(body + " " * MAX_BODY_BYTES),
+    "oversized": lambda _, body: _raw(body + " " * 8 * 1024 * 1024),
 }
 
 
@@ -141,7 +145,7 @@ async def _answer(device: SimulatedDevice, http: web.BaseRequest) -> web.StreamR
     if http.headers.get("Authorization") != f"Basic {login}":
         return _errors(401, "access-denied")
     key = http.path.removeprefix("/restconf/data/")
-    if http.method != "GET" or key not in (CONFIGURATION, OPERATIONAL):
+    if http.method != "GET" or key not in (CONFIGURATION_TREE, OPERATIONAL_TREE):
         return _errors(404, "invalid-value")
     apps = device.apps + await asyncio.to_thread(device.apps_of_pods)
     body, fault = replies_for(apps, device.iox_enabled)[key], device.faults.get(key)

@@ -63,7 +63,7 @@ class Tour:
                     shows=f"[{rule.id}]",
                 )
             else:
-                # Two budgets in one apply can outrun the cache.
+                # Two PDBs in one apply can outrun the cache.
                 shows = "" if rule is pdb_overlap.RULE else f"[{rule.id}]"
                 self._kubectl("apply", "-f", _example(rule.id), admitted=admitted, shows=shows)
         self.heading("The forecast has every blocker, and `devices` what a switch reports")

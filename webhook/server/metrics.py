@@ -1,11 +1,8 @@
 """Prometheus metrics. No label takes its value from a request, so their number is bounded."""
 
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 
 from prometheus_client import (
     CollectorRegistry,
@@ -17,7 +14,6 @@ from prometheus_client import (
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
-    HistogramMetricFamily,
     Metric,
 )
 from prometheus_client.registry import Collector
@@ -37,15 +33,19 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        # Each review counts in plain numbers. The library's locks would add a tenth to its time.
-        self._reviews = {phase: _Reviews() for phase in Phase}
-        self.totals("reviews", "Reviews answered.", ("phase", "allowed"), self._answered)
-        self.registry.register(_OnScrape(self._durations))
-        self._findings = self._tally("findings", "Findings.", "rule", "action")
+        reviews = self.counter("reviews", "Reviews answered.", "phase", "allowed")
+        seconds = self.histogram("review_seconds", "Time from a whole body to its answer.", "phase")
+        self._seconds = {phase: seconds.labels(phase) for phase in Phase}
+        self._reviews = {
+            (phase, allowed): reviews.labels(phase, str(allowed).lower())
+            for phase in Phase
+            for allowed in (True, False)
+        }
+        self._findings = self.counter("findings", "Findings.", "rule", "action")
         self._patches = self.counter("patches", "Reviews answered with a patch.")
-        self._exceptions = self._tally("exception_uses", "Findings excepted.", "exception")
-        self._unchecked = self._tally("unchecked", "Rules that lacked state.", "rule")
-        self._errors = self._tally("errors", "Unreadable objects and crashed rules.", "rule")
+        self._exceptions = self.counter("exception_uses", "Findings excepted.", "exception")
+        self._unchecked = self.counter("unchecked", "Rules that lacked state.", "rule")
+        self._errors = self.counter("errors", "Unreadable objects and crashed rules.", "rule")
         self.bad_requests = self.counter("bad_requests", "Bodies that were not judged.", "reason")
 
     def counter(self, name: str, description: str, *labels: str) -> Counter:
@@ -71,25 +71,18 @@ class Metrics:
         self._on_scrape(family, read)
 
     def observe(self, phase: Phase, decision: Decision, seconds: float) -> None:
-        reviews = self._reviews[phase]
-        reviews.buckets[bisect_left(_SECONDS, seconds)] += 1
-        reviews.seconds += seconds
-        reviews.refused += not decision.allowed
+        self._seconds[phase].observe(seconds)
+        self._reviews[phase, decision.allowed].inc()
         if decision.patch:
             self._patches.inc()
         for finding in decision.findings:
-            self._findings[finding.rule, finding.action] += 1
+            self._findings.labels(finding.rule, finding.action).inc(finding.count)
             if finding.exception:
-                self._exceptions[finding.exception,] += 1
+                self._exceptions.labels(finding.exception).inc(finding.count)
         for entry in decision.unchecked:
-            self._unchecked[entry.rule,] += 1
+            self._unchecked.labels(entry.rule).inc()
         for fault in decision.faults:
-            self._errors[fault.rule,] += 1
-
-    def _tally(self, name: str, description: str, *labels: str) -> dict[tuple[str, ...], float]:
-        counts: dict[tuple[str, ...], float] = defaultdict(int)
-        self.totals(name, description, labels, lambda: counts)
-        return counts
+            self._errors.labels(fault.rule).inc()
 
     def _on_scrape(
         self, new_family: Callable[[], GaugeMetricFamily | CounterMetricFamily], read: Readings
@@ -101,30 +94,6 @@ class Metrics:
             return family
 
         self.registry.register(_OnScrape(filled))
-
-    def _answered(self) -> dict[tuple[str, ...], float]:
-        counts: dict[tuple[str, ...], float] = {}
-        for phase, each in self._reviews.items():
-            counts[phase, "true"] = sum(each.buckets) - each.refused
-            counts[phase, "false"] = each.refused
-        return counts
-
-    def _durations(self) -> Metric:
-        description = "Time from a whole body to its answer."
-        family = HistogramMetricFamily(f"{_PREFIX}review_seconds", description, labels=["phase"])
-        bounds = [*map(str, map(float, _SECONDS)), "+Inf"]
-        for phase, each in self._reviews.items():
-            buckets = list(zip(bounds, accumulate(each.buckets), strict=True))
-            family.add_metric([phase], buckets, each.seconds)
-        return family
-
-
-@dataclass(slots=True)
-class _Reviews:
-    # How many took up to each of `_SECONDS`, and how many longer.
-    buckets: list[int] = field(default_factory=lambda: [0] * (len(_SECONDS) + 1))
-    seconds: float = 0
-    refused: int = 0
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from webhook.adapters.cluster.named import Notifier
 from webhook.core.model.errors import InputError
 from webhook.server.components import Components
 from webhook.server.http.admission import Admission
-from webhook.server.http.batcher import Batcher
 from webhook.server.http.health import Health
 from webhook.server.http.listener import Limits, Listener
 from webhook.server.http.policy_review import PolicyReview
@@ -46,11 +45,8 @@ async def serve(options: Options) -> None:
         )
         health = Listener(Health(lambda: lifecycle.why_unready, metrics).handle, limits)
         reviews = _admission(options, components, metrics)
-        admission = Listener(
-            partial(route, reviews),
-            replace(limits, client_names=frozenset(options.client_name)),
-            express=Batcher(reviews.answer),
-        )
+        client_names = frozenset(options.client_name)
+        admission = Listener(partial(route, reviews), replace(limits, client_names=client_names))
         _publish(metrics, admission)
         for listener in (health, admission):
             stack.push_async_callback(listener.close)
@@ -157,12 +153,7 @@ def _admission(options: Options, components: Components, metrics: Metrics) -> Ad
 
 def _publish(metrics: Metrics, admission: Listener) -> None:
     metrics.gauge("connections", "Open admission connections.", lambda: len(admission.connections))
-    metrics.totals(
-        "connections_unusual",
-        "Admission connections with a request that is not in the API server's plain form.",
-        (),
-        lambda: {(): admission.handed_over},
-    )
+    metrics.counter("connections_unusual", "Always zero: one HTTP parser serves every connection.")
     metrics.totals(
         "connections_dropped",
         "Admission connections that we cut.",

@@ -33,7 +33,7 @@ subjects:
 {{/* The server compares this with the policy in force, and warns when they drift apart. */}}
 {{- define "cvk-guard.scopeAnnotation" -}}
 {{- $scope := include "cvk-guard.scope" . | fromJson -}}
-cvk-guard.io/scope: {{ omit $scope "controllerUsers" "workloads" "taints" | toJson | quote }}
+cvk-guard.io/scope: {{ omit $scope "workloads" "taints" | toJson | quote }}
 {{- end -}}
 
 {{- define "cvk-guard.registrationMetadata" -}}

@@ -37,6 +37,5 @@ A list or a map replaces its default, even an empty one, so `default` and `merge
 {{- end -}}
 {{- $_ := set $resolved "mode" ($spec.mode | default $facts.mode) -}}
 {{- $_ = set $resolved "excludeNamespaces" (append $resolved.excludeNamespaces .Release.Namespace | uniq) -}}
-{{- $_ = set $resolved "controllerUsers" $facts.controllerUsers -}}
 {{- toJson $resolved -}}
 {{- end -}}

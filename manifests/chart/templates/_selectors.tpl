@@ -1,21 +1,43 @@
 {{/*
 What the API server keeps away from us. These hold when every replica is down, which no exemption
-in our code can. Each mirrors an exemption of the engine, and none may be wider than it.
+in our code can. The conditions are written in webhook/core/policy/cel/registration.py.
 */}}
 
-{{/* A CEL test of `subject` against `patterns`, in which * and ? are wildcards. */}}
-{{- define "cvk-guard.cel.matches" -}}
-{{- $exact := list -}}
-{{- $globs := list -}}
-{{- range .patterns -}}
-{{- if regexMatch "[*?]" . -}}
-{{- $globs = append $globs (regexQuoteMeta . | replace "\\*" ".*" | replace "\\?" ".") -}}
-{{- else -}}
-{{- $exact = append $exact . -}}
+{{/* A regular expression for a list of globs, in which * and ? are wildcards. */}}
+{{- define "cvk-guard.pattern" -}}
+{{- $choices := list -}}
+{{- range . -}}
+{{- $choices = append $choices (regexQuoteMeta . | replace "\\*" ".*" | replace "\\?" ".") -}}
 {{- end -}}
+{{ empty $choices | ternary "a^" (printf "^(?s:%s)$" (join "|" $choices)) | toJson }}
 {{- end -}}
-{{ .subject }} in {{ toJson $exact }}
-{{- if $globs }} || {{ .subject }}.matches({{ printf "^(%s)$" (join "|" $globs) | toJson }}){{ end -}}
+
+{{/* An `expression` of files/facts.json, with its placeholders filled from `scope`. */}}
+{{- define "cvk-guard.cel" -}}
+{{- $text := .expression -}}
+{{- range $key := list "includeNamespaces" "excludeNamespaces" "trustedUsers" -}}
+{{- $text = replace (printf "<<%s>>" $key) (include "cvk-guard.pattern" (get $.scope $key)) $text -}}
+{{- end -}}
+{{- range $key, $value := dict "labels" .scope.labels "absentLabels" .scope.absentLabels "deviceTaints" .scope.taints -}}
+{{- $text = replace (printf "<<%s>>" $key) (printf "dyn(%s)" (toJson $value)) $text -}}
+{{- end -}}
+{{ $text }}
+{{- end -}}
+
+{{/* The rules and match conditions of the webhook `name`. */}}
+{{- define "cvk-guard.matching" -}}
+{{- $webhook := get (.root.Files.Get "files/facts.json" | fromJson).webhooks .name -}}
+{{- $scope := include "cvk-guard.scope" .root | fromJson -}}
+rules:
+  {{- range $webhook.rules }}
+  - {{ toJson . }}
+  {{- end }}
+matchConditions:
+  {{- range $name, $expression := $webhook.conditions }}
+  - name: {{ $name }}
+    expression: |-
+      {{ include "cvk-guard.cel" (dict "expression" $expression "scope" $scope) }}
+  {{- end }}
 {{- end -}}
 
 {{- define "cvk-guard.namespaceSelector" -}}
@@ -33,41 +55,4 @@ namespaceSelector:
       operator: In
       values: {{ toJson .includeNamespaces }}
     {{- end }}
-{{- end -}}
-
-{{- define "cvk-guard.conditions.notTrusted" -}}
-- name: not-a-trusted-user
-  expression: >-
-    !({{ include "cvk-guard.cel.matches" (dict "subject" "request.userInfo.username" "patterns" .trustedUsers) }})
-{{- end -}}
-
-{{- define "cvk-guard.conditions.caller" -}}
-- name: not-a-kubernetes-controller
-  expression: >-
-    !({{ include "cvk-guard.cel.matches" (dict "subject" "request.userInfo.username" "patterns" .controllerUsers) }})
-{{ include "cvk-guard.conditions.notTrusted" . }}
-{{- end -}}
-
-{{/* A label selector cannot hold a glob, so globs become match conditions. */}}
-{{- define "cvk-guard.conditions.callerAndNamespace" -}}
-{{ include "cvk-guard.conditions.caller" . }}
-{{- if regexMatch "[*?]" (join "" .excludeNamespaces) }}
-- name: not-an-excluded-namespace
-  expression: >-
-    !({{ include "cvk-guard.cel.matches" (dict "subject" "request.namespace" "patterns" .excludeNamespaces) }})
-{{- end }}
-{{- if and (regexMatch "[*?]" (join "" .includeNamespaces)) (not (has "*" .includeNamespaces)) }}
-- name: an-included-namespace
-  expression: >-
-    {{ include "cvk-guard.cel.matches" (dict "subject" "request.namespace" "patterns" .includeNamespaces) }}
-{{- end }}
-{{- end -}}
-
-{{/* Whether the nodeSelector of the Pod spec `pod` rules out every device Node. */}}
-{{- define "cvk-guard.cel.selectorExcludesDevices" -}}
-pod.?schedulerName.orValue("") in ["", "default-scheduler"] && has(pod.nodeSelector) && (
-  {{ toJson .absentLabels }}.exists(key, key in pod.nodeSelector)
-  {{- range $key, $value := .labels }}
-  || pod.nodeSelector[?{{ toJson $key }}].orValue({{ toJson $value }}) != {{ toJson $value }}
-  {{- end }})
 {{- end -}}

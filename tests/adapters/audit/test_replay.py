@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.build import (
+    DEFAULT,
     GUARD,
     KINDS,
     LABEL,
@@ -197,3 +198,41 @@ def test_a_rule_that_defers_to_a_refusal_is_not_recorded_as_passed():
         "deferred",
         "passed",
     ]
+
+
+PINNING = cluster(device(), runtime_class(nodeSelector={"kubernetes.io/hostname": "sw-1"}))
+TARGETED = policy(scope={"workloads": "targets-device"})
+
+
+@pytest.mark.parametrize("recorded_under", [DEFAULT, TARGETED])
+def test_a_node_that_a_runtime_class_selects_is_in_the_record(recorded_under):
+    log = Log(recorded_under)
+    job = workload("Job", runtimeClassName="sandbox", **VIOLATIONS["scheduler-name"])
+    assert not log.add(job, state=PINNING).allowed
+    assert results(log, TARGETED) == ["same"]
+
+
+def test_what_a_review_did_not_read_is_not_replayable():
+    quiet = {rule: {"action": "ignore"} for rule in DEFAULT.rules if rule != "scheduler-name"}
+    log = Log(policy(rules=quiet))
+    log.add(
+        workload("Job", runtimeClassName="sandbox", **VIOLATIONS["scheduler-name"]), state=PINNING
+    )
+    log.add(sized(3, workload(**SAFE)), state=STATE)
+    assert [json.loads(line)["facts"]["reads"] for line in log.lines[-2:]] == [[], []]
+    assert results(log, TARGETED)[0] == "unknown"
+    [_, (_, again)] = replays(entries(log), DEFAULT)
+    assert (again.result, again.findings) == ("unknown", ())
+    assert "pdb-never-evicts" in [each.rule for each in again.not_replayable]
+
+
+def test_a_custom_rules_finding_on_size_is_not_taken_to_have_gone():
+    rule = {"id": "custom-a", "expression": "has(object.spec)", "message": "No."}
+    log = Log(policy(customRules=[rule]))
+    assert not log.add(workload(containers=[{"image": "a", "args": ["a" * 300_000]}])).allowed
+    assert results(log, None) == ["unknown"]
+
+
+def test_an_empty_log_does_not_pass_for_one_that_replays():
+    with pytest.raises(AssertionError, match="no decision"):
+        assert_replays(entries(Log()))

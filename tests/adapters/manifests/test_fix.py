@@ -62,10 +62,10 @@ spec:
 """
 
 
-def mend(text, under=DEFAULT):
-    mender = Fixer({"a": text}, ManifestChecker(under, NOW, "edge"), None)
-    mender.remedy()
-    return mender.texts["a"], mender.changes
+def fix(text, under=DEFAULT):
+    fixer = Fixer({"a": text}, ManifestChecker(under, NOW, "edge"), None)
+    fixer.run()
+    return fixer.texts["a"], fixer.changes
 
 
 def rules_in(text):
@@ -74,13 +74,13 @@ def rules_in(text):
 
 
 def test_comments_and_layout_stay():
-    mended, changes = mend(COMMENTED)
+    fixed, changes = fix(COMMENTED)
     expected = (
         COMMENTED.replace("schedulerName: 'other # not a comment'  #", "#")
         .replace("            - operator: Exists\n", "")
         .replace("labels: {app: web}", f'labels: {{app: web, "{LABEL}": "true"}}')
     )
-    added, own = mended.split("---\n")
+    added, own = fixed.split("---\n")
     assert own == expected
     wanted = budget(maxUnavailable=1)
     assert yaml.safe_load(added) == {**wanted, "metadata": {"name": "web", "namespace": "shop"}}
@@ -93,7 +93,7 @@ def test_comments_and_layout_stay():
 
 
 @pytest.mark.parametrize("form", sorted(FORMS.keys() - {"anchors"}))
-def test_every_kind_in_every_form_is_mended_once(tmp_path, form):
+def test_every_kind_in_every_form_is_fixed_once(tmp_path, form):
     manifests = [workload(kind, **EVERYTHING) for kind in KINDS] + [
         workload(name="api", schedulerName="other")
     ]
@@ -104,12 +104,12 @@ def test_every_kind_in_every_form_is_mended_once(tmp_path, form):
     }
     for group in ([*manifests, listed], manifests[-1:]):
         (tmp_path / "a").write_bytes(FORMS[form](yaml.safe_dump_all(group)))
-        mended, changes = mend(read_text(str(tmp_path / "a")))
+        fixed, changes = fix(read_text(str(tmp_path / "a")))
         left = [each for each in changes if not each.is_made]
         assert all("a JSON file" in each.text and form in ("json", "flow") for each in left)
-        assert rules_in(mended) <= {"drain-blocker", *(each.rule for each in left)}
-        assert mend(mended) == (mended, left)
-        assert ("\n" in mended.replace("\r\n", "")) == ("crlf" not in form)
+        assert rules_in(fixed) <= {"drain-blocker", *(each.rule for each in left)}
+        assert fix(fixed) == (fixed, left)
+        assert ("\n" in fixed.replace("\r\n", "")) == ("crlf" not in form)
 
 
 @pytest.mark.parametrize(
@@ -135,10 +135,10 @@ def test_every_kind_in_every_form_is_mended_once(tmp_path, form):
         ),
     ],
 )
-def test_what_cannot_be_mended_safely_is_left_with_the_reason(manifests, under, why):
+def test_what_cannot_be_fixed_safely_is_left_with_the_reason(manifests, under, why):
     text = yaml.safe_dump_all(manifests)
-    mended, [change] = mend(text, under)
-    assert (mended, change.is_made, why in change.text) == (text, False, True)
+    fixed, [change] = fix(text, under)
+    assert (fixed, change.is_made, why in change.text) == (text, False, True)
 
 
 @pytest.mark.parametrize(
@@ -164,33 +164,33 @@ def test_what_cannot_be_mended_safely_is_left_with_the_reason(manifests, under, 
     ids=["kustomize-patch", "unread-budget", "other-namespace", "shared-term"],
 )
 def test_what_an_edit_could_harm_stays_as_it_is(text):
-    assert mend(text)[0] == text
+    assert fix(text)[0] == text
 
 
 def test_a_patch_that_is_refused_is_left_with_the_reason():
     text = yaml.safe_dump({**workload(), "spec": {"template": {"spec": {"nodeName": "sw-1"}}}})
-    mended, [change] = mend(text)
-    assert (mended, change.rule, change.is_made) == (text, "node-name", False)
+    fixed, [change] = fix(text)
+    assert (fixed, change.rule, change.is_made) == (text, "node-name", False)
     assert "kustomize patch" in change.text
 
 
 @pytest.mark.parametrize(("patch", "is_labelled"), [({"volumes": SCRATCH}, False), ({}, True)])
 def test_a_base_is_not_labelled_when_its_patch_would_stop_a_drain(patch, is_labelled):
     overlay = {**workload(), "spec": {"replicas": 3, "template": {"spec": patch}}}
-    mended, changes = mend(yaml.safe_dump_all([workload(), overlay]))
-    assert (LABEL in mended, changes[0].is_made) == (is_labelled, is_labelled)
+    fixed, changes = fix(yaml.safe_dump_all([workload(), overlay]))
+    assert (LABEL in fixed, changes[0].is_made) == (is_labelled, is_labelled)
 
 
 def test_a_label_is_never_added_to_a_selector_through_an_anchor():
     text = FORMS["anchors"](yaml.safe_dump_all([workload(), budget(maxUnavailable=1)])).decode()
-    mended, [change] = mend(text)
-    assert ("*id" in text, mended, "anchor" in change.text) == (True, text, True)
+    fixed, [change] = fix(text)
+    assert ("*id" in text, fixed, "anchor" in change.text) == (True, text, True)
 
 
 def test_an_excepted_finding_is_left_alone():
     exception = {"name": "x", "rules": ["node-name"], "reason": "r", "expires": "2027-01-12"}
     text = yaml.safe_dump(workload(nodeName="sw-1"))
-    assert mend(text, policy(exceptions=[exception])) == (text, [])
+    assert fix(text, policy(exceptions=[exception])) == (text, [])
 
 
 def test_in_place_keeps_the_encoding_the_mode_and_a_link(tmp_path):
@@ -203,7 +203,7 @@ def test_in_place_keeps_the_encoding_the_mode_and_a_link(tmp_path):
     assert file.read_bytes() == FORMS["utf-16-crlf"](COMMENTED)
     result = cvk_guard("check", link, "--fix", "--fail-on=warn")
     assert (result.returncode, "Any taint that it covered" in result.stderr) == (0, True)
-    assert file.read_bytes() == FORMS["utf-16-crlf"](mend(COMMENTED)[0])
+    assert file.read_bytes() == FORMS["utf-16-crlf"](fix(COMMENTED)[0])
     assert (
         link.is_symlink(),
         stat.S_IMODE(file.stat().st_mode),
@@ -215,7 +215,7 @@ def test_in_place_keeps_the_encoding_the_mode_and_a_link(tmp_path):
     ) == ("", 0)
 
 
-def test_standard_input_is_mended_onto_standard_output():
+def test_standard_input_is_fixed_onto_standard_output():
     result = cvk_guard(
         "check", "-", "--fix", stdin=json.dumps(workload("Pod", schedulerName="a")).encode()
     )

@@ -127,7 +127,7 @@ def test_bad_yaml_names_its_cause(text, error):
 )
 def test_what_looks_like_a_workload_is_never_skipped_in_silence(read, content, error):
     [reported] = read(content).errors
-    assert error in reported
+    assert error in str(reported)
 
 
 @pytest.mark.parametrize("kind", ["PodTemplate", "ControllerRevision", "Node", "PodSecurityPolicy"])

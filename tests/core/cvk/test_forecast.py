@@ -17,6 +17,7 @@ from tests.build import (
     budget,
     cluster,
     device,
+    owned_by,
     workload,
 )
 from tests.command import cvk_guard
@@ -25,7 +26,7 @@ from webhook.core.cvk.forecast import Forecaster
 from webhook.core.kube.cvk_objects import read_fleet_policy
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.snapshot.state import ResourceKind
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.lab.cvk import fleet_policy
 from webhook.lab.device_replies import SimulatedApp, app_of
 
@@ -113,7 +114,7 @@ def test_drain_eligibility(changes, expected):
     assert all(each.pod == "edge/web" and each.owner for each in result.blockers)
 
 
-def test_a_blocker_names_the_object_to_mend():
+def test_a_blocker_names_the_object_to_fix():
     [current] = forecast(changed(running(), everywhere("volumes", SCRATCH))).blockers
     assert (current.owner, current.fix[:17]) == ("Deployment edge/web", "remove the volume")
     [outdated] = forecast(changed(running(), {"Pod.spec.volumes": SCRATCH})).blockers
@@ -227,7 +228,7 @@ def test_a_failed_read_is_never_clear(drain):
 
 @pytest.mark.parametrize(
     "part",
-    [ResourceKind.NODES, ResourceKind.PDBS, ResourceKind.REPLICA_SETS, ResourceKind.DEPLOYMENTS],
+    [ResourceKind.NODES, ResourceKind.PDBS, "replicasets", "deployments"],
 )
 def test_missing_state_is_never_clear(part):
     result = forecast(running().values(), missing=[part])
@@ -317,3 +318,25 @@ def test_a_mistyped_device_namespace_is_named(tmp_path):
         for name in ("swiches", "switches")
     ]
     assert typos == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "neighbour",
+    [
+        workload("DaemonSet", "agent"),
+        workload("Job", "batch"),
+        workload("Pod", "bare", nodeName="sw-2"),
+        workload("Pod", "agent-a", nodeName="sw-2", meta=owned_by("DaemonSet")),
+    ],
+    ids=["daemon-set", "job", "bare-pod", "pod-of-a-daemon-set"],
+)
+@pytest.mark.parametrize(("terms", "blocks"), [({"maxUnavailable": 1}, True), ({"minAvailable": 0}, False)])  # fmt: skip
+def test_check_and_the_forecast_count_a_pdb_alike(tmp_path, neighbour, terms, blocks):
+    objects = changed(running(), {"Budget": budget("all", {}, **terms)})
+    path = tmp_path / "state.json"
+    path.write_text("".join(map(json.dumps, [switch(), *NODES, *objects, neighbour])))
+    checked = cvk_guard("check", path, "-o", "json").stdout
+    flags = "--workloads", "Drain", "--state", path, "-o", "json"
+    [result] = json.loads(cvk_guard("forecast", "sw-1", *flags).stdout)["devices"]
+    assert ("which has no scale" in checked) is blocks
+    assert [each["reason"] for each in result["blockers"]] == (["pdb-unhealthy"] if blocks else [])

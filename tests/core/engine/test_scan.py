@@ -15,7 +15,7 @@ from tests.build import (
     workload,
 )
 from webhook.core.engine.scan import scan, scan_in_steps
-from webhook.core.snapshot.state import ResourceKind
+from webhook.core.model.resource_kinds import ResourceKind
 
 
 def scanned(*manifests, policy=DEFAULT, namespace="edge"):

@@ -18,7 +18,7 @@ from tests.build import (
     workload,
 )
 from webhook.core.engine import messages
-from webhook.core.model.decision import Scope
+from webhook.core.model.decision import Exemption, RequestType
 
 DEDICATED = {"key": "example.com/device", "value": "true", "effect": "NoSchedule"}
 BY_FIELD = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["worker-1"]}]}
@@ -55,7 +55,9 @@ def terms(*given):
     ],
 )
 def test_the_off_device_proof(pod, off_device):
-    assert validate(workload(**pod)).scope is (Scope.OFF_DEVICE if off_device else Scope.MAY_LAND)
+    assert validate(workload(**pod)).scope is (
+        Exemption.OFF_DEVICE if off_device else RequestType.MAY_LAND
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,11 +73,11 @@ def test_the_off_device_proof(pod, off_device):
 )
 def test_the_proof_by_device_taint(taint, pod, off_device):
     tainted = policy(scope={"deviceNodes": {"taints": [taint]}})
-    assert (validate(workload(**pod), policy=tainted).scope is Scope.OFF_DEVICE) is off_device
+    assert (validate(workload(**pod), policy=tainted).scope is Exemption.OFF_DEVICE) is off_device
 
 
 def test_cvks_worker_is_off_device():
-    assert validate(cvk_worker()).scope is Scope.OFF_DEVICE
+    assert validate(cvk_worker()).scope is Exemption.OFF_DEVICE
 
 
 @pytest.mark.parametrize(
@@ -99,12 +101,15 @@ def test_cvks_worker_is_off_device():
 )
 def test_a_mixed_cluster_judges_what_targets_devices(pod, in_scope):
     mixed = policy(scope={"workloads": "targets-device"})
-    assert validate(workload(**pod), policy=mixed, snapshot=NODES).scope.is_in is in_scope
+    assert validate(workload(**pod), policy=mixed, snapshot=NODES).is_in_scope is in_scope
 
 
 def test_tolerating_a_device_taint_by_key_targets_devices():
     mixed = policy(scope={"workloads": "targets-device", "deviceNodes": {"taints": [DEDICATED]}})
-    assert validate(workload(tolerations=[DEDICATED]), policy=mixed).scope is Scope.TARGETS_DEVICE
+    assert (
+        validate(workload(tolerations=[DEDICATED]), policy=mixed).scope
+        is RequestType.TARGETS_DEVICE
+    )
 
 
 @pytest.mark.parametrize(

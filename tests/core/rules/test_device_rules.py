@@ -6,7 +6,8 @@ from webhook.adapters.manifests.policy_file import load_policy
 from webhook.core import engine
 from webhook.core.cvk.readiness import to_verify
 from webhook.core.model.readings import OUT_OF_TIME, Fetched, Reading
-from webhook.core.snapshot.state import ResourceKind, Snapshot
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.snapshot.state import Snapshot
 from webhook.lab.device_replies import SimulatedApp, app_of
 
 BUSY = cluster(switch(), device(), *running().values())

@@ -26,9 +26,9 @@ from tests.build import (
 from webhook.adapters.audit.capture import decision_record
 from webhook.adapters.audit.recorder import QUIET_SECONDS, Recorder
 from webhook.core.engine import fence
-from webhook.core.model.decision import Scope
+from webhook.core.model.decision import Exemption, RequestType
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.rules.registry import RULES
-from webhook.core.snapshot.state import ResourceKind
 
 SCHEDULER = "system:kube-scheduler"
 CONTROLLER = "system:serviceaccount:kube-system:replicaset-controller"
@@ -135,7 +135,7 @@ def test_a_runtime_class_is_judged_with_the_template():
         'spec.template.spec.runtimeClassName "sandbox" tolerates every'
     )
     on_linux = fleet(runtime_class(tolerations=[WILDCARD], nodeSelector=ON_LINUX))
-    assert validate(manifest, snapshot=on_linux).scope is Scope.OFF_DEVICE
+    assert validate(manifest, snapshot=on_linux).scope is Exemption.OFF_DEVICE
     assert [each.rule for each in validate(manifest, snapshot=fleet()).unchecked] == [
         "guard-toleration",
         "unschedulable",
@@ -144,7 +144,7 @@ def test_a_runtime_class_is_judged_with_the_template():
 
 
 @pytest.mark.parametrize(
-    ("tolerations", "scope"), [([], Scope.OFF_DEVICE), ([DEDICATED], Scope.MAY_LAND)]
+    ("tolerations", "scope"), [([], Exemption.OFF_DEVICE), ([DEDICATED], RequestType.MAY_LAND)]
 )
 def test_a_known_runtime_class_restores_the_proof_by_taint(tolerations, scope):
     tainted = policy(scope={"deviceNodes": {"taints": [DEDICATED]}})

@@ -24,8 +24,8 @@ from tests.command import cvk_guard
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.selectors import selects
 from webhook.core.model.objects import LabelSelector, Requirement
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.indexes import LabelIndex, SelectorIndex
-from webhook.core.snapshot.state import ResourceKind
 
 NEVER, NO_HEADROOM = [("pdb-never-evicts", "deny")], [("pdb-no-headroom", "warn")]
 MISSING, OVERLAP = [("pdb-missing", "warn")], [("pdb-overlap", "warn")]
@@ -203,7 +203,7 @@ def test_a_budget_that_kubernetes_would_reject_is_unreadable(terms):
     [
         (ResourceKind.PDBS, PDB_RULES),
         (ResourceKind.AUTOSCALERS, PDB_RULES[1:2]),
-        (ResourceKind.DAEMON_SETS, PDB_RULES[:2]),
+        ("daemonsets", PDB_RULES[:2]),
         (ResourceKind.RUNTIME_CLASSES, []),
     ],
 )
@@ -260,7 +260,7 @@ def test_the_indexes_find_what_a_full_search_finds_and_forget_what_is_removed(th
                 assert list(by_selector.candidates("ns", labels)).count(s) == min(s, 1)
 
 
-def test_a_budget_with_two_lasting_causes_tells_both_and_can_be_mended_one_at_a_time():
+def test_a_budget_with_two_lasting_causes_tells_both_and_can_be_fixed_one_at_a_time():
     stored, shut = (safe(3), workload("DaemonSet")), budget(maxUnavailable=0)
     assert found(judged(shut, *stored)) == NEVER * 2
     assert found(judged(budget(maxUnavailable=1), *stored, shut, old=shut)) == [

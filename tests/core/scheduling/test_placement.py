@@ -31,14 +31,14 @@ from webhook.core.cvk import replacement
 from webhook.core.cvk.replacement import cvk_exclusions
 from webhook.core.engine.explain import explain
 from webhook.core.kube.demand import demand_of
+from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.quantities import thousandths
 from webhook.core.kube.workload import read_workload
 from webhook.core.model.cluster import Node
-from webhook.core.model.workload import KINDS
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.snapshot.node_table import Column
-from webhook.core.snapshot.state import ResourceKind
 
 ZONE = "topology.kubernetes.io/zone"
 RULES = ("unschedulable", "no-replacement", "placement-mistake")
@@ -225,7 +225,7 @@ def test_skipping_drains_that_mirror_each_other_changes_no_verdict(data):
     )
     manifest = sized(data.draw(st.integers(1, 8)), workload(topologySpreadConstraints=constraint))
     with_shortcut = findings(manifest, *fleet)
-    with mock.patch.object(replacement, "_likeness", return_value=str):
+    with mock.patch.object(replacement, "_symmetry_key", return_value=str):
         assert findings(manifest, *fleet) == with_shortcut
 
 

@@ -3,8 +3,8 @@ from collections import Counter
 from tests.build import DEFAULT, cluster
 from tests.e2e.random_placement import RUNTIME_CLASS, Dice
 from webhook.core.cvk.replacement import cvk_exclusions
+from webhook.core.kube.kinds import POD
 from webhook.core.kube.workload import read_workload
-from webhook.core.model.workload import POD
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.placement_case import PlacementCase
 

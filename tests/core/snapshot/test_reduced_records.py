@@ -35,8 +35,8 @@ from webhook.core.engine.scan import scan
 from webhook.core.kube.bounded_json import decode_object
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import ResourceKind
 
 BY_KIND = {each.kind: each for each in RESOURCES}
 CLAIMED = workload(labels={LABEL: "true"}, nodeSelector=ON_DEVICES)

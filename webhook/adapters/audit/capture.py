@@ -29,7 +29,6 @@ def decision_record(
     trace_id: str | None = None,
     span_id: str | None = None,
 ) -> DecisionRecord:
-    """Call it before the snapshot changes, or the facts are not those of the decision."""
     facts: Facts | None
     left_out: tuple[str, ...]
     try:
@@ -37,7 +36,7 @@ def decision_record(
             new, old, left_out, facts = None, None, (WHOLE_OBJECT,), None
         else:
             new, old, left_out = redacted(request)
-            facts = facts_of(request, decision, snapshot, fetched)
+            facts = facts_of(decision, snapshot, fetched)
     except Exception as error:
         # The answer stands, and so must its record. The error's text may quote the object.
         log.error(

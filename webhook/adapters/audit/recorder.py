@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from webhook.adapters.audit.record import DecisionRecord
-from webhook.core.model.decision import Scope
+from webhook.core.model.decision import RequestType
 
 # The scheduler retries at least every 10 s.
 QUIET_SECONDS = 60
@@ -37,7 +37,7 @@ class Recorder:
 
     def record(self, record: DecisionRecord, generate_name: str = "") -> str:
         """The id under which the decision can be found in the log right now."""
-        if record.scope != Scope.FENCE.value or record.allowed or record.dry_run:
+        if record.scope != RequestType.FENCE.value or record.allowed or record.dry_run:
             self._write(record)
             return record.id
         # A controller gives each try at the same Pod a new name.

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 from webhook.core.engine.policy_review import POLICY_KEY
+from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.volumes import volume_source
 from webhook.core.model.cvk import OPS_GROUP
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
-from webhook.core.model.workload import KINDS
 from webhook.core.util.paths import Steps, value_at
 
 LEFT_OUT = "(left out)"
@@ -26,7 +26,7 @@ _MAY_HOLD_CREDENTIALS = re.compile(r"[@?#]")
 _DIGEST = re.compile(r"@sha256:[0-9a-f]+$")
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _HOOKS = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
-_COUNTS = ("desiredNumberScheduled", "ready")
+_COUNTS = [kind.pod_count_field for kind in KINDS.values() if kind.pod_count_field]
 # CVK's other fields hold image URLs and file contents.
 _OF_OPERATIONS: tuple[Steps, ...] = (
     ("deviceRef",),

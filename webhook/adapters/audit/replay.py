@@ -10,19 +10,19 @@ from msgspec.structs import replace
 
 from webhook.adapters.audit.chain import is_intact
 from webhook.adapters.audit.record import DecisionRecord, PolicyRecord
+from webhook.adapters.manifests.policy_file import parse_unfailing
 from webhook.core import engine
 from webhook.core.engine.facts import state_from
 from webhook.core.engine.policy_review import review_policy
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.facts import Facts
-from webhook.core.model.findings import Action, Answer, Finding, Unchecked
+from webhook.core.model.findings import EVERY_RULE, OTHER_IDS, Action, Answer, Finding, Unchecked
 from webhook.core.model.objects import Record
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import PolicySpec
-from webhook.core.rules.custom import TOO_COSTLY, TOO_LARGE
-
-_WHOLE = "*"
+from webhook.core.rules.registry import RULES
+from webhook.core.snapshot.state import Snapshot
 
 
 class Replayed(Record, frozen=True):
@@ -63,28 +63,33 @@ class Replayer:
         if record.facts is None or record.object is None:
             return _unknown(record, "the record does not have the object")
         request = _request_of(record)
-        if record.scope == Scope.POLICY.value:
-            return _result(record, review_policy(request), (), is_open=False)
-        snapshot, fetched = state_from(record.facts, record.namespace)
+        if record.scope == RequestType.POLICY.value:
+            return _result(record, review_policy(request, parse_unfailing), (), is_open=False)
+        snapshot, fetched = state_from(record.facts, request)
         same_devices = recorded is not None and recorded.devices == policy.devices
         answers = _answers(record, record.facts) if same_devices else {}
         now = self._now if self._policy else datetime.fromisoformat(record.time)
         decision = engine.review(request, policy, snapshot, now, replace(fetched, answers=answers))
         was_unchecked = {entry.rule for entry in record.unchecked}
         lost = tuple(entry for entry in decision.unchecked if entry.rule not in was_unchecked)
-        oversized = {
-            each.rule
-            for each in record.findings
-            if TOO_LARGE in each.message or TOO_COSTLY in each.message
-        }
-        lost += tuple(
-            Unchecked(rule, "the record is smaller than the object") for rule in oversized
-        )
+        if record.left_out:
+            lost += self._not_reproduced(record, recorded, request, snapshot)
         rules = policy.rules_for(request, snapshot)[0]
         could_refuse = policy.mode_cap is Action.DENY and any(
             entry.rule not in rules or rules[entry.rule].action is Action.DENY for entry in lost
         )
         return _result(record, decision, lost, is_open=decision.allowed and could_refuse)
+
+    def _not_reproduced(
+        self, record: DecisionRecord, recorded: Policy | None, request: Request, snapshot: Snapshot
+    ) -> tuple[Unchecked, ...]:
+        """Custom rules whose finding came from the object's size, which redaction has changed."""
+        custom = [each for each in record.found_rules if each not in (*RULES, *OTHER_IDS)]
+        if custom and recorded is not None:
+            again = engine.review(request, recorded, snapshot, self._now)
+            known = {each.rule for each in again.findings} | {each.rule for each in again.unchecked}
+            custom = [each for each in custom if each not in known]
+        return tuple(Unchecked(rule, "the record is smaller than the object") for rule in custom)
 
 
 def _answers(record: DecisionRecord, facts: Facts) -> dict[str, tuple[Answer, ...]]:
@@ -124,4 +129,6 @@ def _result(
 
 
 def _unknown(record: DecisionRecord, why: str) -> Replayed:
-    return _result(record, Decision(Scope.UNKNOWN), (Unchecked(_WHOLE, why),), is_open=True)
+    return _result(
+        record, Decision(RequestType.UNKNOWN), (Unchecked(EVERY_RULE, why),), is_open=True
+    )

@@ -46,7 +46,7 @@ class Spans:
             batch = BATCH_SPANS
         self._processor = BatchSpanProcessor(self._exporter, queue, max_export_batch_size=batch)
         ours = Resource.create({"service.name": "cvk-guard", "service.version": __version__})
-        resource = _Resource(ours.merge(OTELResourceDetector().detect()).attributes)
+        resource = ours.merge(OTELResourceDetector().detect())
         provider = TracerProvider(sampling.ALWAYS_ON, resource, shutdown_on_exit=False)
         provider.add_span_processor(self._processor)
         self._tracer = provider.get_tracer("cvk-guard", __version__)
@@ -130,12 +130,6 @@ class Spans:
             log.error("%d spans could not be exported before exit.", self._waiting)
 
 
-class _Resource(Resource):
-    def __hash__(self) -> int:
-        # The exporter hashes it for each span, and the SDK's hash writes it out as JSON.
-        return 0
-
-
 class _Counting(SpanExporter):
     def __init__(self, exporter: SpanExporter) -> None:
         self._exporter = exporter
@@ -150,7 +144,8 @@ class _Counting(SpanExporter):
             result = SpanExportResult.FAILURE
         self.done += len(spans)
         has_failed = result is not SpanExportResult.SUCCESS
-        self.dropped["export-failed"] += len(spans) * has_failed
+        if has_failed:
+            self.dropped["export-failed"] += len(spans)
         if has_failed and not self._is_failing:
             log.error("Spans are being dropped: the OTLP collector does not take them.")
         self._is_failing = has_failed

@@ -32,7 +32,7 @@ class Branch:
 
 def tree_of(line: bytes, record: DecisionRecord, policy: PolicyRecord | None) -> Branch:
     groups = f" (groups: {', '.join(record.user.groups)})" if record.user.groups else ""
-    what = f"{record.operation} of {record.subject}{', a dry run' * record.dry_run}"
+    what = f"{record.operation} of {record.subject}{', a dry run' if record.dry_run else ''}"
     mode = f"mode {policy.spec.get('mode')}" if policy else "not among these records"
     branches = [
         Branch(f"what: {what}, in the {record.phase} phase"),

@@ -13,7 +13,6 @@ import aiohttp
 import msgspec
 
 from webhook import __version__
-from webhook.adapters.cluster import client_library
 from webhook.core.kube.bounded_json import decode_object
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
@@ -148,7 +147,9 @@ async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
     if files and not any(map(_if_exists, files.split(os.pathsep))):
         raise InputError(f"{files}: there is no such kubeconfig.")
 
-    client, config = client_library.load()
+    # Here, so that only a command that talks to a cluster pays for its 700 generated classes.
+    from kubernetes_asyncio import client, config
+
     configuration = client.Configuration()
     try:
         if files:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from webhook.adapters.cluster.api import Api
 from webhook.adapters.cluster.watch import Timing, Watcher
@@ -12,19 +13,19 @@ from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json
 from webhook.core.snapshot.reduction import record_of, unreadable_record
 from webhook.core.snapshot.resources import RESOURCES, Resource
-from webhook.core.snapshot.state import Key, ResourceKind, Snapshot, pod_maker
+from webhook.core.snapshot.state import ALL_RESOURCES, Key, Snapshot, Source, pod_maker
 from webhook.core.util.text import shown
 
 log = logging.getLogger(__name__)
 
-LOADING = "they are still being listed"
 # A list of a large resource is costly, so a failing API server is asked less and less often.
 _TIMING = Timing(longest_retry=15)
 
 
 class Cache:
     def __init__(self, api: Api, timing: Timing = _TIMING, *, keeps_whole: bool = False) -> None:
-        self.snapshot = Snapshot(LOADING)
+        self.snapshot = Snapshot(Source.CLUSTER)
+        self.snapshot.missing = dict.fromkeys(ALL_RESOURCES, "they are still being listed")
         self.sinks = {
             each.plural: ResourceSink(self.snapshot, each, keeps_whole) for each in RESOURCES
         }
@@ -41,12 +42,12 @@ class Cache:
 
     @property
     def is_loading(self) -> bool:
-        return LOADING in self.snapshot.missing.values()
+        return any(each.is_loading for each in self.sinks.values())
 
     async def load_once(self) -> None:
         await asyncio.gather(*(watcher.list_once() for watcher in self.watchers.values()))
 
-    async def look_for(self, plural: ResourceKind, at_most: float) -> None:
+    async def look_for(self, plural: str, at_most: float) -> None:
         """List a resource whose CRD was absent, rather than wait for the next look."""
         watcher = self.watchers[plural]
         if watcher.was_absent:
@@ -54,11 +55,12 @@ class Cache:
                 async with asyncio.timeout(at_most):
                     await watcher.list_once()
 
-    async def changed(self, plural: ResourceKind, at_most: float) -> bool:
-        """Wait for the part's next change, and say whether one came."""
+    async def changed(self, plural: str, namespace: str, at_most: float) -> bool:
+        """Wait for the resource's next change in the namespace, and say whether one came."""
         with suppress(TimeoutError):
             async with asyncio.timeout(at_most):
-                return await self.sinks[plural].next_change.wait()
+                await self.sinks[plural].changed(namespace)
+                return True
         return False
 
 
@@ -69,7 +71,13 @@ class ResourceSink:
         self._resource = resource
         self._plural = resource.plural
         self.changes = 0
-        self.next_change = asyncio.Event()
+        # Until its first list has ended, well or badly.
+        self.is_loading = True
+        # By namespace, for the reviews that wait for a change there.
+        self._next_change: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+
+    async def changed(self, namespace: str) -> None:
+        await self._next_change.setdefault(namespace, asyncio.Event()).wait()
 
     def put(self, key: Key, raw: Json, left_out: tuple[Excess, ...]) -> None:
         try:
@@ -91,10 +99,11 @@ class ResourceSink:
         self._store(key, None, None)
 
     def keys(self) -> list[Key]:
-        reduced = (key for plural, key in self._snapshot.reduced if plural is self._plural)
+        reduced = (key for plural, key in self._snapshot.reduced if plural == self._plural)
         return [*self._snapshot.records[self._plural], *reduced]
 
     def set_problem(self, problem: str | None) -> None:
+        self.is_loading = False
         if problem:
             self._snapshot.missing[self._plural] = problem
         else:
@@ -103,5 +112,5 @@ class ResourceSink:
     def _store(self, key: Key, record: object, reduced: Reduced | None) -> None:
         if self._snapshot.put(self._plural, key, record, reduced):
             self.changes += 1
-            self.next_change.set()
-            self.next_change.clear()
+            if event := self._next_change.pop(key[0], None):
+                event.set()

@@ -15,7 +15,7 @@ from webhook.core.model.objects import Json
 from webhook.core.util.paths import value_at
 from webhook.core.util.text import quoted
 
-# Long enough for a fleet to share one read, and short enough for a mended Secret to count at once.
+# Long enough for a fleet to share one read, and short enough for a fixed Secret to count at once.
 SECRET_SECONDS = 1.0
 
 

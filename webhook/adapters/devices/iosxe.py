@@ -58,7 +58,7 @@ async def read(login: Login) -> AsyncIterator[Reading]:
             session, "configuration", replies.CONFIGURATION, replies.Configuration
         )
         yield replies.reading_of(configuration, None)
-        # The whole tree, because only its root tells that IOx is off.
+        # The whole tree, because only its root says that IOx is off.
         operational = await _tree(
             session, "operational data", replies.OPERATIONAL, replies.Operational
         )

@@ -13,12 +13,12 @@ from webhook.adapters.manifests.objects import Manifest
 from webhook.adapters.manifests.state import JUDGED_KINDS, creation_of, snapshot_of
 from webhook.core import engine
 from webhook.core.kube.defaults import with_defaults
+from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.typos import typos
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.findings import UNREADABLE, Action
 from webhook.core.model.limits import MAX_FINDINGS
 from webhook.core.model.request import Request
-from webhook.core.model.workload import KINDS
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.grading import grade
 from webhook.core.snapshot.state import Snapshot
@@ -87,5 +87,5 @@ class ManifestChecker:
         if found := typos(manifest.group, manifest.kind, manifest.body)[:MAX_FINDINGS]:
             # What the rules make of such a manifest would mislead.
             findings = tuple(grade(UNREADABLE, Action.DENY, each, self.policy) for each in found)
-            decision = Decision(Scope.UNKNOWN, findings)
+            decision = Decision(RequestType.UNKNOWN, findings)
         return Judged(manifest, request, decision)

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from webhook.adapters.manifests.scalars import as_key, is_word, resolve
-from webhook.core.model.errors import InputError
+from webhook.core.model.errors import FileError, InputError
 from webhook.core.model.limits import MAX_DEPTH
 from webhook.core.util.paths import Steps, value_at
 from webhook.core.util.text import printable, quoted
@@ -53,7 +53,7 @@ def parse_documents(text: str, name: str) -> list[Document]:
         problem = error.reason
     if documents := _json_stream(text):
         return documents
-    raise InputError(f"{name}:{line}: is not valid YAML: {printable(problem)}.{_hint(text, line)}")
+    raise FileError(name, line, f"is not valid YAML: {printable(problem)}.{_hint(text, line)}")
 
 
 def _hint(text: str, line: int) -> str:
@@ -141,14 +141,15 @@ class _Builder:
             # Nearly every key, and most values, are plain words with no anchor or tag.
             if (
                 type(event) is _SCALAR
-                and event.tag is event.anchor is None
+                and event.tag is None
+                and event.anchor is None
                 and is_word(event.value)
             ):
                 key = event.value
             else:
                 key = self._key(event, depth)
             following = next_event()
-            if type(following) is _SCALAR and following.tag is following.anchor is None:
+            if type(following) is _SCALAR and following.tag is None and following.anchor is None:
                 value = following.value if following.style else resolve(following.value)
             else:
                 value = self._value(following, depth + 1)
@@ -200,4 +201,4 @@ class _Builder:
             raise self._error(event, f"is nested deeper than {MAX_DEPTH} levels")
 
     def _error(self, event: Any, problem: str) -> InputError:
-        return InputError(f"{self._name}:{event.start_mark.line + 1}: {problem}.")
+        return FileError(self._name, event.start_mark.line + 1, f"{problem}.")

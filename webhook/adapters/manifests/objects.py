@@ -12,11 +12,12 @@ from typing import Any
 
 from webhook.adapters.manifests.documents import Document, parse_documents
 from webhook.adapters.manifests.source import STDIN, read_text
+from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.pdbs import PDB
 from webhook.core.kube.workload import read_workload
-from webhook.core.model.errors import FieldError, InputError
+from webhook.core.model.errors import FieldError, FileError, InputError
 from webhook.core.model.objects import Json
-from webhook.core.model.workload import KINDS, Workload
+from webhook.core.model.workload import Workload
 from webhook.core.util.paths import Steps, parse_path, value_at
 from webhook.core.util.text import MAX_SHOWN, quoted
 
@@ -41,7 +42,7 @@ class Manifest:
         return self.document.line_of(self.steps + parse_path(path))
 
     def error_at(self, error: FieldError) -> InputError:
-        return InputError(f"{self.file}:{self.line_of(error.path)}: {error}")
+        return FileError(self.file, self.line_of(error.path), f"{error}")
 
     def workload(self) -> Workload:
         return read_workload(KINDS[self.group, self.kind], self.body)
@@ -57,7 +58,7 @@ class Loaded:
     # Documents that are no Kubernetes object, such as a Helm values file.
     other_documents: int = 0
     warnings: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
+    errors: list[FileError] = field(default_factory=list)
     # By file.
     texts: dict[str, str] = field(default_factory=dict)
 
@@ -69,8 +70,8 @@ def read_manifests(paths: Iterable[str]) -> Loaded:
     for file in {os.path.realpath(each): each for each in files}.values():
         try:
             _add(loaded, file, read_text(file))
-        except InputError as error:
-            loaded.errors.append(str(error))
+        except FileError as error:
+            loaded.errors.append(error)
     return loaded
 
 
@@ -104,7 +105,7 @@ def read_strictly(paths: Iterable[str]) -> list[Manifest]:
     for warning in loaded.warnings:
         log.warning(warning)
     if loaded.errors:
-        raise InputError("\n".join(loaded.errors))
+        raise InputError("\n".join(map(str, loaded.errors)))
     return loaded.manifests
 
 
@@ -125,22 +126,22 @@ def files_in(path: str) -> Iterator[str]:
 
 
 def _unreadable(error: OSError) -> None:
-    raise InputError(f"{error.filename}: cannot be read: {error.strerror}.")
+    raise FileError(error.filename, None, f"cannot be read: {error.strerror}.")
 
 
 def _collect(loaded: Loaded, file: str, document: Document, steps: Steps, implied: Json) -> None:
     body: Any = value_at(document.value, steps)
-    where = f"{file}:{document.line_of(steps)}"
+    where = file, document.line_of(steps)
     if isinstance(body, list) and any(value_at(item, ("apiVersion",)) for item in body):
-        raise InputError(f"{where}: kubectl takes no bare list of objects. Wrap it in kind: List.")
+        raise FileError(*where, "kubectl takes no bare list of objects. Wrap it in kind: List.")
     header = {**implied, **body} if isinstance(body, dict) else {}
     kind, api_version = header.get("kind"), header.get("apiVersion")
     _refuse_wrong_case(where, header)
     if not (kind and isinstance(kind, str) and api_version and isinstance(api_version, str)):
         if api_version and "metadata" in header:
-            raise InputError(f"{where}: this object has no kind.")
+            raise FileError(*where, "this object has no kind.")
         if isinstance(kind, str) and kind.lower() in _JUDGED_GROUPS and "metadata" in header:
-            raise InputError(f"{where}: this {kind} has no apiVersion.")
+            raise FileError(*where, f"this {kind} has no apiVersion.")
         loaded.other_documents += 1
     elif kind.endswith("List") and isinstance(items := header.get("items") or [], list):
         # The API server leaves the kind off the items of a typed list.
@@ -153,21 +154,22 @@ def _collect(loaded: Loaded, file: str, document: Document, steps: Steps, implie
         loaded.manifests.append(Manifest(file, group, kind, body, document, steps))
 
 
-def _refuse_wrong_case(where: str, header: Json) -> None:
+def _refuse_wrong_case(where: tuple[str, int], header: Json) -> None:
     by_lower_case = {key.lower(): key for key in header}
     if "kind" in by_lower_case and "apiversion" in by_lower_case:
         for key in ("apiVersion", "kind", "items"):
             if key not in header and (written := by_lower_case.get(key.lower())):
-                raise InputError(f'{where}: the key {quoted(written)} must be written "{key}".')
+                raise FileError(*where, f'the key {quoted(written)} must be written "{key}".')
 
 
-def _refuse_near_miss(where: str, api_version: str, group: str, kind: str) -> None:
+def _refuse_near_miss(where: tuple[str, int], api_version: str, group: str, kind: str) -> None:
     """A mistyped workload must not pass as an unrelated kind. Custom groups have a dot."""
     meant = None if "." in group and group not in _MISNAMED_GROUPS else _judged_kind_like(kind)
     if meant and meant != (group, kind):
-        raise InputError(
-            f"{where}: Kubernetes has no {quoted(kind)} in {quoted(api_version)}. "
-            f"Did you mean kind {meant[1]} in {f'{meant[0]}/v1'.lstrip('/')}?"
+        raise FileError(
+            *where,
+            f"Kubernetes has no {quoted(kind)} in {quoted(api_version)}. "
+            f"Did you mean kind {meant[1]} in {f'{meant[0]}/v1'.lstrip('/')}?",
         )
 
 

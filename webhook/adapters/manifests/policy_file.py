@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from webhook.adapters.manifests.documents import Document, parse_documents
 from webhook.adapters.manifests.source import read_text
-from webhook.core.model.errors import InputError
+from webhook.core.model.errors import InputError, UnknownNamesError
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
 from webhook.core.util.paths import format_path
@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from webhook.core.policy.problems import Problem
 
 log = logging.getLogger(__name__)
-
-
-class UnknownNamesError(InputError):
-    """The policy's only faults are keys and values that this release does not know."""
 
 
 def load_policy(path: str | None, own_namespace: str = DEFAULT_OWN_NAMESPACE) -> Policy:
@@ -44,6 +40,17 @@ def parse_policy(text: str, name: str, own_namespace: str) -> tuple[Policy, list
         return Policy(spec, own_namespace), lines
     only_names = not document.duplicates and all(each.is_unknown_name for each in problems)
     raise (UnknownNamesError if only_names else InputError)("\n".join(lines))
+
+
+def parse_unfailing(text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
+    """Raises InputError only. Every replica reads the same text, so a crash would hit them all."""
+    try:
+        return parse_policy(text, name, own_namespace)
+    except InputError:
+        raise
+    except Exception as error:
+        log.exception("Reading %s crashed.", name)
+        raise InputError(f"{name}: cvk-guard failed to read it ({type(error).__name__}).") from None
 
 
 def placed(document: Document, problems: "list[Problem]", name: str, whole: str) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from webhook.core.model.errors import InputError
+from webhook.core.model.errors import FileError
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 _USUAL_BYTES = 64 * 1024
@@ -30,7 +30,7 @@ def read_text(path: str) -> str:
         with Path(path).open("rb") as stream:
             return _read(stream, path)
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+        raise FileError(path, None, f"cannot be read: {error.strerror}.") from None
 
 
 def rewrite(path: str, text: str) -> None:
@@ -48,7 +48,7 @@ def rewrite(path: str, text: str) -> None:
     except OSError as error:
         with suppress(OSError):
             draft.unlink()
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+        raise FileError(path, None, f"cannot be written: {error.strerror}.") from None
 
 
 def _read(stream: BinaryIO, name: str) -> str:
@@ -57,16 +57,18 @@ def _read(stream: BinaryIO, name: str) -> str:
     if len(data) == _USUAL_BYTES:
         data += stream.read(MAX_FILE_BYTES + 1 - _USUAL_BYTES)
     if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{name}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+        raise FileError(name, None, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
     encoding = next((each for mark, each in _MARKS if data.startswith(mark)), "utf-8")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{name}:{line}: is not valid {encoding.upper()}. Save the file as UTF-8."
+        raise FileError(
+            name, line, f"is not valid {encoding.upper()}. Save the file as UTF-8."
         ) from None
     if "\0" in text:
-        raise InputError(f"{name}: is binary, or UTF-16 with no byte order mark. Save it as UTF-8.")
+        raise FileError(
+            name, None, "is binary, or UTF-16 with no byte order mark. Save it as UTF-8."
+        )
     # Files joined with `cat` keep a mark at the start of each part.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n")

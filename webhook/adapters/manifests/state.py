@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from webhook.adapters.manifests.objects import Manifest
 from webhook.core import engine
-from webhook.core.cvk.label import LABELLED_KINDS
 from webhook.core.kube.bounded_json import decode_object, is_small
+from webhook.core.kube.kinds import DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
 from webhook.core.kube.pdbs import PDB
 from webhook.core.model.cluster import Pod
 from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE, Device
@@ -18,12 +18,12 @@ from webhook.core.model.errors import FieldError, MissingStateError
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
-from webhook.core.model.workload import KINDS
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy.compiled import Policy
 from webhook.core.scheduling.preemption import priority_of
 from webhook.core.snapshot.reduction import record_of
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.core.snapshot.state import ResourceKind, Snapshot
+from webhook.core.snapshot.state import Snapshot, Source
 
 JUDGED_KINDS = {*KINDS, PDB, UPGRADE, ACTION, ROLLOUT}
 _RESOURCES = {(resource.group, resource.kind): resource for resource in RESOURCES}
@@ -62,14 +62,14 @@ def snapshot_of(
     `as_stored` says that they are a dump, so that nothing is injected. `over` is a cluster to
     lay them over.
     """
-    snapshot = over or Snapshot(None, from_files=True)
+    snapshot = over or Snapshot(Source.FILES)
     # What a workload becomes can depend on Nodes, Namespaces and classes, so those go first.
     for manifest in sorted(manifests, key=lambda each: (each.group, each.kind) in KINDS):
         resource = _RESOURCES.get((manifest.group, manifest.kind))
         if resource is None:
             continue
         request = creation_of(manifest, default_namespace)
-        if manifest.kind in LABELLED_KINDS and not as_stored:
+        if manifest.kind in DRAINABLE_KINDS and not as_stored:
             _, request = engine.mutate(request, policy, snapshot, now)
         key = (request.namespace if resource.is_namespaced else "", request.object_name)
         try:
@@ -85,6 +85,18 @@ def snapshot_of(
                 raise manifest.error_at(error) from None
     if not (snapshot.nodes or over):
         snapshot.missing[ResourceKind.NODES] = "none is among the manifests"
+    return snapshot
+
+
+def dumped_state(
+    manifests: list[Manifest], namespace: str, policy: Policy, now: datetime
+) -> Snapshot:
+    """From `kubectl get -o yaml`."""
+    snapshot = snapshot_of(manifests, namespace, policy, now, as_stored=True)
+    # A dump with none of a kind more likely left it out than proves that there is none.
+    for plural in DRAINABLE_RESOURCES:
+        if not snapshot.records[plural]:
+            snapshot.missing[plural] = "none is among the manifests"
     return snapshot
 
 

@@ -1,20 +1,19 @@
 """Results in the formats that CI systems read: SARIF, JUnit and GitHub's annotations."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
 
 from webhook import __version__
-from webhook.core.model.findings import Action
+from webhook.core.model.errors import FileError, InputError
+from webhook.core.model.findings import UNREADABLE, Action
 from webhook.core.model.objects import Json
 from webhook.core.rules.registry import RULES
 from webhook.core.util.text import printable
 
 _LEVELS = {Action.DENY: "error", Action.WARN: "warning", Action.AUDIT: "note"}
-_PLACED = re.compile(r"(.*?)(?::(\d+))?: (.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,10 @@ class Case:
     notes: list[str]
 
 
-def annotation_of_error(error: str) -> Annotation:
-    found = _PLACED.fullmatch(error)
-    file, line, text = found.groups() if found else ("", None, error)
-    return Annotation(file, int(line or 1), "unreadable", Action.DENY, text)
+def annotation_of_error(error: InputError) -> Annotation:
+    if isinstance(error, FileError):
+        return Annotation(error.file, error.line or 1, UNREADABLE, Action.DENY, error.problem)
+    return Annotation("", 1, UNREADABLE, Action.DENY, str(error))
 
 
 def sarif(annotations: list[Annotation], unchecked: list[str]) -> Json:
@@ -89,7 +88,7 @@ def _escaped(text: str) -> str:
     return printable(text).replace("%", "%25")
 
 
-def junit(name: str, cases: list[Case], errors: list[str]) -> str:
+def junit(name: str, cases: list[Case], errors: Sequence[InputError]) -> str:
     counts = {"tests": len(cases) + len(errors), "errors": len(errors)}
     counts["failures"] = sum(bool(each.failures) for each in cases)
     totals = {key: str(count) for key, count in counts.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.cli.common import table
+from webhook.cli.output.formats import table
 from webhook.core.engine.explain import Explanation, NodeVerdict, Replicas
 from webhook.core.rules import unschedulable
 from webhook.core.util.text import counted, shown, some_of
@@ -70,7 +70,8 @@ def _replicas(replicas: Replicas, *, preempts: bool) -> str:
         f"{pods} in {shown(zone) or 'no zone'}" for zone, pods in replicas.zones.items()
     )
     where = f": {zones}" if any(replicas.zones) else ""
-    return f"Replicas that fit{' without preemption' * preempts}: {replicas.fit} of {of}{where}."
+    how = " without preemption" if preempts else ""
+    return f"Replicas that fit{how}: {replicas.fit} of {of}{where}."
 
 
 def _names(names: list[str]) -> str:

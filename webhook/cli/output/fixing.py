@@ -42,4 +42,5 @@ def _diff(name: str, before: str, after: str) -> str:
 
 def _lines(text: str) -> list[str]:
     *whole, rest = text.split("\n")
-    return [f"{line}\n" for line in whole] + [rest] * bool(rest)
+    lines = [f"{line}\n" for line in whole]
+    return [*lines, rest] if rest else lines

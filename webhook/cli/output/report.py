@@ -1,16 +1,18 @@
 """The results of `check` and `scan`, as text and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import click
 import msgspec
 
 from webhook.adapters.manifests.objects import Manifest
-from webhook.cli.common import BAD_INPUT, REFUSED, echo_json
+from webhook.cli.common import BAD_INPUT, REFUSED
+from webhook.cli.output.formats import echo_json
 from webhook.core.engine import messages
 from webhook.core.model.cluster import Pod
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.decision import Decision, Exemption, RequestType
+from webhook.core.model.errors import InputError
 from webhook.core.model.findings import Action
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
@@ -18,7 +20,6 @@ from webhook.core.util.text import counted, printable, shown
 
 _COLOURS = {Action.DENY: "red", Action.WARN: "yellow", Action.AUDIT: "blue"}
 _PODS_SHOWN = 5
-_JUDGED_SCOPES = (Scope.UNKNOWN, Scope.PDB, Scope.DEVICE_OPERATION, Scope.CAMPAIGN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,14 +38,15 @@ class Result:
 class Report:
     results: list[Result]
     # Input that could not be read. The caller has shown these already.
-    errors: list[str]
+    errors: Sequence[InputError]
     skipped: int = 0
 
     def finish(self, output: str, fail_on: str, *, aside: bool = False) -> None:
         """Print it, and exit with its status. `aside` leaves standard output to something else."""
         if output == "json":
             results = [_result_json(result) for result in self.results]
-            echo_json({"results": results, "summary": self._summary(), "errors": self.errors})
+            errors = list(map(str, self.errors))
+            echo_json({"results": results, "summary": self._summary(), "errors": errors})
         elif output != "text":
             self._echo_for_ci(output, Action(fail_on))
         elif self.results or not self.errors:
@@ -163,10 +165,11 @@ def _result_lines(result: Result) -> list[str]:
 def _verdict(result: Result) -> str:
     decision = result.decision
     verb, gets = ("is", "gets") if result.manifest else ("would be", "would get")
-    if decision.scope is Scope.POLICY:
+    if decision.scope is RequestType.POLICY:
         return ""
     if not decision.allowed:
         return click.style(f"{verb} refused", fg="red", bold=True)
-    if not decision.scope.is_in and decision.scope not in _JUDGED_SCOPES:
+    if isinstance(decision.scope, Exemption):
         return f"is out of scope ({decision.scope.value})"
-    return f"{verb} admitted" + f", and {gets} the drain-safe label" * decision.adds_label
+    label = f", and {gets} the drain-safe label" if decision.adds_label else ""
+    return f"{verb} admitted{label}"

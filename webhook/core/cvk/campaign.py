@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from webhook.core.cvk.blocker import Blocker, Reason
 from webhook.core.kube.selectors import selects
 from webhook.core.model.cvk import Device, DrainCaps, DrainTerms, FleetPolicy, Rollout
-from webhook.core.snapshot.state import ResourceKind, Snapshot
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import listed, quoted
 
 _GRACE_MARGIN_SECONDS = 120

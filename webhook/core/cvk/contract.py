@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from webhook.core.cvk.blocker import Reason
 from webhook.core.cvk.label import is_labelled_kind
+from webhook.core.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from webhook.core.kube.tolerations import meaning_of
 from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.core.model.findings import Violation
@@ -20,7 +21,7 @@ UNINITIALIZED_TAINT = Taint(
     key="topology.cisco.vk/uninitialized", value="true", effect="NoSchedule"
 )
 
-_DRAINABLE_OWNER = {"Pod": "ReplicaSet", "ReplicaSet": "Deployment"}
+_DRAINABLE_OWNER = {POD.name: REPLICA_SET, REPLICA_SET.name: DEPLOYMENT}
 
 
 def blockers(workload: Workload) -> Iterator[Violation]:
@@ -70,9 +71,10 @@ def kind_blocker(workload: Workload) -> Violation | None:
     if owner is None or kind not in _DRAINABLE_OWNER:
         problem = f"is {kind}, not Deployment or ReplicaSet"
         return _cause("kind", problem, kind, Reason.OWNER_KIND, fix=fix)
-    if (owner.api_version, owner.kind) == ("apps/v1", _DRAINABLE_OWNER[kind]):
+    wanted = _DRAINABLE_OWNER[kind]
+    if (owner.api_version, owner.kind) == (wanted.api_version, wanted.name):
         return None
-    problem = f"names a {shown(owner.kind)} as controller, not an apps/v1 {_DRAINABLE_OWNER[kind]}"
+    problem = f"names a {shown(owner.kind)} as controller, not an apps/v1 {wanted.name}"
     return _cause(
         "metadata.ownerReferences", problem, owner.api_version, Reason.OWNER_KIND, fix=fix
     )

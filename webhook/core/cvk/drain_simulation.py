@@ -47,8 +47,8 @@ def _stalls(device_pods: list[DevicePod], node_name: str, view: View) -> Iterato
         else:
             yield Note(
                 NO_ROOM,
-                f"The replacement of Pod {device_pod.title} would stay Pending, and the drain would "
-                f"wait for it: {scheduler.summary(drained, excluded)}",
+                f"The replacement of Pod {device_pod.title} would stay Pending, and the drain "
+                f"would wait for it: {scheduler.summary(drained, excluded)}",
             )
             continue
         drained.change(group or PodGroup(pod.namespace, pod.shape), target.name, 1)
@@ -69,8 +69,8 @@ def short_owners(
         if count < top.replicas:
             yield Note(
                 OWNER_SHORT,
-                f"{device_pod.owner} has {count} of {top.replicas} Pods ready, and after an eviction "
-                "the drain would wait for all of them.",
+                f"{device_pod.owner} has {count} of {top.replicas} Pods ready, and after an "
+                "eviction the drain would wait for all of them.",
             )
 
 

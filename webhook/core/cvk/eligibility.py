@@ -5,17 +5,22 @@ from collections.abc import Hashable, Iterator
 from webhook.core.cvk.blocker import Blocker, Reason
 from webhook.core.cvk.contract import blockers
 from webhook.core.cvk.label import DRAIN_SAFE, claims_drain_safe
-from webhook.core.cvk.pdb_coverage import stored_pdbs
+from webhook.core.cvk.pdb_coverage import PdbCase
+from webhook.core.cvk.pdb_headroom import lasting_obstacles, temporary_obstacle
 from webhook.core.cvk.replacement import cvk_exclusions, draining
+from webhook.core.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from webhook.core.kube.pdbs import disruptions_allowed, terms_of
 from webhook.core.kube.selectors import selects
 from webhook.core.model.cluster import Pdb, Pod
 from webhook.core.model.objects import DEFAULT_SCHEDULER, PodSpec
-from webhook.core.model.workload import KINDS, Workload
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.workload import Workload
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import running_candidate
-from webhook.core.scheduling.view import StepLimit, View
-from webhook.core.snapshot.state import ResourceKind, Snapshot, as_workload
+from webhook.core.scheduling.view import View
+from webhook.core.snapshot.lookups import Lookups
+from webhook.core.snapshot.state import Snapshot, as_workload
+from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.text import counted, named, quoted, shown
 
 
@@ -41,14 +46,14 @@ class DevicePod:
     def require_whole(self) -> None:
         for each in self.chain:
             key = self.pod.namespace, each.name
-            self.snapshot.require_whole_object(ResourceKind(each.kind.resource), key)
+            self.snapshot.require_whole_object(each.kind.plural, key)
 
     def blocker(self, reason: Reason, problem: str, fix: str) -> Blocker:
         return Blocker(reason, f"Pod {self.title} {problem}", fix, self.title, self.owner)
 
 
 def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
-    """What the Pod and its templates say. One cause is told once, where it is to be mended."""
+    """What the Pod and its templates say. One cause is reported once, where it is to be fixed."""
     if device_pod.pod.is_terminating:
         yield device_pod.blocker(
             Reason.POD_TERMINATING, "is being deleted.", "wait, or see which finalizer holds it."
@@ -87,11 +92,11 @@ def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
 def of_owners(device_pod: DevicePod) -> Iterator[Blocker]:
     device_pod.require_whole()
     chain = _drained_chain(device_pod)
-    for depth, (child, kind) in enumerate(zip(chain, ("ReplicaSet", "Deployment"), strict=False)):
+    for depth, (child, kind) in enumerate(zip(chain, (REPLICA_SET, DEPLOYMENT), strict=False)):
         owner = child.meta.controller
-        if owner is None or (owner.api_version, owner.kind) != ("apps/v1", kind):
+        if owner is None or (owner.api_version, owner.kind) != (kind.api_version, kind.name):
             return
-        device_pod.snapshot.require(ResourceKind(KINDS["apps", kind].resource))
+        device_pod.snapshot.require(kind.plural)
         stored = chain[depth + 1].meta if depth + 1 < len(chain) else None
         if stored is None:
             state = "no longer exists"
@@ -101,7 +106,7 @@ def of_owners(device_pod: DevicePod) -> Iterator[Blocker]:
             state = "is being deleted"
         else:
             continue
-        problem = f"belongs to {kind} {quoted(owner.name)}, which {state}."
+        problem = f"belongs to {kind.name} {quoted(owner.name)}, which {state}."
         yield device_pod.blocker(
             Reason.OWNER_GONE, problem, "wait for the Pod to go, or delete it."
         )
@@ -131,14 +136,14 @@ def _why_no_replacement(device_pod: DevicePod, view: View) -> str | None:
 
 def of_pdbs(device_pod: DevicePod, invalid: list[Pdb], step_limit: StepLimit) -> Iterator[Blocker]:
     """`invalid` are those of the Pod's namespace whose selector is not valid."""
-    snapshot, pod = device_pod.snapshot, device_pod.pod
-    snapshot.require(ResourceKind.PDBS)
-    snapshot.require_whole(pod.namespace, ResourceKind.PDBS)
+    lookups = Lookups(device_pod.snapshot, device_pod.pod.namespace)
+    lookups.require(ResourceKind.PDBS)
+    lookups.require_whole(ResourceKind.PDBS)
     device_pod.require_whole()
     for pdb in invalid:
         problem = f"shares its namespace with {pdb.title}, whose selector is not valid."
-        yield device_pod.blocker(Reason.PDB_INVALID, problem, "mend or delete that budget.")
-    selecting = stored_pdbs(snapshot, pod.namespace, pod.shape.labels, step_limit)
+        yield device_pod.blocker(Reason.PDB_INVALID, problem, "fix or delete that budget.")
+    selecting = lookups.pdbs_selecting(device_pod.pod.shape.labels, step_limit)
     matching = [each for each in selecting if each not in invalid]
     if not matching:
         fix = "create one that selects it, with maxUnavailable: 1."
@@ -146,25 +151,23 @@ def of_pdbs(device_pod: DevicePod, invalid: list[Pdb], step_limit: StepLimit) ->
     elif len(matching) > 1:
         names = named(sorted(each.name for each in matching))
         yield device_pod.blocker(Reason.PDB_OVERLAP, f"is under the budgets {names}.", "keep one.")
-    elif trouble := _pdb_problem(device_pod, matching[0]):
+    elif trouble := _pdb_trouble(device_pod, matching[0], PdbCase(lookups, step_limit=step_limit)):
         problem = f"is under {matching[0].title}, which {trouble[0]}."
         yield device_pod.blocker(Reason.PDB_UNHEALTHY, problem, trouble[1])
 
 
-def _pdb_problem(device_pod: DevicePod, pdb: Pdb) -> tuple[str, str] | None:
+def _pdb_trouble(device_pod: DevicePod, pdb: Pdb, case: PdbCase) -> tuple[str, str] | None:
     status, snapshot = pdb.status, device_pod.snapshot
     more_room = "make its Pods healthy, add a replica, or set maxUnavailable: 1."
     if status is None and snapshot.from_files and pdb.selector is not None:
         # A manifest has no status, so every Pod is taken as healthy.
         groups = snapshot.pod_table.by_labels.candidates(device_pod.pod.namespace, pdb.selector)
-        pods = sum(
-            sum(group.nodes.values())
-            for group in groups
-            if selects(pdb.selector, group.shape.labels)
-        )
+        selected = (each for each in groups if selects(pdb.selector, each.shape.labels))
+        pods = sum(sum(each.nodes.values()) for each in selected)
         if disruptions_allowed(pdb, pods) < 1:
             return f"allows no eviction of {counted(pods, 'Pod')} ({terms_of(pdb)})", more_room
-        return None
+        obstacle = next(lasting_obstacles(case, pdb), None) or temporary_obstacle(case, pdb)
+        return (obstacle.reason, f"{obstacle.fix}.") if obstacle else None
     if status is not None and status.is_being_deleted:
         return "is being deleted", "create it again."
     if status is None or not status.is_current:
@@ -184,10 +187,10 @@ def _pdb_problem(device_pod: DevicePod, pdb: Pdb) -> tuple[str, str] | None:
 
 def _drained_chain(device_pod: DevicePod) -> list[Workload]:
     """As far up as CVK goes: a ReplicaSet, and its Deployment."""
-    kinds = ("Pod", "ReplicaSet", "Deployment")
+    kinds = (POD, REPLICA_SET, DEPLOYMENT)
     chain = []
     for workload, kind in zip(device_pod.chain, kinds, strict=False):
-        if workload.kind.name != kind:
+        if workload.kind is not kind:
             break
         chain.append(workload)
     return chain

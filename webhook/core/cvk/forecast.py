@@ -19,12 +19,16 @@ from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
 from webhook.core.model.objects import Record
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.scheduling.view import StepLimit, View
-from webhook.core.snapshot.state import ResourceKind, Snapshot
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.scheduling.view import View
+from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.lazy import lazy
 from webhook.core.util.text import counted
 
 T = TypeVar("T")
+# What is unchecked when the device was not read.
+DEVICE_CHECK = "device"
 _REMOVE_APP = "remove it on the device: app-hosting stop, deactivate and uninstall."
 
 
@@ -62,7 +66,7 @@ class Forecaster:
         self.fetched = fetched
         self.drain = drain
         self._step_limit = StepLimit(steps, "forecast")
-        # Each namespace has its own, so that its budgets cost the others nothing.
+        # Each namespace has its own, so that its PDBs cost the others nothing.
         self.pdb_steps: dict[str, StepLimit] = defaultdict(lambda: StepLimit(steps, "forecast"))
 
     def forecasts(self, devices: list[Device], common: Iterable[Blocker] = ()) -> list[Forecast]:
@@ -105,7 +109,7 @@ class _Device:
 
     def forecast(self, shared: list[Blocker]) -> Forecast:
         device, snapshot, drain = self._device, self._fleet.snapshot, self._fleet.drain
-        self._try("device", self._of_itself)
+        self._try("cache", self._of_itself)
         blockers = [*shared, *self._try("pods", self._of_pods), *self._of_apps()]
         for device_pod in self._device_pods:
             self._notes += drain_simulation.fenced_replacements(device_pod)
@@ -212,9 +216,9 @@ class _Device:
             reason = (
                 f"Kubernetes alone decides, blind to orphan and foreign apps: {reading.not_read}"
             )
-            self._unchecked[Unchecked("device", reason)] = False
+            self._unchecked[Unchecked(DEVICE_CHECK, reason)] = False
         elif reading.failure:
-            self._unchecked[Unchecked("device", reading.failure)] = True
+            self._unchecked[Unchecked(DEVICE_CHECK, reading.failure)] = True
         if reading.iox_enabled is False:
             self._notes.append(Note("iox-off", "IOx is off on the device."))
         yield from self._of_nameless(reading)

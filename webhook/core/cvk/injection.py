@@ -35,6 +35,9 @@ class Injection(Struct, frozen=True):
             *set_key(workload.raw, ("metadata", "annotations", INJECTED), self.annotation),
         )
 
+    def adds_label_to(self, workload: Workload) -> bool:
+        return self.label not in (None, workload.labels.get(DRAIN_SAFE))
+
     def applied_to(self, workload: Workload) -> Workload:
         annotations = _with(workload.meta.annotations, INJECTED, self.annotation)
         meta = replace(workload.meta, annotations=annotations)

@@ -7,7 +7,6 @@ DRAIN_SAFE = "operations.cisco.vk/drain-safe"
 INJECTED = "cvk-guard.io/injected"
 WITHDRAWN = "withdrawn"
 
-LABELLED_KINDS = frozenset({"Deployment", "ReplicaSet"})
 _CVK_WORKER_NAMES = frozenset({"cisco-vk", "cisco-vk-network"})
 
 
@@ -21,8 +20,8 @@ def selector_names_label(workload: Workload) -> bool:
 
 def is_labelled_kind(workload: Workload) -> bool:
     """Whether it is a Deployment, or a ReplicaSet that stands for itself."""
-    kind = workload.kind.name
-    return kind == "Deployment" or (kind == "ReplicaSet" and not workload.meta.controller)
+    kind = workload.kind
+    return kind.is_drainable and not (kind.made_by and workload.meta.controller)
 
 
 def may_patch(workload: Workload) -> bool:

@@ -1,6 +1,6 @@
-"""Which budgets cover which drain-safe workloads, once a request has been stored.
+"""Which PDBs cover which drain-safe workloads, once a request has been stored.
 
-The same questions are asked whichever side arrives: a workload, a budget or an autoscaler.
+The same questions are asked whichever side arrives: a workload, a PDB or an autoscaler.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -9,43 +9,43 @@ from operator import attrgetter
 
 import msgspec
 
+from webhook.core.cvk.label import claims_drain_safe
+from webhook.core.kube.kinds import DRAINABLE_RESOURCES, WORKLOAD_RESOURCES
 from webhook.core.kube.selectors import cost_of, selects
 from webhook.core.model.cluster import Autoscaler, Pdb
 from webhook.core.model.findings import Violation
-from webhook.core.model.objects import Labels, LabelSelector
+from webhook.core.model.objects import LabelSelector
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
-from webhook.core.scheduling.view import StepLimit
-from webhook.core.snapshot.state import WORKLOAD_RESOURCES, ResourceKind, Snapshot
+from webhook.core.snapshot.lookups import Lookups
+from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.lazy import lazy
 
-BARE_POD = "bare Pod"
-# For all the budget rules of one review together: about 50 ms.
+# For all the PDB rules of one review together.
 PDB_STEPS = 100_000
-_name = attrgetter("name")
 
 
 @dataclass
 class PdbCase:
-    snapshot: Snapshot
-    namespace: str
+    lookups: Lookups
     # The field of the arriving object that a finding points at.
-    path: str
-    is_drain_safe: Callable[[Workload], bool]
+    path: str = ""
+    is_drain_safe: Callable[[Workload], bool] = claims_drain_safe
     dry_run: bool = False
     # What arrives. Each takes the place of its stored version.
     workload: Workload | None = None
     pdb: Pdb | None = None
     autoscaler: Autoscaler | None = None
-    # On an update of a budget, its stored version: the workloads that it leaves matter too.
+    # On an update of a PDB, its stored version: the workloads that it leaves matter too.
     former_pdb: Pdb | None = None
-    _members: dict[str, dict[str, list[Workload]]] = field(default_factory=dict)
+    step_limit: StepLimit = field(default_factory=lambda: StepLimit(PDB_STEPS, None))
+    _members: dict[str, list[Workload]] = field(default_factory=dict)
     _totals: dict[str, int] = field(default_factory=dict)
     _selected: dict[bytes, list[Workload]] = field(default_factory=dict)
     _pdbs: dict[int, list[Pdb]] = field(default_factory=dict)
-    _step_limit: StepLimit = field(default_factory=lambda: StepLimit(PDB_STEPS, None))
 
     def coverage(self) -> Iterator[tuple[Workload, list[Pdb]]]:
-        """Each drain-safe workload that the request concerns, with all its budgets."""
+        """Each drain-safe workload that the request concerns, with all its PDBs."""
         for workload in self._drain_safe:
             if id(workload) not in self._pdbs:
                 self._pdbs[id(workload)] = self._pdbs_of(workload)
@@ -53,71 +53,38 @@ class PdbCase:
         self._require_whole()
 
     def pairs(self) -> Iterator[tuple[Workload, Pdb]]:
-        """When a budget arrives, it answers for itself and not for its neighbours."""
+        """When a PDB arrives, it answers for itself and not for its neighbours."""
         if self.pdb is None:
             for workload, pdbs in self.coverage():
                 yield from ((workload, each) for each in pdbs)
             return
         for workload in self._drain_safe:
-            self.snapshot.require(ResourceKind.PDBS)
+            self.lookups.require(ResourceKind.PDBS)
             if id(workload) in self._under_the_arriving:
                 yield workload, self.pdb
         self._require_whole()
 
-    @lazy
-    def _drain_safe(self) -> list[Workload]:
-        found = []
-        for workload in (self.workload,) if self.workload else self._under_the_pdb():
-            if self.workload is None:
-                self._step_limit.spend(_steps_to_scope(workload))
-            if workload.replicas > 0 and self.is_drain_safe(workload):
-                found.append(workload)
-        return found
-
-    @lazy
-    def _under_the_arriving(self) -> set[int]:
-        return set(map(id, self.selected(self.pdb)))
-
-    def _require_whole(self) -> None:
-        """Called last, so that what was found stands."""
-        if self.pdb is not None:
-            self.snapshot.require_whole(
-                self.namespace, ResourceKind.DEPLOYMENTS, ResourceKind.REPLICA_SETS
-            )
-        if self._drain_safe:
-            self.snapshot.require_whole(self.namespace, ResourceKind.PDBS)
-
-    def members(self, pdb: Pdb) -> dict[str, list[Workload]]:
-        """By kind, everything whose Pods the budget counts, drain-safe or not."""
+    def members(self, pdb: Pdb) -> list[Workload]:
+        """Everything whose Pods the PDB counts, drain-safe or not."""
         if pdb.name not in self._members:
-            self.snapshot.require(*WORKLOAD_RESOURCES)
-            self.snapshot.require_whole(self.namespace, *WORKLOAD_RESOURCES)
-            by_kind: dict[str, list[Workload]] = {}
+            self.lookups.require(*WORKLOAD_RESOURCES)
+            self.lookups.require_whole(*WORKLOAD_RESOURCES)
             selected = self.selected(pdb)
-            self._step_limit.spend(3 * len(selected))
-            for each in selected:
-                is_bare = each.is_pod and not each.meta.controller
-                if each.replicas or each.kind.name != "DaemonSet":
-                    by_kind.setdefault(BARE_POD if is_bare else each.kind.name, []).append(each)
-            self._members[pdb.name] = by_kind
+            self._members[pdb.name] = [e for e in selected if e.replicas or not e.kind.is_per_node]
+        self.step_limit.spend(len(self._members[pdb.name]) // 4)
         return self._members[pdb.name]
 
     def smallest_total(self, pdb: Pdb) -> int:
         if pdb.name not in self._totals:
-            total = 0
-            for members in self.members(pdb).values():
-                total += sum(map(self.smallest_size, members))
-            self._totals[pdb.name] = total
+            self._totals[pdb.name] = sum(map(self.smallest_size, self.members(pdb)))
         return self._totals[pdb.name]
 
     def autoscaler_of(self, workload: Workload) -> Autoscaler | None:
         if self.autoscaler is not None and workload is self.workload:
             return self.autoscaler
-        self.snapshot.require(ResourceKind.AUTOSCALERS)
-        self.snapshot.require_whole(self.namespace, ResourceKind.AUTOSCALERS)
-        found = list(self.snapshot.autoscalers[self.namespace, workload.kind.name, workload.name])
-        self._step_limit.spend(len(found))
-        return min(found, key=lambda each: each.min_replicas) if found else None
+        found = self.lookups.autoscalers_of(workload)
+        self.step_limit.spend(5 + len(found))
+        return min(found, key=attrgetter("min_replicas")) if found else None
 
     def smallest_size(self, workload: Workload) -> int:
         # An autoscaler leaves a workload at zero replicas alone.
@@ -142,45 +109,51 @@ class PdbCase:
             self._selected[key] = self._select(selector)
         return self._selected[key]
 
-    def _select(self, selector: LabelSelector) -> list[Workload]:
-        new, found = self.workload, []
-        candidates = self.snapshot.pod_makers.candidates(self.namespace, selector)
-        self._step_limit.spend((2 + cost_of(selector)) * (1 + len(candidates)))
-        for each in candidates:
-            is_replaced = new is not None and each.kind is new.kind and each.name == new.name
-            if not is_replaced and selects(selector, each.labels):
-                found.append(each)
-        if new is not None and selects(selector, new.labels):
-            found.append(new)
-        return sorted(found, key=_title) if len(found) > 1 else found
+    @lazy
+    def _drain_safe(self) -> list[Workload]:
+        found = []
+        for workload in (self.workload,) if self.workload else self._under_either_version():
+            if self.workload is None:
+                self.step_limit.spend(_steps_to_scope(workload))
+            if workload.replicas > 0 and self.is_drain_safe(workload):
+                found.append(workload)
+        return found
 
-    def _under_the_pdb(self) -> list[Workload]:
-        self.snapshot.require(ResourceKind.DEPLOYMENTS, ResourceKind.REPLICA_SETS)
+    @lazy
+    def _under_the_arriving(self) -> set[int]:
+        return set(map(id, self.selected(self.pdb)))
+
+    def _require_whole(self) -> None:
+        """Called last, so that what was found stands."""
+        if self.pdb is not None:
+            self.lookups.require_whole(*DRAINABLE_RESOURCES)
+        if self._drain_safe:
+            self.lookups.require_whole(ResourceKind.PDBS)
+
+    def _select(self, selector: LabelSelector) -> list[Workload]:
+        found = self.lookups.workloads_selected_by(selector, self.step_limit)
+        if (new := self.workload) is not None:
+            found = [each for each in found if each.kind is not new.kind or each.name != new.name]
+            if selects(selector, new.labels):
+                found.append(new)
+        return sorted(found, key=_kind_and_name)
+
+    def _under_either_version(self) -> list[Workload]:
+        self.lookups.require(*DRAINABLE_RESOURCES)
         selected = self.selected(self.pdb) + self.selected(self.former_pdb)
-        return sorted({id(each): each for each in selected}.values(), key=_title)
+        return sorted({id(each): each for each in selected}.values(), key=_kind_and_name)
 
     def _pdbs_of(self, workload: Workload) -> list[Pdb]:
-        self.snapshot.require(ResourceKind.PDBS)
-        pdbs = stored_pdbs(self.snapshot, self.namespace, workload.labels, self._step_limit)
+        pdbs = self.lookups.pdbs_selecting(workload.labels, self.step_limit)
         if (arriving := self.pdb) is not None:
             pdbs = [each for each in pdbs if each.name != arriving.name]
             if id(workload) in self._under_the_arriving:
                 pdbs.append(arriving)
-        pdbs.sort(key=_name)
-        return pdbs
+        return sorted(pdbs, key=attrgetter("name"))
 
 
-def stored_pdbs(
-    snapshot: Snapshot, namespace: str, labels: Labels, step_limit: StepLimit
-) -> list[Pdb]:
-    found = []
-    step_limit.spend(len(labels))
-    for pdb in snapshot.pdbs.candidates(namespace, labels):
-        if pdb.selector is not None:
-            step_limit.spend(3 + 2 * cost_of(pdb.selector))
-            if selects(pdb.selector, labels):
-                found.append(pdb)
-    return found
+def covers(pdb: Pdb, workload: Workload) -> bool:
+    return pdb.selector is not None and selects(pdb.selector, workload.labels)
 
 
 def _steps_to_scope(workload: Workload) -> int:
@@ -189,9 +162,5 @@ def _steps_to_scope(workload: Workload) -> int:
     return 10 + len(pod.node_selector) + len(pod.tolerations) + sum(2 + cost_of(t) for t in terms)
 
 
-def covers(pdb: Pdb, workload: Workload) -> bool:
-    return pdb.selector is not None and selects(pdb.selector, workload.labels)
-
-
-def _title(workload: Workload) -> tuple[str, str]:
+def _kind_and_name(workload: Workload) -> tuple[str, str]:
     return workload.kind.name, workload.name

@@ -1,10 +1,15 @@
-"""Why a budget would let CVK evict nothing, even with every Pod healthy."""
+"""Why a PDB would let CVK evict nothing, even with every Pod healthy.
+
+The rules and the forecast both ask here.
+"""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from msgspec import Struct
 
-from webhook.core.cvk.pdb_coverage import BARE_POD, PdbCase
+from webhook.core.cvk.pdb_coverage import PdbCase
+from webhook.core.kube.kinds import JOB
 from webhook.core.kube.pdbs import disruptions_allowed, needs_scale, never_evicts, terms_of
 from webhook.core.model.cluster import Pdb
 from webhook.core.model.workload import Workload
@@ -14,9 +19,9 @@ _LOOSEN = "make maxUnavailable: 1 the budget's only limit"
 
 
 class Obstacle(Struct, frozen=True):
-    # Stays the same while the cause does, whatever else changes in the budget.
+    # Stays the same while the cause does, whatever else changes in the PDB.
     cause: str
-    # Continues a sentence that starts with the budget.
+    # Continues a sentence that starts with the PDB.
     reason: str
     fix: str
 
@@ -26,18 +31,27 @@ def lasting_obstacles(case: PdbCase, pdb: Pdb) -> Iterator[Obstacle]:
     if allows_none := never_evicts(pdb):
         reason = f"sets {terms_of(pdb)}, which allows no eviction at any size"
         yield Obstacle("terms", reason, _LOOSEN)
-    # The fix above needs a scale, so what would then stand in its way is told with it.
-    if (allows_none or needs_scale(pdb)) and (daemons := case.members(pdb).get("DaemonSet")):
-        yield _without_scale(daemons[0])
+    # The fix above needs a scale, so what would then stand in its way is reported with it.
+    if allows_none or needs_scale(pdb):
+        daemons = (each for each in case.members(pdb) if each.kind.is_per_node)
+        yield from map(_without_scale, islice(daemons, 1))
+
+
+def temporary_obstacle(case: PdbCase, pdb: Pdb) -> Obstacle | None:
+    """A Job's Pods stop the controller's count. A bare Pod makes it one that CVK rejects."""
+    if not needs_scale(pdb):
+        return None
+    members = case.members(pdb)
+    jobs = sorted(
+        (e for e in members if e.kind.runs_to_completion), key=lambda e: e.kind is not JOB
+    )
+    bare = (each for each in members if each.is_pod and not each.meta.controller)
+    return next(map(_without_scale, chain(jobs, bare)), None)
 
 
 def present_obstacle(case: PdbCase, pdb: Pdb, workload: Workload) -> Obstacle | None:
-    if needs_scale(pdb):
-        # A Job's Pods stop the controller's count. A bare Pod makes it one that CVK rejects.
-        members = case.members(pdb)
-        for kind in ("Job", "CronJob", BARE_POD):
-            if kind in members:
-                return _without_scale(members[kind][0])
+    if obstacle := temporary_obstacle(case, pdb):
+        return obstacle
     pods = case.smallest_total(pdb)
     if disruptions_allowed(pdb, pods) > 0:
         return None

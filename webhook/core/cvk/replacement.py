@@ -6,6 +6,7 @@ CVK's check is its own code. Where it differs from the scheduler's, a comment sa
 from collections.abc import Callable, Hashable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from webhook.core.cvk.contract import MAINTENANCE_TAINT
 from webhook.core.kube.tolerations import tolerates_for_cvk
@@ -127,7 +128,7 @@ def _exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
     for resource, amount in pod.demand.cvk.items():
         short = resources.shortage(view, table.for_cvk, resource, amount)
         limited = table.when_empty.with_free("pods", 0) if resource == "pods" else table.all
-        yield Exclusion(short.nodes & limited, short.summary, short.reason)
+        yield replace(short, nodes=short.nodes & limited, is_resolvable=False)
 
     for constraint in pod.spec.topology_spread_constraints:
         if constraint.is_hard:

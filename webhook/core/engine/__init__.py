@@ -7,18 +7,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from webhook.core.cvk.label import LABELLED_KINDS
 from webhook.core.engine import devices, fence, pdbs, workloads
 from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.unjudged import failed
+from webhook.core.kube.kinds import DRAINABLE_KINDS, KINDS
 from webhook.core.kube.patch import patched
 from webhook.core.kube.pdbs import AUTOSCALER, PDB
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.decision import Decision, Exemption
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched, Needs
 from webhook.core.model.request import Phase, Request
-from webhook.core.model.workload import KINDS
 from webhook.core.policy.compiled import Policy
-from webhook.core.policy.scope import exemption
+from webhook.core.policy.exemptions import exemption
 from webhook.core.snapshot.state import Snapshot
 
 _SCALE = ("autoscaling", "Scale")
@@ -43,10 +42,12 @@ def review(
     fetched: Fetched = NOTHING_FETCHED,
 ) -> Decision:
     """Answer one phase of admission. This never raises: what cannot be judged is refused."""
+    context = ReviewContext(request, policy, snapshot, now, fetched)
     try:
-        return _review(request, policy, snapshot, now, fetched)
+        decision = _review(context)
     except Exception as error:
-        return failed(request, policy, error)
+        decision = failed(request, policy, error)
+    return replace(decision, reads=context.lookups.reads)
 
 
 def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Needs | None:
@@ -59,13 +60,14 @@ def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -
 
 def admit(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
     """Both phases, as the API server chains them: mutate, then validate the patched object."""
-    if request.kind not in LABELLED_KINDS:
+    if request.kind not in DRAINABLE_KINDS:
         return review(request, policy, snapshot, now)
     mutated, request = mutate(request, policy, snapshot, now)
     if mutated.faults:
         return mutated
     validated = review(request, policy, snapshot, now)
-    return replace(validated, patch=mutated.patch, findings=mutated.findings + validated.findings)
+    findings = mutated.findings + validated.findings
+    return replace(validated, patch=mutated.patch, adds_label=mutated.adds_label, findings=findings)
 
 
 def mutate(
@@ -78,16 +80,15 @@ def mutate(
     return decision, replace(request, phase=Phase.VALIDATE)
 
 
-def _review(
-    request: Request, policy: Policy, snapshot: Snapshot, now: datetime, fetched: Fetched
-) -> Decision:
+def _review(context: ReviewContext) -> Decision:
+    request = context.request
     if devices.concerns(request):
-        return devices.review(ReviewContext(request, policy, snapshot, now, fetched))
+        return devices.review(context)
     if fence.concerns(request):
-        return fence.review(ReviewContext(request, policy, snapshot, now))
+        return fence.review(context)
     reviewer = _REVIEWERS.get((request.phase, request.subresource, request.group, request.kind))
     if reviewer is None or request.operation not in ("CREATE", "UPDATE"):
-        return Decision(Scope.NOT_JUDGED)
-    if (exempt := exemption(request, policy)) is not None:
+        return Decision(Exemption.NOT_JUDGED)
+    if (exempt := exemption(request, context.policy)) is not None:
         return Decision(exempt)
-    return reviewer(ReviewContext(request, policy, snapshot, now, fetched))
+    return reviewer(context)

@@ -6,18 +6,20 @@ from datetime import UTC, datetime
 from webhook.core.cvk.injection import Injection, plan
 from webhook.core.cvk.label import claims_drain_safe, is_labelled_kind
 from webhook.core.engine.results import Cases, RuleResult, recorded, run_rules
-from webhook.core.model.decision import Decision, Fault, Scope
-from webhook.core.model.errors import MissingStateError
+from webhook.core.model.decision import IN_SCOPE, Decision, Fault, RequestType, Scope
+from webhook.core.model.errors import MissingStateError, NotRecordedError
 from webhook.core.model.findings import Action, Answer, Finding, Unchecked, Violation
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
 from webhook.core.model.workload import Workload
-from webhook.core.policy.compiled import ConfiguredRule, Policy
+from webhook.core.policy.compiled import ConfiguredRule, Policy, RuleSet
 from webhook.core.policy.grading import grade
 from webhook.core.policy.scope import placement_scope
 from webhook.core.rules import guard_toleration
 from webhook.core.rules.base import FenceCase, WorkloadCase
+from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
+from webhook.core.util.lazy import lazy
 
 
 class ReviewContext:
@@ -34,17 +36,25 @@ class ReviewContext:
         self.request = request
         self.policy = policy
         self.snapshot = snapshot
+        self.lookups = Lookups(snapshot, request.namespace)
         self.now = now
         self.fetched = fetched
         self._last_scope: tuple[Workload, Scope] | None = None
-        self.rules, self._unchecked = policy.rules_for(request, snapshot)
+
+    @lazy
+    def _configured(self) -> tuple[RuleSet, list[Unchecked]]:
+        return self.policy.rules_for(self.request, self.snapshot)
+
+    @property
+    def rules(self) -> RuleSet:
+        return self._configured[0]
 
     def workload_case(self, workload: Workload) -> WorkloadCase:
-        return WorkloadCase(workload, self.policy.devices, self.snapshot, self.request)
+        return WorkloadCase(workload, self.policy.devices, self.lookups, self.request)
 
     def fence_case(self, node_name: str, path: str, binder: str | None = None) -> FenceCase:
         guards = self.rules[guard_toleration.RULE.id].settings.taints
-        return FenceCase(node_name, path, binder, guards, self.policy.devices, self.snapshot)
+        return FenceCase(node_name, path, binder, guards, self.policy.devices, self.lookups)
 
     def scope_of(self, workload: Workload) -> Scope:
         # One review asks about the same workload several times in a row.
@@ -57,7 +67,7 @@ class ReviewContext:
         return (
             claims_drain_safe(workload)
             and is_labelled_kind(workload)
-            and self.scope_of(workload).is_in
+            and self.scope_of(workload) in IN_SCOPE
         )
 
     def plan_label(
@@ -66,7 +76,9 @@ class ReviewContext:
         spec = self.policy.spec
         if spec.mode == "observe":
             return None
-        return plan(workload, old, in_scope=scope.is_in, may_add=may_add and spec.inject.drain_safe)
+        return plan(
+            workload, old, in_scope=scope in IN_SCOPE, may_add=may_add and spec.inject.drain_safe
+        )
 
     def judge(
         self,
@@ -92,7 +104,7 @@ class ReviewContext:
             for rule_id, configured in rules.items():
                 more(configured, results.setdefault(rule_id, RuleResult()).violations)
         if not results:
-            return Decision(scope, (), (), tuple(self._unchecked), (), None, tuple(rules))
+            return Decision(scope, unchecked=tuple(self._configured[1]), evaluated=tuple(rules))
         return self._graded(scope, rules, results, label_is_ours)
 
     def _graded(
@@ -104,13 +116,13 @@ class ReviewContext:
     ) -> Decision:
         findings: list[Finding] = []
         faults: list[Fault] = []
-        unchecked = list(self._unchecked)
+        unchecked = list(self._configured[1])
         answers: dict[str, tuple[Answer, ...]] = {}
         for rule_id in filter(results.__contains__, rules):
             result, configured = results[rule_id], rules[rule_id]
             result.cap()
             violations, failure, crashed = result.violations, result.failure, False
-            if isinstance(failure, MissingStateError):
+            if isinstance(failure, MissingStateError | NotRecordedError):
                 unchecked.append(Unchecked(rule_id, str(failure)))
             elif failure is not None:
                 crashed = True
@@ -130,7 +142,8 @@ class ReviewContext:
                     self.policy,
                     existing=violation.value in result.existing,
                     label_is_ours=label_is_ours,
-                    never_refuses=scope is Scope.ADVICE or (crashed and is_binding(self.request)),
+                    never_refuses=scope is RequestType.ADVICE
+                    or (crashed and is_binding(self.request)),
                     exception=exception,
                     today=self.now.astimezone(UTC).date(),
                 )
@@ -166,7 +179,7 @@ def is_binding(request: Request) -> bool:
 
 
 def crash_violation(error: Exception) -> Violation:
-    # The error's own text may quote the object, so only its type is told.
+    # The error's own text may quote the object, so only its type is reported.
     return Violation(
         path="",
         problem=f"cvk-guard could not run this check ({type(error).__name__}).",

@@ -8,7 +8,7 @@ from datetime import datetime
 from webhook.core.engine.context import ReviewContext
 from webhook.core.kube import limits
 from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
-from webhook.core.model.decision import Scope
+from webhook.core.model.decision import RequestType
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Finding, Unchecked
 from webhook.core.model.objects import ZONE_LABEL, Record
@@ -84,7 +84,7 @@ def explain(
 
     request = Request(kind=workload.kind.name, namespace=namespace, name=workload.name)
     decision = ReviewContext(request, policy, snapshot, now).judge(
-        Scope.MAY_LAND, {PlacementCase: case}
+        RequestType.MAY_LAND, {PlacementCase: case}
     )
     return Explanation(
         kind=workload.kind.name,

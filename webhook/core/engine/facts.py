@@ -1,148 +1,72 @@
-"""From a snapshot to the facts that one request depends on, and back again for a replay."""
+"""From what a review read to the facts of its record, and back again for a replay."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Callable
 
+import msgspec
 from msgspec.structs import replace
 
-from webhook.core.cvk.label import LABELLED_KINDS
-from webhook.core.cvk.pdb_coverage import covers, stored_pdbs
-from webhook.core.engine.pdbs import SCALED_RESOURCES
-from webhook.core.kube.pdbs import AUTOSCALER, PDB, read_autoscaler, read_pdb
-from webhook.core.kube.selectors import cost_of
-from webhook.core.kube.workload import read_workload
-from webhook.core.model.cluster import Pdb, Pod, PodShape
-from webhook.core.model.cvk import ACTION, UPGRADE, Connection
-from webhook.core.model.decision import Decision
-from webhook.core.model.errors import FieldError, MissingStateError
+from webhook.core.kube.kinds import KINDS, POD
+from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
+from webhook.core.model.cvk import Connection, Device
+from webhook.core.model.decision import Decision, Read
 from webhook.core.model.facts import DeviceFact, Facts, PodFact, WorkloadFact
 from webhook.core.model.objects import PodSpec
-from webhook.core.model.readings import Fetched
-from webhook.core.model.request import Phase, Request
-from webhook.core.model.workload import KINDS, Workload
-from webhook.core.scheduling.targeting import named_hosts
-from webhook.core.scheduling.view import StepLimit
-from webhook.core.snapshot.state import ResourceKind, Snapshot
-from webhook.core.util.paths import value_at
+from webhook.core.model.readings import NOT_ASKED, Fetched
+from webhook.core.model.request import Request
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.workload import Workload
+from webhook.core.snapshot import lookups
+from webhook.core.snapshot.state import Snapshot, Source
 
-MOST_WORKLOADS = 100
-_TOO_MANY = f"more than {MOST_WORKLOADS} workloads share a budget, so none is in the record"
+# A read with a longer answer is left out, so the rule that made it cannot be replayed.
+MOST_IN_AN_ANSWER = 110
+
+# The first release stored these two causes as text alone.
+_FIRST_NO_CLUSTER, _FIRST_NOT_ASKED = "cvk-guard runs without a cluster", "no device is read here"
 
 
-def facts_of(request: Request, decision: Decision, snapshot: Snapshot, fetched: Fetched) -> Facts:
-    """Whatever the policy, so that the request can be tried under another one too."""
-    missing: dict[str, tuple[str, ...]] = {}
-    for plural, why in snapshot.missing.items():
-        missing[why] = (*missing.get(why, ()), plural)
-    arriving, pdbs = _arriving(request, snapshot)
-    members: list[Workload] = []
-    if request.phase is Phase.VALIDATE:
-        try:
-            pdbs, members = _around(request.namespace, arriving, pdbs, snapshot)
-        except MissingStateError:
-            missing[_TOO_MANY], pdbs = (ResourceKind.PDBS, ResourceKind.DEPLOYMENTS), []
-    workloads = arriving + members
-    devices = [
-        DeviceFact(replace(device, connection=Connection()), reading)
-        for key, reading in fetched.readings.items()
-        if (device := snapshot.records[ResourceKind.DEVICES].get(key))
-    ]
-    pods: list[PodFact] = []
-    if (request.group, request.kind) in (UPGRADE, ACTION):
-        devices, pods = _on_device(request, snapshot, fetched)
-    hosts = {name for each in workloads for name in named_hosts(each.pod)}
-    hosts.add(str(value_at(request.object, ("target", "name"))))
-    classes = snapshot.records[ResourceKind.RUNTIME_CLASSES]
-    names = {each.pod.runtime_class_name for each in workloads}
-    return Facts(
-        missing=missing,
-        namespace_labels=snapshot.labels_of(request.namespace),
-        nodes=tuple(snapshot.nodes[name] for name in sorted(hosts) if name in snapshot.nodes),
-        runtime_classes={name: classes["", name] for name in names if ("", name) in classes},
-        pdbs=tuple(pdbs),
-        workloads=tuple(map(_workload_fact, members)),
-        autoscalers=tuple(
-            {
-                autoscaler: None
-                for each in workloads
-                for autoscaler in snapshot.autoscalers[request.namespace, each.kind.name, each.name]
-            }
+def facts_of(decision: Decision, snapshot: Snapshot, fetched: Fetched) -> Facts:
+    facts, queries = Facts(answers=decision.answers), set()
+    found: dict[int, object] = {}
+    classes: dict[str, RuntimeClass] = {}
+    for read in decision.reads:
+        answers = read.answer if isinstance(read.answer, tuple) else (read.answer,)
+        if read.subject == lookups.NAMESPACE_LABELS:
+            facts = replace(facts, namespace_labels=read.answer)
+        elif read.subject == lookups.MISSING:
+            facts = _with_missing(facts, read)
+        elif read.subject == lookups.PODS_ON or len(answers) <= MOST_IN_AN_ANSWER:
+            found |= {id(each): each for each in answers}
+            if isinstance(read.answer, RuntimeClass):
+                classes[read.argument] = read.answer
+            if read.subject != lookups.GAPS:
+                queries.add(lookups.query_of(read.subject, read.argument))
+    # A campaign's answer is recorded, and its devices are kept for the reader.
+    asked = map(snapshot.records[ResourceKind.DEVICES].get, fetched.readings)
+    devices = {e.key: e for e in (*asked, *found.values()) if isinstance(e, Device)}
+    records = found.values()
+    return replace(
+        facts,
+        nodes=tuple(each for each in records if isinstance(each, Node)),
+        runtime_classes=classes,
+        pdbs=tuple(each for each in records if isinstance(each, Pdb)),
+        workloads=tuple(_workload_fact(each) for each in records if isinstance(each, Workload)),
+        autoscalers=tuple(each for each in records if isinstance(each, Autoscaler)),
+        pods=tuple(_pod_fact(each) for each in records if isinstance(each, Pod)),
+        devices=tuple(
+            DeviceFact(replace(each, connection=Connection()), fetched.reading_of(each))
+            for each in devices.values()
         ),
-        pods=tuple(pods),
-        devices=tuple(devices),
-        reduced=tuple(
-            each
-            for plural in ResourceKind
-            for each in islice(snapshot.gaps[plural, request.namespace], 1)
-        ),
-        answers=decision.answers,
+        reduced=tuple(each for each in records if isinstance(each, Reduced)),
+        reads=tuple(sorted(queries)),
     )
 
 
-def _arriving(request: Request, snapshot: Snapshot) -> tuple[list[Workload], list[Pdb]]:
-    """The workloads and the budgets that the request is about, old and new."""
-    key, objects = (request.group, request.kind), filter(None, (request.object, request.old_object))
-    target = None
-    with suppress(FieldError):
-        if key in KINDS:
-            return [read_workload(KINDS[key], each) for each in objects], []
-        if key == PDB:
-            return [], list(map(read_pdb, objects))
-        if key == AUTOSCALER:
-            kind, name = read_autoscaler(request.object).target
-            target = SCALED_RESOURCES.get(kind), name
-    if request.subresource == "scale":
-        target = (
-            next((p for p in SCALED_RESOURCES.values() if p == request.resource), None),
-            request.name,
-        )
-    if target is None or target[0] is None:
-        return [], []
-    stored = snapshot.records[target[0]].get((request.namespace, target[1]))
-    return [stored] if stored else [], []
-
-
-def _around(
-    namespace: str, arriving: list[Workload], given: list[Pdb], snapshot: Snapshot
-) -> tuple[list[Pdb], list[Workload]]:
-    """The stored budgets over the workloads concerned, and all that those budgets count."""
-
-    step_limit = StepLimit(10_000)
-
-    def pdbs_over(workloads: list[Workload]) -> Iterator[Pdb]:
-        for workload in workloads:
-            if workload.kind.name in LABELLED_KINDS:
-                yield from stored_pdbs(snapshot, namespace, workload.labels, step_limit)
-
-    def under(pdbs: list[Pdb]) -> Iterator[Workload]:
-        for pdb in pdbs:
-            if pdb.selector is not None:
-                candidates = snapshot.pod_makers.candidates(namespace, pdb.selector)
-                step_limit.spend((2 + cost_of(pdb.selector)) * len(candidates))
-                yield from (each for each in candidates if covers(pdb, each))
-
-    selected = list(under(given))
-    pdbs = list({each.name: each for each in pdbs_over(arriving + selected)}.values())
-    stored = [each for each in arriving if not each.raw]
-    members = {each.title: each for each in (*stored, *selected, *under(pdbs))}
-    if len(members) > MOST_WORKLOADS:
-        raise MissingStateError(_TOO_MANY)
-    return pdbs, list(members.values())
-
-
-def _on_device(
-    request: Request, snapshot: Snapshot, fetched: Fetched
-) -> tuple[list[DeviceFact], list[PodFact]]:
-    name = str(value_at(request.object, ("spec", "deviceRef", "name")))
-    device = snapshot.records[ResourceKind.DEVICES].get((request.namespace, name))
-    if device is None:
-        return [], []
-    pods = [
-        PodFact(pod.namespace, pod.name, pod.node, pod.phase, pod.uid, pod.is_terminating)
-        for pod in snapshot.pods_on([device.node])[device.node]
-    ]
-    return [DeviceFact(replace(device, connection=Connection()), fetched.reading_of(device))], pods
+def _with_missing(facts: Facts, read: Read) -> Facts:
+    by_cause: dict[str, tuple[str, ...]] = {}
+    for plural, why in read.answer.items():
+        by_cause[why] = (*by_cause.get(why, ()), plural)
+    return replace(facts, missing=by_cause, has_cluster=read.argument is not Source.NONE)
 
 
 def _workload_fact(each: Workload) -> WorkloadFact:
@@ -152,42 +76,69 @@ def _workload_fact(each: Workload) -> WorkloadFact:
     )
 
 
-def state_from(facts: Facts, namespace: str) -> tuple[Snapshot, Fetched]:
-    snapshot = Snapshot(None)
-    known = set(ResourceKind)
-    snapshot.missing = {
-        ResourceKind(plural): why
-        for why, plurals in facts.missing.items()
-        for plural in plurals
-        if plural in known
-    }
+def _pod_fact(pod: Pod) -> PodFact:
+    return PodFact(pod.namespace, pod.name, pod.node, pod.phase, pod.uid, pod.is_terminating)
+
+
+def state_from(facts: Facts, request: Request) -> tuple[Snapshot, Fetched]:
+    """A snapshot that answers the recorded reads, and no others."""
+    if facts.reads is None:
+        facts, is_recorded = _of_the_first_release(facts, request)
+    else:
+        is_recorded = set(facts.reads).__contains__
+    namespace = request.namespace
+    snapshot = Snapshot(Source.CLUSTER if facts.has_cluster else Source.NONE)
+    snapshot.is_recorded = is_recorded
+    snapshot.missing = {plural: why for why, plurals in facts.missing.items() for plural in plurals}
     snapshot.put(ResourceKind.NAMESPACES, ("", namespace), facts.namespace_labels)
     for node in facts.nodes:
         snapshot.put(ResourceKind.NODES, ("", node.name), node)
     for name, runtime_class in facts.runtime_classes.items():
         snapshot.put(ResourceKind.RUNTIME_CLASSES, ("", name), runtime_class)
-    for plural, named in (
-        (ResourceKind.PDBS, facts.pdbs),
-        (ResourceKind.AUTOSCALERS, facts.autoscalers),
-    ):
-        for each in named:
-            snapshot.put(plural, (namespace, each.name), each)
-    for fact in facts.workloads:
-        kind = KINDS[fact.group, fact.kind]
-        is_bound = not kind.template and bool(fact.pod.node_name)
-        workload = Workload(
-            kind, fact.metadata, fact.labels, fact.pod, is_bound, fact.selector, fact.replicas, {}
-        )
-        snapshot.put(ResourceKind(kind.resource), (namespace, workload.name), workload)
-    shape = PodShape({}, PodSpec(), None)
-    for pod in facts.pods:
-        record = Pod(
-            pod.namespace, pod.name, pod.node, pod.phase, pod.is_terminating, shape, pod.uid
-        )
-        snapshot.records[ResourceKind.PODS][pod.namespace, pod.name] = record
+    for pdb in facts.pdbs:
+        snapshot.put(ResourceKind.PDBS, (namespace, pdb.name), pdb)
+    for autoscaler in facts.autoscalers:
+        snapshot.put(ResourceKind.AUTOSCALERS, (namespace, autoscaler.name), autoscaler)
+    for workload in map(_workload_of, facts.workloads):
+        snapshot.put(workload.kind.plural, (namespace, workload.name), workload)
+    for pod in map(_pod_of, facts.pods):
+        snapshot.records[ResourceKind.PODS][pod.namespace, pod.name] = pod
     for entry in facts.devices:
         snapshot.put(ResourceKind.DEVICES, entry.device.key, entry.device)
     for reduced in facts.reduced:
-        plural, key = ResourceKind(reduced.resource), (reduced.namespace, reduced.name)
+        plural, key = reduced.resource, (reduced.namespace, reduced.name)
         snapshot.put(plural, key, snapshot.records[plural].get(key), reduced)
     return snapshot, Fetched({entry.device.key: entry.reading for entry in facts.devices})
+
+
+def _workload_of(fact: WorkloadFact) -> Workload:
+    kind = KINDS[fact.group, fact.kind]
+    is_bound = kind is POD and bool(fact.pod.node_name)
+    return Workload(
+        kind, fact.metadata, fact.labels, fact.pod, is_bound, fact.selector, fact.replicas, {}
+    )
+
+
+def _pod_of(fact: PodFact) -> Pod:
+    shape = PodShape({}, PodSpec(), None)
+    return Pod(
+        fact.namespace, fact.name, fact.node, fact.phase, fact.is_terminating, shape, fact.uid
+    )
+
+
+def _of_the_first_release(facts: Facts, request: Request) -> tuple[Facts, Callable[[str], bool]]:
+    """It kept all that the rules could read, but of Nodes only those that a workload names."""
+    objects = msgspec.json.encode((request.object, request.old_object, facts.workloads))
+
+    def is_recorded(query: str) -> bool:
+        subject, _, name = query.partition("/")
+        return subject != ResourceKind.NODES or msgspec.json.encode(name) in objects
+
+    devices = tuple(
+        replace(each, reading=replace(each.reading, cause=NOT_ASKED))
+        if each.reading.not_read == _FIRST_NOT_ASKED
+        else each
+        for each in facts.devices
+    )
+    has_cluster = _FIRST_NO_CLUSTER not in facts.missing
+    return replace(facts, devices=devices, has_cluster=has_cluster), is_recorded

@@ -3,7 +3,8 @@
 from webhook.core.engine.context import ReviewContext, is_binding
 from webhook.core.kube.callers import CONTROLLER_USERS
 from webhook.core.kube.decode import read
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.kube.kinds import POD
+from webhook.core.model.decision import Decision, Exemption, RequestType
 from webhook.core.model.objects import Record
 from webhook.core.model.request import Phase, Request
 from webhook.core.rules.base import FenceCase
@@ -17,7 +18,7 @@ class _Target(Record, frozen=True):
 def concerns(request: Request) -> bool:
     is_placing = is_binding(request) or (
         request.user.username in CONTROLLER_USERS
-        and (request.kind, request.subresource) == ("Pod", "")
+        and (request.kind, request.subresource) == (POD.name, "")
         and bool(value_at(request.object, ("spec", "nodeName")))
     )
     return is_placing and request.operation == "CREATE" and request.phase is Phase.VALIDATE
@@ -27,12 +28,12 @@ def review(context: ReviewContext) -> Decision:
     """Excluded namespaces are fenced too: a device in maintenance is no place for any Pod."""
     request = context.request
     if request.namespace == context.policy.own_namespace:
-        return Decision(Scope.EXCLUDED_NAMESPACE)
+        return Decision(Exemption.EXCLUDED_NAMESPACE)
     if not is_binding(request):
         case = context.fence_case(str(request.object["spec"]["nodeName"]), "spec.nodeName")
     elif request.user.username in context.policy.trusted_users:
-        return Decision(Scope.TRUSTED_USER)
+        return Decision(Exemption.TRUSTED_USER)
     else:
         target = read(request.object, ("target",), _Target)
         case = context.fence_case(target.name, "target.name", request.user.username)
-    return context.judge(Scope.FENCE, {FenceCase: case})
+    return context.judge(RequestType.FENCE, {FenceCase: case})

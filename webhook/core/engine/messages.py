@@ -1,5 +1,6 @@
 """The words that people see at `kubectl apply`."""
 
+from webhook.core.kube.kinds import POD
 from webhook.core.model.decision import Decision
 from webhook.core.model.findings import Action, Finding
 from webhook.core.model.request import Request
@@ -17,15 +18,19 @@ def subject(request: Request) -> str:
     return shown(f"{request.kind} {name}".strip() or "The request")
 
 
-def refusal(request: Request, decision: Decision, decision_id: str | None = None) -> str:
+def refusal(
+    request: Request, decision: Decision, decision_id: str | None = None, *, is_logged: bool = True
+) -> str:
     findings = decision.with_action(Action.DENY)
     lines = [f"{subject(request)} is refused ({counted(_total(findings), 'finding')}):"]
     for finding in findings[:MAX_FINDINGS_IN_REFUSAL]:
         lines += [f"[{finding.rule}] {finding.message}", f"    Fix: {finding.fix}"]
     if left_out := findings[MAX_FINDINGS_IN_REFUSAL:]:
         lines.append(_left_out(left_out))
-    if request.operation == "UPDATE" and decision.scope.is_in and request.kind != "Pod":
+    if request.operation == "UPDATE" and decision.is_in_scope and request.kind != POD.name:
         lines.append(_ROLLBACK_HINT)
+    if not is_logged:
+        lines.append("The audit log is stalled, and may not get this decision.")
     lines.append(f"Decision {shown(decision_id or request.uid)}")
     return "\n".join(lines)
 

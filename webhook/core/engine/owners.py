@@ -4,16 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from heapq import heapify, heappop
 
+from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.cluster import Pod
-from webhook.core.model.workload import KINDS, Workload
-from webhook.core.snapshot.state import WORKLOAD_RESOURCES, Snapshot, as_workload
+from webhook.core.model.workload import Workload
+from webhook.core.snapshot.state import Snapshot, as_workload
 
-# Owner references can be made to form a circle, but these cannot.
-_OWNERS = {
-    "Pod": {kind for _, kind in KINDS} - {"Pod"},
-    "ReplicaSet": {"Deployment"},
-    "Job": {"CronJob"},
-}
 _RECORDS_PER_STEP = 500
 
 # The namespace, kind and name of a top-level object.
@@ -58,7 +53,8 @@ class OwnerGroups(dict[Head, OwnerGroup]):
 
     def _group_of(self, snapshot: Snapshot, namespace: str, workload: Workload) -> OwnerGroup:
         while parent := snapshot.owner_of(namespace, workload):
-            if parent.kind.name not in _OWNERS.get(workload.kind.name, ()):
+            # Owner references can be made to form a circle, but these cannot.
+            if not workload.is_pod and parent.kind.name != workload.kind.made_by:
                 break
             workload = parent
         # Where the owner is no built-in kind, what it made is all that we can see of it.

@@ -1,13 +1,11 @@
 """The verdict on a write of the policy ConfigMap."""
 
-import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from webhook import __version__
-from webhook.adapters.manifests.policy_file import UnknownNamesError, parse_policy
-from webhook.core.model.decision import Decision, Scope
-from webhook.core.model.errors import InputError
+from webhook.core.model.decision import Decision, Exemption, RequestType
+from webhook.core.model.errors import InputError, UnknownNamesError
 from webhook.core.model.findings import POLICY_INVALID, POLICY_WARNING, Action, Finding
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
@@ -20,11 +18,12 @@ from webhook.core.policy.registered import (
 )
 from webhook.core.util.paths import format_path, value_at
 
-log = logging.getLogger(__name__)
-
 POLICY_KEY = "policy.yaml"
 _VERSION_LABEL = ("metadata", "labels", "app.kubernetes.io/version")
 _TEXT = ("data", POLICY_KEY)
+
+# From a text, its name and our namespace, to the policy and its warnings. It raises InputError.
+Parse = Callable[[str, str, str], tuple[Policy, list[str]]]
 
 
 def policy_text(config_map: Json | None, name: str) -> str:
@@ -36,34 +35,23 @@ def policy_text(config_map: Json | None, name: str) -> str:
     return text
 
 
-def parse_unfailing(text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
-    """Raises InputError only. Every replica reads the same text, so a crash would end them all."""
-    try:
-        return parse_policy(text, name, own_namespace)
-    except InputError:
-        raise
-    except Exception as error:
-        log.exception("Reading %s crashed.", name)
-        raise InputError(f"{name}: cvk-guard failed to read it ({type(error).__name__}).") from None
-
-
-def review_policy(request: Request, configurations: Iterable[Json] = ()) -> Decision:
+def review_policy(request: Request, parse: Parse, configurations: Iterable[Json] = ()) -> Decision:
     """`configurations` are the webhook configurations that the policy should fit."""
     # A broken text that got in while we were down must not trap its ConfigMap.
     old = request.old_object
     if old is not None and value_at(request.object, _TEXT) == value_at(old, _TEXT):
-        return Decision(Scope.UNCHANGED)
+        return Decision(Exemption.UNCHANGED)
     try:
         text = policy_text(request.object, request.object_name)
-        policy, warnings = parse_unfailing(text, POLICY_KEY, request.namespace)
+        policy, warnings = parse(text, POLICY_KEY, request.namespace)
     except InputError as error:
-        return Decision(Scope.POLICY, _errors(request, error))
+        return Decision(RequestType.POLICY, _errors(request, error))
     findings = [_warning(line, "change it, or leave it is.") for line in warnings]
     # The chart's ConfigMap arrives just ahead of the registration that it names.
     is_the_charts = registered_scope(request.object) is not None
     if keys := mismatches_with(policy, [request.object] if is_the_charts else configurations):
         findings.append(_warning(mismatch_message(keys), MISMATCH_FIX))
-    return Decision(Scope.POLICY, tuple(findings))
+    return Decision(RequestType.POLICY, tuple(findings))
 
 
 def _errors(request: Request, error: InputError) -> tuple[Finding, ...]:

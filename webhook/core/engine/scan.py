@@ -19,8 +19,9 @@ from webhook.core.engine.scan_findings import (
 )
 from webhook.core.engine.unjudged import failed
 from webhook.core.engine.workloads import cases_of
+from webhook.core.kube.kinds import JOB
 from webhook.core.model.cluster import Pod, Reduced
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, RequestType
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked, Violation
 from webhook.core.model.objects import Json
@@ -33,8 +34,9 @@ from webhook.core.scheduling.candidate import running_candidate
 from webhook.core.scheduling.devices import contradictions, is_device
 from webhook.core.scheduling.filters import node_affinity
 from webhook.core.scheduling.placement_case import PlacementCase
-from webhook.core.scheduling.view import StepLimit, View
-from webhook.core.snapshot.state import NODES_AND_PODS, ResourceKind, Snapshot, as_workload
+from webhook.core.scheduling.view import View
+from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot, as_workload
+from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.text import quoted
 
 # A running Pod can differ from today's template in what these rules read.
@@ -68,7 +70,7 @@ def scan_in_steps(
     yield from groups.gather(snapshot, namespace)
     for (in_namespace, kind, name), group in groups.in_order():
         request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(group))
-        head = ResourceKind(group.workload.kind.resource), (in_namespace, group.workload.name)
+        head = group.workload.kind.plural, (in_namespace, group.workload.name)
         context = ReviewContext(request, policy, snapshot, now)
         try:
             result = _scan_group(context, group, reduced.pop(head, None))
@@ -81,7 +83,7 @@ def scan_in_steps(
     for _, each in sorted(reduced.items()):
         finding = reduced_finding(each, policy, is_judged=False)
         request = Request(kind=each.kind, namespace=each.namespace, name=each.name)
-        yield Scanned(request, Decision(Scope.POLICY, (finding,)))
+        yield Scanned(request, Decision(RequestType.POLICY, (finding,)))
     for name, node in sorted(snapshot.current_nodes.items()):
         yield _scan_node(name, contradictions(node, policy.devices))
     for exception in policy.spec.exceptions:
@@ -95,7 +97,7 @@ def _scan_node(name: str, problems: list[str]) -> Scanned | None:
     if not problems:
         return None
     findings = tuple(description_finding(name, problem) for problem in problems)
-    return Scanned(Request(kind="Node", name=name), Decision(Scope.POLICY, findings))
+    return Scanned(Request(kind="Node", name=name), Decision(RequestType.POLICY, findings))
 
 
 def _named(group: OwnerGroup) -> Json:
@@ -110,34 +112,37 @@ def _scan_group(context: ReviewContext, group: OwnerGroup, reduced: Reduced | No
     )
     is_covered = policy.covers_namespace(context.request.namespace)
     if reduced is not None:
-        scope = context.scope_of(workload) if is_covered else Scope.EXCLUDED_NAMESPACE
-        finding = reduced_finding(reduced, policy, is_judged=scope.is_in)
-        rules = context.rules.about(*cases_of(context, workload)) if scope.is_in else {}
+        scope = context.scope_of(workload) if is_covered else Exemption.EXCLUDED_NAMESPACE
+        finding = reduced_finding(reduced, policy, is_judged=scope in IN_SCOPE)
+        rules = context.rules.about(*cases_of(context, workload)) if scope in IN_SCOPE else {}
         unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in rules)
         decision = Decision(scope, (finding,), unchecked=unchecked)
         return Scanned(context.request, decision, on_devices)
     if not is_covered:
-        return Scanned(context.request, Decision(Scope.EXCLUDED_NAMESPACE), on_devices)
+        return Scanned(context.request, Decision(Exemption.EXCLUDED_NAMESPACE), on_devices)
 
-    key = ResourceKind(workload.kind.resource), (context.request.namespace, workload.name)
+    key = workload.kind.plural, (context.request.namespace, workload.name)
     workload = replace(workload, raw=context.snapshot.whole_objects.get(key, {}))
     scope = context.scope_of(workload)
     patch: tuple[Json, ...] = ()
+    adds_label = False
     if planned := context.plan_label(workload, None, scope):
         patch = planned.patch_for(replace(workload, raw=_outline(workload)))
-        workload = planned.applied_to(workload)
-    if on_devices and not scope.is_in:
-        scope = Scope.TARGETS_DEVICE
+        adds_label, workload = planned.adds_label_to(workload), planned.applied_to(workload)
+    if on_devices and scope not in IN_SCOPE:
+        scope = RequestType.TARGETS_DEVICE
     decision = Decision(scope)
-    if scope.is_in:
+    if scope in IN_SCOPE:
         cases = cases_of(context, workload)
-        if workload.kind.name == "Job" and not pods:
+        if workload.kind is JOB and not pods:
             # It has finished or is suspended, so it needs no Node.
             del cases[PlacementCase]
         is_ours, of_pods = label_is_ours(workload, None), partial(_add_of_pods, context, pods)
         decision = context.judge(scope, cases, label_is_ours=is_ours, more=of_pods)
     misplaced = tuple(map(misplaced_finding, _misplaced(context.snapshot, pods)))
-    decision = replace(decision, patch=patch, findings=decision.findings + misplaced)
+    decision = replace(
+        decision, patch=patch, adds_label=adds_label, findings=decision.findings + misplaced
+    )
     return Scanned(context.request, decision, on_devices)
 
 
@@ -150,9 +155,9 @@ def _add_of_pods(
     known = {each.value for each in found}
     for pod in {id(pod.shape.spec): pod for pod in pods}.values():
         running = as_workload(pod)
-        if not context.scope_of(running).is_in:
+        if context.scope_of(running) not in IN_SCOPE:
             continue
-        # An unknown RuntimeClass is told for the template already.
+        # An unknown RuntimeClass is reported for the template already.
         with suppress(MissingStateError):
             for violation in configured.rule.check(
                 context.workload_case(running), configured.settings

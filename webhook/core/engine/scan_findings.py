@@ -1,4 +1,4 @@
-"""What only a scan can find: stray Pods, Nodes unlike their description, and stale exceptions."""
+"""What only a scan finds: misplaced Pods, Nodes unlike their description, and stale exceptions."""
 
 from datetime import UTC, datetime
 
@@ -6,7 +6,7 @@ from msgspec import UNSET
 
 from webhook.core.engine.unjudged import SHRINK
 from webhook.core.model.cluster import Pod, Reduced
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.findings import UNREADABLE, Action, Finding, Unchecked, Violation
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
@@ -49,7 +49,7 @@ def exception_decision(
     if exception.expires < now.astimezone(UTC).date():
         message = f"{named} expired on {exception.expires}."
         finding = _warning("exception-expired", "expires", message, "remove it, or renew it.")
-        return Decision(Scope.POLICY, (finding,))
+        return Decision(RequestType.POLICY, (finding,))
     if is_used:
         return None
     reason = None if is_complete else "this scan saw only part of the cluster"
@@ -64,9 +64,11 @@ def exception_decision(
     ):
         reason = "a scan sees no writes of budgets, no Bindings and no device operations"
     if reason:
-        return Decision(Scope.POLICY, unchecked=(Unchecked("exception-unused", reason),))
+        return Decision(RequestType.POLICY, unchecked=(Unchecked("exception-unused", reason),))
     message = f"{named} covers nothing that runs now."
-    return Decision(Scope.POLICY, (_warning("exception-unused", "match", message, "remove it."),))
+    return Decision(
+        RequestType.POLICY, (_warning("exception-unused", "match", message, "remove it."),)
+    )
 
 
 def _warning(rule: str, path: str, message: str, fix: str) -> Finding:

@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from webhook.core.engine.context import crash_violation, is_binding
 from webhook.core.kube.pdbs import AUTOSCALER
 from webhook.core.model.cvk import ROLLOUT
-from webhook.core.model.decision import Decision, Fault, Scope
-from webhook.core.model.errors import FieldError
-from webhook.core.model.findings import INTERNAL_ERROR, UNREADABLE, Action, Violation
+from webhook.core.model.decision import Decision, Fault, RequestType
+from webhook.core.model.errors import FieldError, NotRecordedError
+from webhook.core.model.findings import (
+    EVERY_RULE,
+    INTERNAL_ERROR,
+    UNREADABLE,
+    Action,
+    Unchecked,
+    Violation,
+)
 from webhook.core.model.limits import Excess
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
@@ -20,6 +27,8 @@ _ADVICE_ONLY = (AUTOSCALER, ("autoscaling", "Scale"), ROLLOUT)
 
 
 def failed(request: Request, policy: Policy, error: Exception) -> Decision:
+    if isinstance(error, NotRecordedError):
+        return Decision(RequestType.UNKNOWN, unchecked=(Unchecked(EVERY_RULE, str(error)),))
     if not isinstance(error, FieldError):
         return _unjudged(request, policy, crash_violation(error), Fault(INTERNAL_ERROR, error))
     fix = "correct this field."
@@ -56,10 +65,10 @@ def past_limits(
         )
         for e in new_first[:_MOST_NAMED]
     )
-    return Decision(Scope.UNKNOWN, findings, faults=(Fault(UNREADABLE),))
+    return Decision(RequestType.UNKNOWN, findings, faults=(Fault(UNREADABLE),))
 
 
 def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:
     is_advice = is_binding(request) or (request.group, request.kind) in _ADVICE_ONLY
     finding = grade(fault.rule, Action.DENY, violation, policy, never_refuses=is_advice)
-    return Decision(Scope.UNKNOWN, (finding,), faults=(fault,))
+    return Decision(RequestType.UNKNOWN, (finding,), faults=(fault,))

@@ -11,19 +11,19 @@ from webhook.core.engine.results import Cases
 from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
 from webhook.core.kube.workload import keeps_template, read_workload
-from webhook.core.model.decision import Decision, Scope
+from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, Scope
 from webhook.core.model.errors import FieldError
 from webhook.core.model.findings import Action, Unchecked
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Toleration
 from webhook.core.model.request import Phase
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload, WorkloadKind
 from webhook.core.policy.grading import grade
 from webhook.core.policy.scope import scope_doubts
 from webhook.core.rules import drain_blocker, pdb_missing
 from webhook.core.rules.base import PAST_A_LIMIT, FenceCase, WorkloadCase
 from webhook.core.scheduling.placement_case import PlacementCase
-from webhook.core.snapshot.state import ResourceKind
 from webhook.core.util.paths import format_path, value_at
 
 _CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
@@ -39,15 +39,15 @@ def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
         scaled = value_at(request.object, _REPLICAS) != value_at(request.old_object, _REPLICAS)
         if scaled and request.phase is Phase.VALIDATE:
             return pdbs.advise(context, read_workload(kind, request.object), "spec.replicas")
-        return Decision(Scope.UNCHANGED)
+        return Decision(Exemption.UNCHANGED)
 
     workload = read_workload(kind, request.object, stored=updating)
     old = _old_workload(kind, request.old_object) if updating else None
     scope = _scope_of(context, workload, request.excesses)
     if request.phase is Phase.MUTATE:
         return _mutate(context, workload, old, scope)
-    if not scope.is_in:
-        is_unsure = scope is Scope.NOT_TARGETING
+    if scope not in IN_SCOPE:
+        is_unsure = scope is Exemption.NOT_TARGETING
         doubts = scope_doubts(context.workload_case(workload)) if is_unsure else ()
         return Decision(scope, unchecked=doubts)
     is_ours = label_is_ours(workload, old)
@@ -80,7 +80,7 @@ def _was_judged(context: ReviewContext, old: Workload) -> bool:
         request.old_excesses, request.excesses
     ):
         return False
-    return _scope_of(context, old, request.old_excesses).is_in
+    return _scope_of(context, old, request.old_excesses) in IN_SCOPE
 
 
 def _hides_placement(unparsed: tuple[Excess, ...]) -> bool:
@@ -134,7 +134,7 @@ def _old_workload(kind: WorkloadKind, raw: object) -> Workload | None:
     try:
         return read_workload(kind, raw, stored=True)
     except FieldError:
-        # It excuses nothing, but it must not stop the update that mends it.
+        # It excuses nothing, but it must not stop the update that fixes it.
         return None
 
 
@@ -152,7 +152,7 @@ def _mutate(
         return Decision(scope)
     patch, cause = planned.patch_for(workload), planned.withdrawn_for
     if cause is None:
-        return Decision(scope, patch=patch)
+        return Decision(scope, patch=patch, adds_label=planned.adds_label_to(workload))
     notice = replace(
         cause,
         path=format_path(workload.label_steps(DRAIN_SAFE)),

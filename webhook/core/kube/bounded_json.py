@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec import Raw
 
+from webhook.core.kube.kinds import KINDS
 from webhook.core.model.limits import MAX_DEPTH, MAX_VALUES, Excess
 from webhook.core.model.objects import Json
 from webhook.core.util.paths import Steps
@@ -24,14 +25,14 @@ T = TypeVar("T")
 # In a review, an object starts two levels down.
 _OBJECT_DEPTH = MAX_DEPTH - 2
 # The mappings between an object's root and the fields of its Pod spec.
-_HOLDERS = frozenset({"metadata", "spec", "status", "template", "jobTemplate"})
-_LONGEST_PATH = 5
+_HOLDERS = {"metadata", "spec", "status"}.union(*(kind.template for kind in KINDS.values()))
+_LONGEST_PATH = 1 + max(len(kind.template) for kind in KINDS.values())
 # The rules that refuse read these, so an update may not change one that we cannot parse.
 _REFUSED_FOR = frozenset({"tolerations", "affinity", "nodeSelector", "volumes", "labels"})
 # Kubernetes writes these, and their size is not the author's doing.
 _GENERATED = frozenset({"managedFields", "status"})
 
-_CHUNK_BYTES = 64 * 1024
+_CHUNK_BYTES, _WINDOW_BYTES = 64 * 1024, 256
 _NOT_OPENING = bytes(set(range(256)) - set(b"{["))
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'{[}],"'))
 # Each byte as the change of depth that it makes, in two's complement.
@@ -140,8 +141,20 @@ def _punctuation(text: bytes) -> bytes:
 
 
 def _is_deeper(marks: bytes, limit: int) -> bool:
-    changes = marks.translate(_DEPTH_CHANGE, b",")
-    return limit + 1 in accumulate(memoryview(changes).cast("b"))
+    return _end_of_reach(marks.translate(_DEPTH_CHANGE, b","), 0, 0, limit + 1) is not None
+
+
+def _end_of_reach(changes: bytes, start: int, depth: int, wanted: int) -> int | None:
+    """The position just past the bracket with which the depth is first `wanted`."""
+    for at in range(start, len(changes), _WINDOW_BYTES):
+        window = changes[at : at + _WINDOW_BYTES]
+        opened, closed = window.count(1), window.count(255)
+        # Counting is 30 times as fast as adding up, and rules out most windows.
+        if depth - closed <= wanted <= depth + opened:
+            with suppress(ValueError):
+                return at + indexOf(accumulate(memoryview(window).cast("b"), initial=depth), wanted)
+        depth += opened - closed
+    return None
 
 
 def _without_escaped_quotes(text: bytes) -> bytes:
@@ -172,21 +185,17 @@ def _split_at_quotes(text: bytes) -> Iterator[tuple[list[bytes], int]]:
 
 def _without_deep_values(text: bytes, limit: int) -> bytes:
     """With null for each value that is 100 levels above a place deeper than `limit`."""
-    blanked = _with_blank_strings(_without_escaped_quotes(text))
-    changes = memoryview(blanked.translate(_DEPTH_CHANGE)).cast("b")
-    depths, start = accumulate(changes), 0
+    changes = _with_blank_strings(_without_escaped_quotes(text)).translate(_DEPTH_CHANGE)
+    start, depth = 0, 0
     kept: list[bytes] = []
-    while True:
-        try:
-            deep = start + indexOf(depths, limit + 1)
-        except ValueError:
-            return b"".join((*kept, text[start:]))
-        opening = deep - indexOf(accumulate(changes[deep::-1]), 100)
-        kept += text[start:opening], b"null"
-        try:
-            start = deep + 2 + indexOf(depths, limit + 1 - 100)
-        except ValueError:
-            raise msgspec.DecodeError("Input data was truncated") from None
+    while deep := _end_of_reach(changes, start, depth, limit + 1):
+        backwards = accumulate(memoryview(changes).cast("b")[deep - 1 :: -1])
+        kept += text[start : deep - 1 - indexOf(backwards, 100)], b"null"
+        depth = limit + 1 - 100
+        if (end := _end_of_reach(changes, deep, limit + 1, depth)) is None:
+            raise msgspec.DecodeError("Input data was truncated")
+        start = end
+    return b"".join((*kept, text[start:]))
 
 
 def _without_lone_surrogates(text: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """Kubernetes' own callers, known by identity because anyone can write an owner reference."""
 
+from webhook.core.kube.kinds import KINDS, POD
 from webhook.core.model.request import Request
 from webhook.core.util.paths import value_at
 
@@ -9,16 +10,9 @@ CONTROLLER_USERS = frozenset(
         "system:kube-controller-manager",
         "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
         *(
-            f"system:serviceaccount:kube-system:{name}-controller"
-            for name in (
-                "cronjob",
-                "daemon-set",
-                "deployment",
-                "job",
-                "replicaset",
-                "replication",
-                "statefulset",
-            )
+            f"system:serviceaccount:kube-system:{kind.controller_account}"
+            for kind in KINDS.values()
+            if kind.controller_account
         ),
     }
 )
@@ -26,7 +20,7 @@ CONTROLLER_USERS = frozenset(
 
 def is_own_mirror_pod(request: Request) -> bool:
     """Whether a kubelet is publishing one of its own static Pods."""
-    if request.kind != "Pod" or "system:nodes" not in request.user.groups:
+    if request.kind != POD.name or "system:nodes" not in request.user.groups:
         return False
     node = value_at(request.object, ("spec", "nodeName"))
     mirror = value_at(request.object, ("metadata", "annotations", "kubernetes.io/config.mirror"))

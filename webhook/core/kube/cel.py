@@ -1,15 +1,43 @@
-"""Writing CEL for the API server."""
+"""Writing CEL for the API server.
+
+An expression may have placeholders such as `<<labels>>`. The export fills them from a policy, and
+the chart fills them from its values when it is rendered.
+"""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
-from webhook.core.model.objects import Taint
-from webhook.core.policy.matching import is_glob
+from webhook.core.kube.kinds import KINDS, POD
+from webhook.core.model.objects import DEFAULT_SCHEDULER, REQUIRED, Json
+from webhook.core.model.workload import WorkloadKind
+from webhook.core.util.paths import Steps
+
+IS_POD = f'request.kind.kind == "{POD.name}"'
+IS_UPDATE = 'request.operation == "UPDATE"'
+USER, GROUPS = "request.userInfo.username", "request.userInfo.?groups.orValue([])"
+
+# These are about the Pod spec `pod`.
+TOLERATIONS = "pod.?tolerations.orValue([])"
+NODE_TERMS = f"pod.?affinity.?nodeAffinity.?{REQUIRED}.?nodeSelectorTerms.orValue([])"
+USES_DEFAULT_SCHEDULER = f'pod.?schedulerName.orValue("") in ["", "{DEFAULT_SCHEDULER}"]'
+# On an update, a Pod's `nodeName` is a fact and not a wish.
+NAMES_A_NODE = f'(pod.?nodeName.orValue("") != "" && !({IS_POD} && {IS_UPDATE}))'
+
+# Whether the toleration `t` matches `taint`, unless it has Gt or Lt.
+TOLERATES = (
+    '(t.?effect.orValue("") in ["", taint.effect] && t.?key.orValue("") in ["", taint.key]'
+    ' && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"]'
+    ' && t.?value.orValue("") == taint.?value.orValue("")))'
+)
 
 
 def literal(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def filled(expression: str, values: Mapping[str, str]) -> str:
+    return re.sub(r"<<(\w+)>>", lambda found: values[found[1]], expression)
 
 
 def any_of(*tests: str) -> str:
@@ -25,31 +53,53 @@ def _joined(tests: Iterable[str], operator: str, neutral: str) -> str:
     return f"({operator.join(kept)})" if len(kept) > 1 else kept[0] if kept else neutral
 
 
-def matches(subject: str, patterns: Iterable[str]) -> str:
-    """`*` and `?` are the only wildcards."""
-    given = list(patterns)
-    if "*" in given:
-        return "true"
-    exact = [each for each in given if not is_glob(each)]
-    globs = [
-        re.sub(r"[^\w*?]", lambda found: f"\\x{{{ord(found[0]):x}}}", each)
-        .replace("?", ".")
-        .replace("*", ".*")
-        for each in given
-        if is_glob(each)
+def pattern_of(globs: Iterable[str]) -> str:
+    """A literal for `matches`. `*` and `?` are the only wildcards, and no glob matches nothing."""
+    escaped = (re.sub(r"[^\w*?:-]", lambda c: f"\\x{{{ord(c[0]):x}}}", each) for each in globs)
+    choices = [each.replace("?", ".").replace("*", ".*") for each in escaped]
+    return literal(f"^(?s:{'|'.join(choices)})$" if choices else "a^")
+
+
+def caveat_of_taints(taints: Iterable[Json]) -> str | None:
+    if any(each.get("value", "").lstrip("-").isdecimal() for each in taints):
+        return "A Gt or Lt toleration is not matched with a taint whose value is a number."
+    return None
+
+
+def with_pod(pod_spec: str, expression: str) -> str:
+    """Match conditions have no variables, so a one-item list gives the name `pod` its value."""
+    return f"[{pod_spec}].map(pod, {expression})[0]"
+
+
+def by_kind(of_template: Callable[[Steps], str]) -> str:
+    """The expression for the request's kind, given the way to that kind's Pod template."""
+    names: dict[Steps, list[str]] = {}
+    for kind in KINDS.values():
+        names.setdefault(kind.template, []).append(kind.name)
+    *others, usual = sorted(names, key=lambda steps: len(names[steps]))
+    tests = (f"request.kind.kind in {literal(names[e])} ? {of_template(e)} : " for e in others)
+    return f"({''.join(tests)}{of_template(usual)})"
+
+
+def field(of: str, steps: Steps) -> str:
+    return ".".join((f"dyn({of})", *map(str, steps)))
+
+
+def pod_spec(of: str) -> str:
+    return by_kind(lambda template: field(of, (*template, "spec")))
+
+
+def resource_rules(kinds: Iterable[WorkloadKind]) -> list[Json]:
+    """The `rules` of a webhook or a policy that is to see writes of these kinds."""
+    plurals: dict[tuple[str, str], list[str]] = {}
+    for kind in kinds:
+        plurals.setdefault((kind.group, kind.version), []).append(kind.plural)
+    return [
+        {
+            "apiGroups": [group],
+            "apiVersions": [version],
+            "operations": ["CREATE", "UPDATE"],
+            "resources": names,
+        }
+        for (group, version), names in plurals.items()
     ]
-    pattern = f"^(?s:{'|'.join(globs)})$"
-    return any_of(
-        f"{subject} in {literal(exact)}" if exact else "false",
-        f"{subject}.matches({literal(pattern)})" if globs else "false",
-    )
-
-
-def tolerates(taint: Taint) -> str:
-    """Of the toleration `t`."""
-    return (
-        f'(t.?effect.orValue("") in ["", {literal(taint.effect)}]'
-        f' && t.?key.orValue("") in ["", {literal(taint.key)}]'
-        ' && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"]'
-        f' && t.?value.orValue("") == {literal(taint.value)}))'
-    )

@@ -74,7 +74,7 @@ def _host_ports(pod: PodSpec) -> tuple[HostPort, ...]:
         HostPort(port.protocol or "TCP", number, "" if port.host_ip == "0.0.0.0" else port.host_ip)
         for container in (*pod.containers, *sidecars)
         for port in container.ports
-        if (number := port.host_port or port.container_port * pod.host_network)
+        if (number := port.host_port or (port.container_port if pod.host_network else 0))
     )
 
 

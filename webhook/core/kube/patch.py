@@ -32,7 +32,8 @@ def patched(root: Json, operations: Iterable[Json]) -> Json:
         *parents, key = (each.replace("~1", "/").replace("~0", "~") for each in parts)
         holder = result
         for step in parents:
-            holder[step] = holder = dict(holder[step])
+            holder[step] = dict(holder[step])
+            holder = holder[step]
         if operation["op"] == "remove":
             del holder[key]
         else:

@@ -1,4 +1,4 @@
-"""Slips in a manifest that would hide a field from the rules.
+"""Typos in a manifest that would hide a field from the rules.
 
 The API server refuses or drops these before a webhook sees them. `check` has to find them itself.
 """
@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec import inspect
 
+from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.pdbs import PDB
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import (
@@ -21,7 +22,6 @@ from webhook.core.model.objects import (
     SpreadConstraint,
     Toleration,
 )
-from webhook.core.model.workload import KINDS
 from webhook.core.util.paths import Steps, format_path
 from webhook.core.util.text import MAX_SHOWN, listed, quoted
 
@@ -41,7 +41,7 @@ _VALUES = {
     (SpreadConstraint, "whenUnsatisfiable"): ("DoNotSchedule", "ScheduleAnyway"),
 }
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
-# Real fields that are close enough to one of ours to look like a slip.
+# Real fields that are close enough to one of ours to look like a typo.
 _NEIGHBOURS = (
     "priority",
     "initContainers",

@@ -6,7 +6,7 @@ from webhook.core.kube.decode import mapping_at, read
 from webhook.core.model.objects import LabelSelector, ObjectMeta, PodTemplate, Record
 from webhook.core.model.request import Request
 from webhook.core.model.workload import Workload, WorkloadKind
-from webhook.core.util.paths import value_at
+from webhook.core.util.paths import Steps, value_at
 
 NO_SELECTOR = LabelSelector()
 
@@ -23,7 +23,7 @@ def read_workload(kind: WorkloadKind, raw: Any, *, stored: bool = False) -> Work
     """`stored` says that the object exists already, as on an update."""
     template = read(raw, kind.template, PodTemplate)
     selector, replicas = NO_SELECTOR, 1
-    if kind.name in ("Deployment", "ReplicaSet"):
+    if kind.is_drainable:
         spec = read(raw, ("spec",), _Selecting)
         selector, replicas = spec.selector, spec.replicas
     elif kind.has_scale:
@@ -39,18 +39,21 @@ def read_workload(kind: WorkloadKind, raw: Any, *, stored: bool = False) -> Work
         selector,
         replicas,
         raw,
-        kind.name == "StatefulSet" and bool(value_at(raw, ("spec", "volumeClaimTemplates"))),
+        kind.has_volume_claim_templates and bool(value_at(raw, ("spec", "volumeClaimTemplates"))),
     )
 
 
 def _pods_now(kind: WorkloadKind, raw: Any) -> int:
-    is_daemon = kind.name == "DaemonSet"
-    count = value_at(raw, ("status", "desiredNumberScheduled" if is_daemon else "ready"))
-    return count if isinstance(count, int) else int(is_daemon)
+    count = value_at(raw, ("status", kind.pod_count_field))
+    return count if isinstance(count, int) else int(kind.is_per_node)
+
+
+def judged_on_update(template: Steps) -> Steps:
+    return template or ("spec", "tolerations")
 
 
 def keeps_template(kind: WorkloadKind, request: Request) -> bool:
     """Whether an update leaves alone all that we judge: for a Pod, its tolerations."""
-    steps = kind.template or ("spec", "tolerations")
+    steps = judged_on_update(kind.template)
     mapping_at(request.object, steps[:-1])
     return request.keeps(steps)

@@ -1,19 +1,18 @@
 """The engine's answer."""
 
-from enum import Enum
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from webhook.core.model.findings import Action, Answer, Finding, Unchecked
 from webhook.core.model.objects import Json
-from webhook.core.snapshot.state import ResourceKind
 
 
-class Scope(Enum):
-    """Why a request was, or was not, put to the rules."""
+class Exemption(StrEnum):
+    """Why a request was not put to the rules."""
 
-    MAY_LAND = "may-land"
-    TARGETS_DEVICE = "targets-device"
     OFF_DEVICE = "off-device"
     NOT_TARGETING = "not-targeting-devices"
     ON_ORDINARY_NODE = "on-ordinary-node"
@@ -23,21 +22,35 @@ class Scope(Enum):
     MIRROR_POD = "mirror-pod"
     UNCHANGED = "unchanged"
     NOT_JUDGED = "not-judged"
+    NO_RELOAD = "no-reload"
+
+
+class RequestType(StrEnum):
+    """What a request that was judged is about."""
+
+    # These two are workloads.
+    MAY_LAND = "may-land"
+    TARGETS_DEVICE = "targets-device"
     PDB = "budget"
     ADVICE = "advice"
     FENCE = "fence"
     DEVICE_OPERATION = "device-operation"
-    NO_RELOAD = "no-reload"
     CAMPAIGN = "campaign"
     POLICY = "policy"
     UNKNOWN = "unknown"
 
-    @property
-    def is_in(self) -> bool:
-        return self in _IN_SCOPE
+
+# Records and JSON output have either under `scope`.
+Scope = Exemption | RequestType
+IN_SCOPE = (RequestType.MAY_LAND, RequestType.TARGETS_DEVICE)
 
 
-_IN_SCOPE = (Scope.MAY_LAND, Scope.TARGETS_DEVICE)
+class Read(NamedTuple):
+    """One question that a review put to the snapshot."""
+
+    subject: str
+    argument: Any
+    answer: Any
 
 
 class Fault(Struct, frozen=True):
@@ -55,20 +68,23 @@ class Decision(Struct, frozen=True):
     unchecked: tuple[Unchecked, ...] = ()
     faults: tuple[Fault, ...] = ()
     # Objects that were perhaps created a moment ago, and would change this answer.
-    awaits: ResourceKind | None = None
+    awaits: str | None = None
     # The rules that ran, and what those that ask about the whole cluster found.
     evaluated: tuple[str, ...] = ()
     answers: dict[str, tuple[Answer, ...]] = {}
     # Rules whose every finding was dropped, since another rule refuses the same field.
     deferred: tuple[str, ...] = ()
+    adds_label: bool = False
+    reads: Sequence[Read] = ()
 
     @property
     def allowed(self) -> bool:
         return not (self.findings and self.with_action(Action.DENY))
 
     @property
-    def adds_label(self) -> bool:
-        return any(step["op"] == "add" and "drain-safe" in str(step) for step in self.patch)
+    def is_in_scope(self) -> bool:
+        """Whether it is about a workload that the rules apply to."""
+        return self.scope in IN_SCOPE
 
     def with_action(self, action: Action) -> list[Finding]:
         return [finding for finding in self.findings if finding.action is action]

@@ -45,5 +45,9 @@ class Facts(Sparse, frozen=True):
     pods: tuple[PodFact, ...] = ()
     devices: tuple[DeviceFact, ...] = ()
     reduced: tuple[Reduced, ...] = ()
+    # Every read that these facts answer, also those that found nothing. None in a record of the
+    # first release, which kept what it expected the rules to read.
+    reads: tuple[str, ...] | None = None
+    has_cluster: bool = True
     # A rule that asks about every Node cannot have its input stored, so its answer is.
     answers: dict[str, tuple[Answer, ...]] = {}

@@ -11,6 +11,19 @@ from webhook.core.model.objects import Record, Sparse
 UNREADABLE, INTERNAL_ERROR = "unreadable", "internal-error"
 POLICY_INVALID, POLICY_WARNING = "policy-invalid", "policy-warning"
 OTHER_IDS = (UNREADABLE, INTERNAL_ERROR, POLICY_INVALID, POLICY_WARNING)
+# For `Unchecked`, when nothing at all could be judged.
+EVERY_RULE = "*"
+
+
+class Lowering(StrEnum):
+    """Why a finding's action is milder than its rule's."""
+
+    OVERRIDE = "override"
+    EXISTING = "existing"
+    ADVICE = "advice"
+    INJECTED_LABEL = "injected-label"
+    EXCEPTION = "exception"
+    MODE = "mode"
 
 
 class Action(StrEnum):
@@ -77,7 +90,7 @@ class Answer(Sparse, frozen=True):
 
 
 class Unchecked(Record, frozen=True):
-    """A rule that could not be judged in full, for want of cluster state."""
+    """A rule that could not be judged in full, for lack of cluster state."""
 
     rule: str
     reason: str

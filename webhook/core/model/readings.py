@@ -45,8 +45,9 @@ class Reading(Sparse, frozen=True):
     not_read: str = ""
 
 
-NOT_ASKED = Reading(not_read="no device is read here")
-OUT_OF_TIME = "out-of-time"
+# Two of the causes.
+NOT_ASKED, OUT_OF_TIME = "not-asked", "out-of-time"
+_NO_READING = Reading(not_read="no device is read here", cause=NOT_ASKED)
 
 
 class Needs(Struct, frozen=True):
@@ -68,7 +69,7 @@ class Fetched(Struct, frozen=True):
     answers: dict[str, tuple[Answer, ...]] | None = None
 
     def reading_of(self, device: Device) -> Reading:
-        return self.readings.get(device.key, NOT_ASKED)
+        return self.readings.get(device.key, _NO_READING)
 
 
 NOTHING_FETCHED = Fetched()

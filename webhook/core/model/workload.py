@@ -1,6 +1,7 @@
-"""One view over a Pod and every built-in kind that makes Pods."""
+"""One view over a Pod and every kind that makes Pods."""
 
 from collections.abc import Hashable
+from functools import cached_property
 
 import msgspec
 from msgspec import Struct
@@ -18,39 +19,41 @@ from webhook.core.util.paths import Steps, format_path
 from webhook.core.util.text import quoted
 
 
-class WorkloadKind(Struct, frozen=True):
+class WorkloadKind(Struct, frozen=True, kw_only=True, dict=True):
+    """A row of `kube.kinds`."""
+
     group: str
+    version: str = "v1"
     name: str
+    plural: str
     # The way to the Pod template. A Pod is its own template.
-    template: Steps
+    template: Steps = ("spec", "template")
+    short_name: str = ""
+    # The ServiceAccount in kube-system under which its controller makes Pods.
+    controller_account: str = ""
+    # The built-in kind that makes objects of this one.
+    made_by: str = ""
     has_scale: bool = False
+    # CVK drains its Pods, so it can get our label.
+    is_drainable: bool = False
+    is_per_node: bool = False
+    runs_to_completion: bool = False
+    has_volume_claim_templates: bool = False
+    # For a kind with no scale, the field of its status that counts its Pods.
+    pod_count_field: str = ""
+    # Labels that its controller adds to Pods: one for the revision, and those that hold its name.
+    revision_label: str = ""
+    name_labels: tuple[str, ...] = ()
+    # How much longer a Pod's name is than its own. None where Pods' names are generated.
+    pod_name_suffix: int | None = None
 
-    @property
+    @cached_property
     def spec_path(self) -> str:
-        return _SPEC_PATHS[self.name]
+        return format_path((*self.template, "spec"))
 
     @property
-    def resource(self) -> str:
-        return f"{self.name.lower()}s"
-
-
-_TEMPLATE = ("spec", "template")
-KINDS = {
-    (kind.group, kind.name): kind
-    for kind in (
-        WorkloadKind("", "Pod", ()),
-        WorkloadKind("", "ReplicationController", _TEMPLATE, has_scale=True),
-        WorkloadKind("apps", "Deployment", _TEMPLATE, has_scale=True),
-        WorkloadKind("apps", "ReplicaSet", _TEMPLATE, has_scale=True),
-        WorkloadKind("apps", "StatefulSet", _TEMPLATE, has_scale=True),
-        WorkloadKind("apps", "DaemonSet", _TEMPLATE),
-        WorkloadKind("batch", "Job", _TEMPLATE),
-        WorkloadKind("batch", "CronJob", ("spec", "jobTemplate", *_TEMPLATE)),
-    )
-}
-
-_SPEC_PATHS = {each.name: format_path((*each.template, "spec")) for each in KINDS.values()}
-POD = KINDS["", "Pod"]
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}".lstrip("/")
 
 
 class AffinityTerm(Struct, frozen=True):

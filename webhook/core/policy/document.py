@@ -112,5 +112,5 @@ class PolicySpec(Record, frozen=True):
     ] = ()
     exceptions: Annotated[
         tuple[ExceptionSpec, ...],
-        Meta(description="Recorded, expiring leave to break a rule. Each needs a reason."),
+        Meta(description="Recorded, expiring permission to break a rule. Each needs a reason."),
     ] = ()

@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 
-from webhook.core.model.findings import Action, Finding, Violation
+from webhook.core.model.findings import Action, Finding, Lowering, Violation
 from webhook.core.model.limits import MAX_MESSAGE_CHARACTERS
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
@@ -25,17 +25,17 @@ def grade(
 ) -> Finding:
     lead = "" if violation.stands_alone else violation.path
     sentences = [clipped(f"{lead} {violation.problem}".lstrip(), MAX_MESSAGE_CHARACTERS)]
-    caps: dict[str, Action] = {}
+    caps: dict[Lowering, Action] = {}
     if violation.is_mild and action is Action.DENY:
         action = Action.WARN
     if violation.is_overridden:
-        caps["override"] = Action.WARN
+        caps[Lowering.OVERRIDE] = Action.WARN
     if existing:
-        caps["existing"] = Action.WARN
+        caps[Lowering.EXISTING] = Action.WARN
     if never_refuses:
-        caps["advice"] = Action.WARN
+        caps[Lowering.ADVICE] = Action.WARN
     if violation.from_label and label_is_ours and not policy.spec.inject.refuse_on_injected:
-        caps["injected-label"] = Action.WARN
+        caps[Lowering.INJECTED_LABEL] = Action.WARN
 
     excepted_by = None
     if exception is not None:
@@ -45,18 +45,18 @@ def grade(
         else:
             excepted_by = exception.name
             ends_soon = exception.expires - today < EXPIRY_WARNING
-            caps["exception"] = Action.WARN if ends_soon else Action.AUDIT
+            caps[Lowering.EXCEPTION] = Action.WARN if ends_soon else Action.AUDIT
             sentences.append(f"{named} allows this until the end of {exception.expires} (UTC).")
     if existing and action is Action.DENY and excepted_by is None:
         sentences.append("It was there before, so it does not stop this update.")
-    caps["mode"] = policy.mode_cap
+    caps[Lowering.MODE] = policy.mode_cap
 
     final = action
     lowered_by: list[str] = []
     for reason, cap in caps.items():
         if final.exceeds(cap):
             final = cap
-            lowered_by.append(reason)
+            lowered_by.append(reason.value)
     return Finding(
         rule=rule_id,
         action=final,

@@ -44,7 +44,7 @@ class Matcher:
         self._selector = None if spec.namespace_selector is UNSET else spec.namespace_selector
 
     def matches(self, request: Request, snapshot: Snapshot) -> bool | None:
-        """None when the answer hangs on namespace labels that are not known."""
+        """None when the answer depends on namespace labels that are not known."""
         if (
             (self._namespaces and request.namespace not in self._namespaces)
             or (self._kinds and request.kind not in self._kinds)

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
+from webhook.core.kube.kinds import KINDS
 from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE
 from webhook.core.model.findings import Action
 from webhook.core.model.objects import Json
-from webhook.core.model.workload import KINDS
 from webhook.core.policy.document import API_VERSION, PolicySpec
 from webhook.core.rules.base import AnyRule
 from webhook.core.rules.custom import ID_PATTERN

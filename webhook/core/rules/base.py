@@ -15,7 +15,7 @@ from webhook.core.model.cluster import Node
 from webhook.core.model.cvk import Rollout
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
-from webhook.core.model.objects import Record, Taint
+from webhook.core.model.objects import Json, Record, Taint
 from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request, User
 from webhook.core.model.workload import Workload
@@ -23,6 +23,7 @@ from webhook.core.scheduling.devices import OS_LABEL, DeviceNodes, is_device
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.runtime_class import with_runtime_class
 from webhook.core.scheduling.targeting import targets_devices
+from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import listed
 
@@ -37,7 +38,7 @@ class Settings(Record, frozen=True):
 class WorkloadCase(Struct, frozen=True):
     workload: Workload
     devices: DeviceNodes
-    snapshot: Snapshot
+    lookups: Lookups
     request: Request
 
     def require_whole(self, fields: Collection[str]) -> None:
@@ -52,8 +53,8 @@ class WorkloadCase(Struct, frozen=True):
 
     @property
     def targets_devices(self) -> bool:
-        pod = with_runtime_class(self.workload.pod, self.snapshot) or self.workload.pod
-        return targets_devices(pod, self.devices, self.snapshot.current_nodes)
+        pod = with_runtime_class(self.workload.pod, self.lookups) or self.workload.pod
+        return targets_devices(pod, self.devices, self.lookups.known_node)
 
     @property
     def off_device_hint(self) -> str:
@@ -77,24 +78,24 @@ class FenceCase(Struct, frozen=True):
     binder: str | None
     guards: tuple[Taint, ...]
     devices: DeviceNodes
-    snapshot: Snapshot
+    lookups: Lookups
 
     def device(self) -> Node | None:
         """The Node, unless it is an ordinary one."""
-        node = self.snapshot.node(self.node_name)
+        node = self.lookups.node(self.node_name)
         return node if is_device(node, self.devices) else None
 
 
 class OperationCase(Struct, frozen=True, kw_only=True):
     """A hand-made operation that would reload a device."""
 
-    # The CiscoDevice's namespace and name.
-    key: tuple[str, str]
+    # The CiscoDevice's name.
+    device: str
     # Such as "this reboot".
     what: str
     user: User
     override: str | None
-    snapshot: Snapshot
+    lookups: Lookups
     fetched: Fetched
 
 
@@ -104,6 +105,18 @@ class CampaignCase(Struct, frozen=True):
     rollout: Rollout
     snapshot: Snapshot
     fetched: Fetched
+
+
+@dataclass(frozen=True, kw_only=True)
+class CelTwin:
+    """A workload rule as the API server can evaluate it, with no webhook."""
+
+    # A list of the offending values, without their positions. It reads the Pod spec `pod`, and
+    # each setting as a placeholder such as `<<allowed>>`.
+    offences: str
+    message: str
+    # What it cannot express, given the rule's keys in one place of the policy.
+    caveat: Callable[[Json], str | None] = lambda _: None
 
 
 C = TypeVar("C", WorkloadCase, PdbCase, PlacementCase, FenceCase, OperationCase, CampaignCase)
@@ -125,6 +138,7 @@ class Rule(Generic[C, S]):
     check: Callable[[C, S], Iterable[Violation]]
     # Stay quiet about a field that another rule refuses: one cause needs one finding.
     defers_to_refusals: bool = False
+    cel: CelTwin | None = None
 
     @property
     def asks_about_every_node(self) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from webhook.core.cvk import campaign
-from webhook.core.cvk.forecast import Forecast, Forecaster
+from webhook.core.cvk.forecast import DEVICE_CHECK, Forecast, Forecaster
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.readings import OUT_OF_TIME
@@ -54,9 +54,14 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
     ]
     if failed:
         yield found(f"has targets that could not be read: {some_of(failed)}.")
-    failures = {each.failure for each in readings.values()}
-    gaps = [(each, entry.reason) for each in forecasts for entry in each.unchecked]
-    if reason := next((reason for _, reason in gaps if reason not in failures), None):
+    # A reading that failed has been reported above.
+    gaps = [
+        (forecast, entry.reason)
+        for forecast, target in zip(forecasts, targets, strict=True)
+        for entry in forecast.unchecked
+        if not (entry.rule == DEVICE_CHECK and fetched.reading_of(target).failure)
+    ]
+    if reason := next((reason for _, reason in gaps), None):
         names = [shown(each.name) for each, its in gaps if its == reason]
         raise MissingStateError(f"for {some_of(names, _SHOWN)}, {reason}")
 

@@ -21,8 +21,8 @@ MOST_RULES = 100
 # The library also stops an evaluation at 10,000 loop iterations in all.
 MAX_OBJECT_BYTES = 256 * 1024
 
-TOO_LARGE = f"the object is larger than {MAX_OBJECT_BYTES >> 10} KiB"
-TOO_COSTLY = "its loop reads other values again for each item, and those lists are too long"
+_TOO_LARGE = f"the object is larger than {MAX_OBJECT_BYTES >> 10} KiB"
+_TOO_COSTLY = "its loop reads other values again for each item, and those lists are too long"
 _SURELY_CHEAP_BYTES = 4096
 
 _VARIABLES = ("object", "oldObject", "request", "podSpec")
@@ -44,7 +44,7 @@ class CustomRuleSpec(Record, frozen=True):
         str, Meta(min_length=1, max_length=4096, description="CEL that is true when all is well.")
     ]
     message: Annotated[str, Meta(min_length=1, max_length=500, description="What is wrong.")]
-    fix: Annotated[str, Meta(max_length=500, description="How to mend it.")] = ""
+    fix: Annotated[str, Meta(max_length=500, description="How to fix it.")] = ""
     action: Action = Action.DENY
     path: Annotated[
         str,
@@ -110,7 +110,7 @@ def _check(
 ) -> Iterator[Violation]:
     workload, request = case.workload, case.request
     words = set(_WORD.findall(spec.expression))
-    # A comparison with the old object can hang on any field.
+    # A comparison with the old object can depend on any field.
     case.require_whole(request.left_out if "oldObject" in words else words)
     root, *steps = parse_path(spec.path)
     where = (*workload.kind.template, "spec", *steps) if root == "podSpec" else tuple(steps)
@@ -120,10 +120,10 @@ def _check(
     problem, fix = printable(spec.message.strip()), printable(spec.fix.strip())
     if result is not False:
         problem = f"The rule could not be evaluated: {result}. It is meant to find this: {problem}"
-        fix = "ask your platform team to mend the rule's expression."
+        fix = "ask your platform team to fix the rule's expression."
     offending = value_at(workload.raw, where) if steps else None
     if isinstance(offending, dict | list) and request.operation == "UPDATE":
-        # Whether it is the same as the old one can hang on anything inside it.
+        # Whether it is the same as the old one can depend on anything inside it.
         case.require_whole(request.left_out)
     yield Violation(
         path=format_path(where),
@@ -157,9 +157,9 @@ def _evaluate(program: Any, expression: str, variables: Json, words: set[str]) -
     used = {name: value for name, value in variables.items() if name in words}
     size = max((len(msgspec.json.encode(each)) for each in used.values()), default=0)
     if size > MAX_OBJECT_BYTES:
-        return TOO_LARGE
+        return _TOO_LARGE
     if size > _SURELY_CHEAP_BYTES and is_too_costly(expression, words, used):
-        return TOO_COSTLY
+        return _TOO_COSTLY
     try:
         result = program.eval(data=used)
     except RuntimeError as error:
@@ -168,7 +168,7 @@ def _evaluate(program: Any, expression: str, variables: Json, words: set[str]) -
         return bool(result.value())
     if result.type().name() != "ERROR":
         return "it gave neither true nor false"
-    # An error can quote the object's values, so only what the expression itself names is told.
+    # An error can quote the object's values, so only what the expression itself names is reported.
     missing = re.search(r'Key not found in map : "(\w+)"', result.value())
     if missing and missing[1] in words:
         return f"the field {missing[1]} is absent, which has() or .? would allow for"

@@ -10,7 +10,7 @@ from webhook.core.scheduling.targeting import platforms_if_devices_only
 
 def check(case: WorkloadCase, _: Settings) -> Iterable[Violation]:
     workload = case.workload
-    platforms = platforms_if_devices_only(workload.pod, case.devices, case.snapshot.current_nodes)
+    platforms = platforms_if_devices_only(workload.pod, case.devices, case.lookups.known_node)
     if platforms is None:
         return ()
     case.require_whole(("env", "image", "cisco.io"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from webhook.core.cvk.contract import blockers, doubts, kind_blocker
-from webhook.core.cvk.label import DRAIN_SAFE, LABELLED_KINDS, selector_names_label
+from webhook.core.cvk.label import DRAIN_SAFE, selector_names_label
 from webhook.core.model.findings import Action, Violation
 from webhook.core.rules.base import Rule, Settings, WorkloadCase
 
@@ -14,9 +14,9 @@ def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
     workload = case.workload
     if DRAIN_SAFE in workload.labels:
         return
-    if workload.kind.name not in LABELLED_KINDS and not case.targets_devices:
+    if not workload.kind.is_drainable and not case.targets_devices:
         return
-    # When the kind itself cannot be drained, mending its fields would not help.
+    # When the kind itself cannot be drained, fixing its fields would not help.
     wrong_kind = kind_blocker(workload)
     causes = [wrong_kind] if wrong_kind else [*blockers(workload), *doubts(workload)]
     outcome = f"so this {workload.kind.name} gets no drain-safe label and would block an upgrade."

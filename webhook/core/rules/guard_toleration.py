@@ -6,13 +6,21 @@ from typing import Annotated
 from msgspec import Meta
 
 from webhook.core.cvk.contract import MAINTENANCE_TAINT, UNINITIALIZED_TAINT
-from webhook.core.kube.tolerations import is_added_by_kubernetes, meaning_of, tolerates
+from webhook.core.kube import cel
+from webhook.core.kube.tolerations import (
+    ADDED_BY_KUBERNETES,
+    is_added_by_kubernetes,
+    meaning_of,
+    tolerates,
+)
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import Taint, Toleration
 from webhook.core.model.workload import Workload
-from webhook.core.rules.base import Rule, Settings, WorkloadCase
+from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
 from webhook.core.scheduling.runtime_class import with_runtime_class
 from webhook.core.util.text import listed, quoted, shown
+
+_NARROW = ", or give it the key of the taint that you need"
 
 
 class GuardSettings(Settings, frozen=True):
@@ -23,7 +31,7 @@ class GuardSettings(Settings, frozen=True):
 
 
 def tolerates_a_guard(case: WorkloadCase, settings: GuardSettings) -> bool:
-    pod = with_runtime_class(case.workload.pod, case.snapshot) or case.workload.pod
+    pod = with_runtime_class(case.workload.pod, case.lookups) or case.workload.pod
     return any(_guards(each, case.workload, settings) for each in pod.tolerations)
 
 
@@ -33,7 +41,7 @@ def check(case: WorkloadCase, settings: GuardSettings) -> Iterator[Violation]:
     for index, toleration in enumerate(pod.tolerations):
         if guards := _guards(toleration, workload, settings):
             hint = case.off_device_hint if hint is None else hint
-            narrow = ", or give it the key of the taint that you need" * _is_wildcard(toleration)
+            narrow = _NARROW if _is_wildcard(toleration) else ""
             yield Violation(
                 path=workload.spec_path(f"tolerations[{index}]"),
                 problem=_problem(toleration, guards),
@@ -43,7 +51,7 @@ def check(case: WorkloadCase, settings: GuardSettings) -> Iterator[Violation]:
     # Kubernetes adds a class's tolerations when it creates the Pod, and never to the template.
     if pod.runtime_class_name and not workload.bound:
         own = set(map(meaning_of, pod.tolerations))
-        for toleration in case.snapshot.runtime_class(pod.runtime_class_name).tolerations:
+        for toleration in case.lookups.runtime_class(pod.runtime_class_name).tolerations:
             guards = _guards(toleration, workload, settings)
             if guards and meaning_of(toleration) not in own:
                 yield Violation(
@@ -75,6 +83,12 @@ def _problem(toleration: Toleration, guards: list[Taint]) -> str:
     return f"tolerates {what}, so the Pod could start on a device that is {state}."
 
 
+_MEANING = (
+    '[t.?key.orValue(""), t.?operator.orValue("Equal"), t.?value.orValue(""), '
+    't.?effect.orValue("")]'
+)
+_ADDED = cel.literal([meaning_of(each) for each in ADDED_BY_KUBERNETES])
+
 RULE = Rule(
     id="guard-toleration",
     finds="a toleration that matches a guard taint, wildcards included",
@@ -84,4 +98,11 @@ RULE = Rule(
     settings=GuardSettings,
     case=WorkloadCase,
     check=check,
+    cel=CelTwin(
+        offences=f"{cel.TOLERATIONS}.filter(t, <<taints>>.exists(taint, {cel.TOLERATES}))"
+        f".map(t, {_MEANING}).filter(m, !({cel.IS_POD} && m in {_ADDED}))",
+        message="a toleration matches a guard taint, so the Pod could start on a device in "
+        "maintenance. Fix: remove it, or name the taint that you need.",
+        caveat=lambda keys: cel.caveat_of_taints(keys.get("taints", ())),
+    ),
 )

@@ -11,8 +11,9 @@ from webhook.core.model.cvk import Device
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.readings import NOT_ASKED
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.rules.base import OVERRIDE, OperationCase, Rule, Settings
-from webhook.core.snapshot.state import NO_CLUSTER, ResourceKind
+from webhook.core.snapshot.state import Source
 from webhook.core.util.text import counted, quoted, shown, some_of
 
 _PATH = "spec.deviceRef.name"
@@ -55,28 +56,28 @@ def _override_hint(case: OperationCase, may_override: bool) -> str:
 
 
 def _violations(case: OperationCase, settings: LiveSettings) -> Iterator[Violation]:
-    snapshot = case.snapshot
+    lookups = case.lookups
     try:
-        snapshot.require(ResourceKind.DEVICES, ResourceKind.PODS)
-        snapshot.require_whole_object(ResourceKind.DEVICES, case.key)
-        if snapshot.from_files:
-            snapshot.lookup(ResourceKind.DEVICES, case.key, "CiscoDevice")
+        lookups.require(ResourceKind.DEVICES, ResourceKind.PODS)
+        if lookups.source is Source.FILES:
+            lookups.get(ResourceKind.DEVICES, case.device, "CiscoDevice")
+        device: Device | None = lookups.find(ResourceKind.DEVICES, case.device)
     except MissingStateError as error:
-        if snapshot.from_files or snapshot.missing.get(ResourceKind.PODS) == NO_CLUSTER:
+        if lookups.source is not Source.CLUSTER:
             raise
         # A reload cannot be taken back, so here "unchecked" would be the wrong way to fail.
         yield _found(case, f"may hold Pods: {error}.", "try again in a moment.", "cluster")
         return
-    device: Device | None = snapshot.records[ResourceKind.DEVICES].get(case.key)
     if device is None:
-        problem = f"is no CiscoDevice in namespace {quoted(case.key[0])}, so it cannot be asked."
+        namespace = quoted(lookups.namespace)
+        problem = f"is no CiscoDevice in namespace {namespace}, so it cannot be asked."
         yield _found(case, problem, "correct the name, or create the device first.", "absent")
     else:
         yield from _on_device(case, device, settings)
 
 
 def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> Iterator[Violation]:
-    pods, stops = case.snapshot.pods_on([device.node])[device.node], f"{case.what} would stop"
+    pods, stops = case.lookups.pods_on(device.node), f"{case.what} would stop"
     if active := [shown(f"{pod.namespace}/{pod.name}") for pod in pods if pod.is_active]:
         problem = f"holds {counted(len(active), 'Pod')} that {stops}: {some_of(active)}."
         fix = f"move them first, for example with `kubectl drain {shown(device.node)}`."
@@ -97,8 +98,8 @@ def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> I
         yield _found(case, problem, fix, "foreign", is_mild=settings.foreign_apps == "warn")
     if doubt := doubt_about(reading):
         problem = f"could not be read, so it may hold apps: {doubt}."
-        yield _found(case, problem, "mend that, and try again.", "failure")
-    if reading == NOT_ASKED:
+        yield _found(case, problem, "fix that, and try again.", "failure")
+    if reading.cause == NOT_ASKED:
         raise MissingStateError("the device was not asked")
     if reading.not_read:
         problem = f"was not asked, so only Kubernetes speaks for it: {reading.not_read}."
@@ -109,7 +110,7 @@ def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> I
 def _found(
     case: OperationCase, problem: str, fix: str, value: str, *, is_mild: bool = False
 ) -> Violation:
-    problem = f"{quoted(case.key[1])} {problem}"
+    problem = f"{quoted(case.device)} {problem}"
     return Violation(path=_PATH, problem=problem, fix=fix, value=value, is_mild=is_mild)
 
 

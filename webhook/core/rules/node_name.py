@@ -5,9 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from webhook.core.kube import cel
 from webhook.core.model.findings import Action, Violation
-from webhook.core.model.objects import HOSTNAME_LABEL
-from webhook.core.rules.base import Rule, Settings, WorkloadCase
+from webhook.core.model.objects import HOSTNAME_LABEL, Json
+from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
 from webhook.core.scheduling.devices import is_device
 from webhook.core.util.text import quoted
 
@@ -23,7 +24,7 @@ def check(case: WorkloadCase, settings: NodeNameSettings) -> Iterator[Violation]
     if not workload.names_a_node:
         return
     name = workload.pod.node_name
-    node = case.snapshot.current_nodes.get(name)
+    node = case.lookups.known_node(name)
     if settings.allow_ordinary_nodes and node and not is_device(node, case.devices):
         return
     # On cloud Nodes the hostname label often differs from the Node's name.
@@ -35,8 +36,14 @@ def check(case: WorkloadCase, settings: NodeNameSettings) -> Iterator[Violation]
         value=name,
     )
     if settings.allow_ordinary_nodes:
-        # The finding stands, and the author learns that it may be for want of knowing the Node.
-        case.snapshot.node(name)
+        # The finding stands, and the author learns that it may be for lack of knowing the Node.
+        case.lookups.node(name)
+
+
+def _caveat(keys: Json) -> str | None:
+    if keys.get("allowOrdinaryNodes"):
+        return "node-name.allowOrdinaryNodes has no effect, since Nodes are not known."
+    return None
 
 
 RULE = Rule(
@@ -48,4 +55,10 @@ RULE = Rule(
     settings=NodeNameSettings,
     case=WorkloadCase,
     check=check,
+    cel=CelTwin(
+        offences=f"{cel.NAMES_A_NODE} ? [pod.nodeName] : []",
+        message="nodeName skips the scheduler and both guard taints. Fix: use a nodeSelector on "
+        "kubernetes.io/hostname.",
+        caveat=_caveat,
+    ),
 )

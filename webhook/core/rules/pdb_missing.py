@@ -1,4 +1,4 @@
-"""A drain-safe workload that no budget selects."""
+"""A drain-safe workload that no PDB selects."""
 
 import shlex
 from collections.abc import Iterator
@@ -11,17 +11,18 @@ from webhook.core.kube.selector_text import as_text
 from webhook.core.model.cluster import Pdb
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import LabelSelector
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import Rule, Settings
-from webhook.core.snapshot.state import Key, ResourceKind
+from webhook.core.snapshot.state import Key
 from webhook.core.util.text import printable, quoted
 
 
 def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
     for workload, pdbs in case.coverage():
         if not pdbs:
-            # A budget with gaps may be its own.
-            case.snapshot.require_whole(case.namespace, ResourceKind.PDBS)
+            # A PDB with gaps may be its own.
+            case.lookups.require_whole(ResourceKind.PDBS)
             yield case.violation(
                 f"No PodDisruptionBudget selects the Pods of {workload.title}, and CVK drains "
                 f"only Pods that have one.{_note(case, workload)}",
@@ -33,8 +34,8 @@ def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
 def _note(case: PdbCase, workload: Workload) -> str:
     if case.dry_run:
         return " A dry run does not see a budget in the same file."
-    given = case.snapshot.records[ResourceKind.PDBS] if case.snapshot.from_files else {}
-    if found := pdb_elsewhere(given, case.namespace, workload):
+    given = case.lookups.pdbs_in_files()
+    if found := pdb_elsewhere(given, case.lookups.namespace, workload):
         return f" {given[found].title} would, but it is in namespace {quoted(found[0])}."
     return ""
 
@@ -47,18 +48,18 @@ def pdb_elsewhere(pdbs: dict[Key, Pdb], namespace: str, workload: Workload) -> K
 def suggested_pdb(case: PdbCase, workload: Workload) -> Pdb:
     name = workload.name.rstrip("-")
     arriving = case.pdb.name if case.pdb else None
-    while name == arriving or (case.namespace, name) in case.snapshot.records[ResourceKind.PDBS]:
+    while name == arriving or case.lookups.find(ResourceKind.PDBS, name):
         name += "-drain"
     selector = workload.selector if as_text(workload.selector) else LabelSelector(workload.labels)
     if not all(each.kind.has_scale for each in case.selected(Pdb(name, selector))):
-        # Pods with no scale would stop the budget, and they cannot have this label.
+        # Pods with no scale would stop the PDB, and they cannot have this label.
         selector = replace(selector, match_labels={**selector.match_labels, DRAIN_SAFE: "true"})
     return Pdb(name, selector, max_unavailable=1)
 
 
 def _command(case: PdbCase, workload: Workload) -> str:
     pdb = suggested_pdb(case, workload)
-    where = ("-n", case.namespace, "--selector", as_text(pdb.selector or LabelSelector()))
+    where = ("-n", case.lookups.namespace, "--selector", as_text(pdb.selector or LabelSelector()))
     words = ("kubectl", "create", "pdb", pdb.name, *where, "--max-unavailable=1")
     return printable(shlex.join(words))
 

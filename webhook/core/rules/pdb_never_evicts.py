@@ -1,4 +1,4 @@
-"""A drain-safe workload under a budget that allows no eviction, whatever its size."""
+"""A drain-safe workload under a PDB that allows no eviction, whatever its size."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
                     (workload.title, pdb.name, obstacle.cause),
                 )
         except MissingStateError as error:
-            # The next budget's own terms may settle it, whatever else that budget selects.
+            # The next PDB's own terms may settle it, whatever else that PDB selects.
             missing = error
     if missing:
         raise missing

@@ -1,4 +1,4 @@
-"""A drain-safe workload whose budget allows no eviction as things stand."""
+"""A drain-safe workload whose PDB allows no eviction as things stand."""
 
 from collections.abc import Iterator
 

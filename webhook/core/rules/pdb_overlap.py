@@ -1,4 +1,4 @@
-"""A drain-safe workload that several budgets select."""
+"""A drain-safe workload that several PDBs select."""
 
 from collections.abc import Iterator
 

@@ -1,29 +1,45 @@
 """Every rule, in the order in which findings are reported."""
 
-from importlib import import_module
-
+from webhook.core.rules import (
+    campaign_blocked,
+    device_unsupported,
+    direct_binding,
+    drain_blocker,
+    drain_claim,
+    fenced_device,
+    guard_toleration,
+    live_workload,
+    no_replacement,
+    node_name,
+    pdb_missing,
+    pdb_never_evicts,
+    pdb_no_headroom,
+    pdb_overlap,
+    placement_mistake,
+    required_pod_affinity,
+    scheduler_name,
+    unschedulable,
+)
 from webhook.core.rules.base import AnyRule
 
-_MODULES = (
-    "scheduler_name",
-    "node_name",
-    "guard_toleration",
-    "required_pod_affinity",
-    "drain_claim",
-    "drain_blocker",
-    "pdb_never_evicts",
-    "pdb_no_headroom",
-    "pdb_missing",
-    "pdb_overlap",
-    "fenced_device",
-    "direct_binding",
-    "unschedulable",
-    "no_replacement",
-    "placement_mistake",
-    "device_unsupported",
-    "live_workload",
-    "campaign_blocked",
-)
-
-_ALL = (import_module(f"webhook.core.rules.{name}").RULE for name in _MODULES)
-RULES: dict[str, AnyRule] = {rule.id: rule for rule in _ALL}
+_ALL: list[AnyRule] = [
+    scheduler_name.RULE,
+    node_name.RULE,
+    guard_toleration.RULE,
+    required_pod_affinity.RULE,
+    drain_claim.RULE,
+    drain_blocker.RULE,
+    pdb_never_evicts.RULE,
+    pdb_no_headroom.RULE,
+    pdb_missing.RULE,
+    pdb_overlap.RULE,
+    fenced_device.RULE,
+    direct_binding.RULE,
+    unschedulable.RULE,
+    no_replacement.RULE,
+    placement_mistake.RULE,
+    device_unsupported.RULE,
+    live_workload.RULE,
+    campaign_blocked.RULE,
+]
+RULES = {rule.id: rule for rule in _ALL}

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from webhook.core.model.findings import Action, Violation
-from webhook.core.model.objects import PREFERRED
-from webhook.core.rules.base import Rule, Settings, WorkloadCase
+from webhook.core.model.objects import PREFERRED, REQUIRED
+from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
 
 _NAMES = {"podAffinity": "Pod affinity", "podAntiAffinity": "Pod anti-affinity"}
 
@@ -31,4 +31,12 @@ RULE = Rule(
     settings=Settings,
     case=WorkloadCase,
     check=check,
+    cel=CelTwin(
+        offences=" + ".join(
+            f'pod.?affinity.?{side}.?{REQUIRED}.orValue([]).map(t, [dyn("{side}"), dyn(t)])'
+            for side in _NAMES
+        ),
+        message="required Pod affinity or anti-affinity stops CVK from draining the device. Fix: "
+        "make it preferred.",
+    ),
 )

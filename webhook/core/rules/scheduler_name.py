@@ -5,8 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from webhook.core.kube import cel
 from webhook.core.model.findings import Action, Violation
-from webhook.core.rules.base import Rule, Settings, WorkloadCase
+from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
 from webhook.core.util.text import quoted
 
 
@@ -38,4 +39,9 @@ RULE = Rule(
     settings=SchedulerSettings,
     case=WorkloadCase,
     check=check,
+    cel=CelTwin(
+        offences=f"{cel.USES_DEFAULT_SCHEDULER} || pod.schedulerName in <<allowed>> "
+        "? [] : [pod.schedulerName]",
+        message="schedulerName names a scheduler that may ignore the guard taints. Fix: remove it.",
+    ),
 )

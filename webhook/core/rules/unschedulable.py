@@ -40,7 +40,7 @@ def _fits(case: PlacementCase) -> bool:
     view, excluded = case.view, case.exclusions
     # A DaemonSet makes Pods only for the Nodes that it selects and tolerates.
     lasting = [each for each in excluded if not each.is_resolvable]
-    if case.workload.kind.name == "DaemonSet" and not scheduler.remaining(view, lasting):
+    if case.workload.kind.is_per_node and not scheduler.remaining(view, lasting):
         return True
     return any(preemption.freed_nodes(case.pod, view, excluded))
 

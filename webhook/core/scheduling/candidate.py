@@ -7,16 +7,10 @@ from webhook.core.kube.demand import demand_of
 from webhook.core.kube.tolerations import ADDED_BY_KUBERNETES, ON_EVERY_POD
 from webhook.core.model.cluster import Demand, Pod
 from webhook.core.model.objects import Labels, PodSpec
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
-from webhook.core.scheduling.runtime_class import with_runtime_class
+from webhook.core.scheduling.runtime_class import merged
 from webhook.core.snapshot.state import Snapshot
-
-# Labels that a controller adds to its Pods. No existing Pod has the value of a new revision.
-_REVISION_LABELS = {
-    "Deployment": "pod-template-hash",
-    "StatefulSet": "controller-revision-hash",
-    "DaemonSet": "controller-revision-hash",
-}
 
 
 class Candidate(Struct, frozen=True):
@@ -27,11 +21,12 @@ class Candidate(Struct, frozen=True):
 
 
 def pod_labels(workload: Workload) -> Labels:
-    if workload.kind.name == "Job":
-        names = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), workload.name)
-        return {**workload.labels, **names}
-    revision = _REVISION_LABELS.get(workload.kind.name)
-    return {**workload.labels, revision: "(new)"} if revision else workload.labels
+    kind = workload.kind
+    added = dict.fromkeys(kind.name_labels, workload.name)
+    if kind.revision_label:
+        # No existing Pod has the value of a new revision.
+        added[kind.revision_label] = "(new)"
+    return workload.labels | added if added else workload.labels
 
 
 def running_candidate(pod: Pod) -> Candidate:
@@ -40,11 +35,12 @@ def running_candidate(pod: Pod) -> Candidate:
 
 
 def candidate_of(workload: Workload, namespace: str, snapshot: Snapshot) -> Candidate:
-    if name := workload.pod.runtime_class_name:
-        snapshot.runtime_class(name)
-    spec = with_runtime_class(workload.pod, snapshot) or workload.pod
+    spec = workload.pod
+    if name := spec.runtime_class_name:
+        key = "", name
+        spec = merged(spec, snapshot.lookup(ResourceKind.RUNTIME_CLASSES, key, "RuntimeClass"))
     added = ON_EVERY_POD
-    if workload.kind.name == "DaemonSet":
+    if workload.kind.is_per_node:
         added = ADDED_BY_KUBERNETES[: None if spec.host_network else -1]
     spec = replace(
         spec,

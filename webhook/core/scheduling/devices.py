@@ -10,7 +10,7 @@ from webhook.core.model.cluster import Node
 from webhook.core.model.objects import Labels, PodSpec, Record, Requirement, Taint
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.runtime_class import with_runtime_class
-from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.lookups import Lookups
 
 PROVIDER_LABEL, PROVIDER = "provider", "cisco-apphosting"
 OS_LABEL = "kubernetes.io/os"
@@ -49,12 +49,12 @@ def contradictions(node: Node, devices: DeviceNodes) -> list[str]:
     ]
 
 
-def is_off_device(workload: Workload, devices: DeviceNodes, snapshot: Snapshot) -> bool:
+def is_off_device(workload: Workload, devices: DeviceNodes, lookups: Lookups) -> bool:
     """Whether the default scheduler provably cannot put this workload on a device."""
     pod = workload.pod
     if (pod.node_name and not workload.bound) or not pod.uses_default_scheduler:
         return False
-    merged = with_runtime_class(pod, snapshot)
+    merged = with_runtime_class(pod, lookups)
     pod = merged or pod
     for key, value in pod.node_selector.items():
         if key in devices.absent_labels or devices.labels.get(key, value) != value:

@@ -8,13 +8,14 @@ from webhook.core.kube.selectors import NEEDS_LABEL, satisfies, selects
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import REQUIRED, Requirement
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.candidate import pod_labels
 from webhook.core.scheduling.filters import node_affinity, spread, taints
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.targeting import targets_devices
 from webhook.core.snapshot.node_table import union
-from webhook.core.snapshot.state import NODES_AND_PODS, ResourceKind
+from webhook.core.snapshot.state import NODES_AND_PODS
 from webhook.core.util.paths import format_path
 from webhook.core.util.text import nearest, quoted, shown
 
@@ -181,7 +182,7 @@ def _tainted_domains(case: PlacementCase) -> Iterator[Violation]:
 def _cpu_on_devices(case: PlacementCase) -> Iterator[Violation]:
     view, pod = case.view, case.pod
     cpu = pod.demand.scheduler.get("cpu")
-    if not cpu or not targets_devices(pod.spec, case.devices, view.table.nodes):
+    if not cpu or not targets_devices(pod.spec, case.devices, view.table.nodes.get):
         return
     wanted = case.device_nodes & node_affinity.matching(pod, view)
     if wanted and not wanted & view.table.when_empty.with_free("cpu", 0):

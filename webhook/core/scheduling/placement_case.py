@@ -2,14 +2,16 @@
 
 from webhook.core.kube.demand import demand_of
 from webhook.core.model.cluster import Demand
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling import scheduler, shortcut
 from webhook.core.scheduling.candidate import Candidate, candidate_of
 from webhook.core.scheduling.devices import PROVIDER, PROVIDER_LABEL, DeviceNodes
 from webhook.core.scheduling.filters.base import Exclusion
-from webhook.core.scheduling.view import StepLimit, View
+from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet, union
-from webhook.core.snapshot.state import NODES_AND_PODS, ResourceKind, Snapshot
+from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot
+from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.lazy import lazy
 
 # For all the scheduling rules of one review together. A step is about half a microsecond.

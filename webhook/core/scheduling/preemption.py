@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from webhook.core.model.cluster import Node, PriorityClass
 from webhook.core.model.objects import PodSpec
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.scheduler import feasible
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import union
 from webhook.core.snapshot.pod_table import PodGroup
-from webhook.core.snapshot.state import ResourceKind, Snapshot
+from webhook.core.snapshot.state import Snapshot
 
 
 def priority_of(spec: PodSpec, snapshot: Snapshot) -> PriorityClass:

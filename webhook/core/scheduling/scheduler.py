@@ -19,7 +19,6 @@ from webhook.core.snapshot.node_table import NodeSet, union
 _FILTERS = (cordon, node_name, taints, node_affinity, host_ports, resources, spread, pod_affinity)
 # A Pod with nodeName meets only the kubelet's checks.
 _KUBELET_FILTERS = (node_name, taints, node_affinity, host_ports, resources)
-_RESOURCE_SUMMARIES = ("Too many pods", "Insufficient")
 _MOST_SUMMARIES = 8
 
 
@@ -48,17 +47,17 @@ def feasible(pod: Candidate, view: View) -> NodeSet:
 
 def summary(view: View, excluded: list[Exclusion]) -> str:
     """As the scheduler's event has it: each Node under the first filter that it fails."""
-    reported = 0
+    reported, short = 0, 0
     by_summary: dict[str, NodeSet] = {}
-    short = 0
     for each in excluded:
-        # The resource filter names every shortage of a Node, and not only the first.
-        is_shortage = each.summary.startswith(_RESOURCE_SUMMARIES)
-        nodes = each.nodes & (~reported | short * is_shortage)
+        nodes = each.nodes & ~reported
+        if each.is_shortage:
+            nodes |= each.nodes & short
+            short |= nodes
         by_summary[each.summary] = by_summary.get(each.summary, 0) | nodes
-        reported, short = reported | nodes, short | nodes * is_shortage
+        reported |= nodes
     counts = sorted(f"{nodes.bit_count()} {text}" for text, nodes in by_summary.items() if nodes)
     total = view.table.all.bit_count()
-    shown = counts[:_MOST_SUMMARIES] + ["..."] * (len(counts) > _MOST_SUMMARIES)
+    shown = [*counts[:_MOST_SUMMARIES], "..."] if len(counts) > _MOST_SUMMARIES else counts
     available = f"{total - reported.bit_count()}/{total} nodes are available"
     return f"{available}: {', '.join(shown)}." if counts else f"{available}."

@@ -1,6 +1,6 @@
 """Whether a Pod's hard placement asks for devices, as opposed to merely not ruling them out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from webhook.core.kube.selectors import NEEDS_LABEL, satisfies
 from webhook.core.kube.tolerations import tolerates
@@ -13,7 +13,8 @@ HOST_KEYS = (HOSTNAME_LABEL, "metadata.name")
 _PLATFORM_KEYS = ("platform", *HOST_KEYS)
 _ANY_PLATFORM = frozenset[str]()
 
-Nodes = Mapping[str, Node]
+# Finds a Node by its name.
+Nodes = Callable[[str], Node | None]
 # Whether only a device will do, and the platforms that are named, if any.
 _Restriction = tuple[bool, frozenset[str] | None]
 _UNRESTRICTED: _Restriction = False, None
@@ -45,10 +46,6 @@ def platforms_if_devices_only(
     return frozenset().union(*by_term) if all(by_term) else _ANY_PLATFORM
 
 
-def named_hosts(pod: PodSpec) -> set[str]:
-    return {name for each in _demands(pod) if each.key in HOST_KEYS for name in each.values}
-
-
 def names_a_host(pod: PodSpec) -> bool:
     return any(each.key in HOST_KEYS for each in _demands(pod))
 
@@ -78,7 +75,7 @@ def _platforms(requirement: Requirement, nodes: Nodes) -> frozenset[str]:
         return _ANY_PLATFORM
     if requirement.key == "platform":
         return frozenset(requirement.values)
-    named = (nodes[name] for name in requirement.values if name in nodes)
+    named = filter(None, map(nodes, requirement.values))
     return frozenset(node.labels["platform"] for node in named if "platform" in node.labels)
 
 
@@ -103,7 +100,9 @@ def _asks_for_device(requirement: Requirement, devices: DeviceNodes, nodes: Node
     if key in devices.labels:
         return satisfies(requirement, devices.labels[key])
     if key in HOST_KEYS:
-        return any(name in nodes and is_device(nodes[name], devices) for name in requirement.values)
+        return any(
+            is_device(node, devices) for node in filter(None, map(nodes, requirement.values))
+        )
     if key == "platform":
         return not PLATFORM_LABELS.isdisjoint(requirement.values)
     return ".cisco.vk/" in f".{key}"

@@ -1,34 +1,23 @@
 """The cluster as a question supposes it: some Pods gone, some added, one device in maintenance."""
 
-import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 
+from webhook.core.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from webhook.core.kube.selectors import cost_of, selects
 from webhook.core.model.cluster import Amounts, Node
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import LabelSelector, PodAffinityTerm, Taint
-from webhook.core.model.workload import POD, Workload
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.workload import Workload
 from webhook.core.snapshot.node_table import NodeSet, Usage, union
 from webhook.core.snapshot.pod_table import ANY_NAMESPACE, PodGroup
-from webhook.core.snapshot.state import NODES_AND_PODS, ResourceKind, Snapshot
+from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot
+from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.text import quoted, some_of
 
 # The Nodes that a group has had Pods on, and how many it has in each domain of one label key.
 _Tally = tuple[NodeSet, dict[str, int]]
-
-
-class StepLimit:
-    """Bounds the work of one question by counting steps, so that the answer needs no clock."""
-
-    def __init__(self, steps: float = math.inf, command: str | None = "explain") -> None:
-        self._hint = f"; `cvk-guard {command}` has no such limit" if command else ""
-        self._limit = self._left = steps
-
-    def spend(self, steps: int) -> None:
-        self._left -= steps
-        if self._left < 0:
-            raise MissingStateError(f"it takes more than {self._limit} steps{self._hint}")
 
 
 class View:
@@ -106,11 +95,11 @@ class View:
             return
         owners = (workload, *snapshot.owned[namespace, workload.kind.name, workload.name])
         keys = {(namespace, owner.kind.name, owner.name) for owner in owners}
-        if snapshot.from_files and workload.kind.name == "Deployment":
+        if snapshot.from_files and workload.kind is DEPLOYMENT:
             # A dump of Pods often comes without their ReplicaSets, whose names follow a pattern.
             for group in self.groups(namespace, workload.selector):
-                revision = group.shape.labels.get("pod-template-hash")
-                keys.add((namespace, "ReplicaSet", f"{workload.name}-{revision}"))
+                revision = group.shape.labels.get(DEPLOYMENT.revision_label)
+                keys.add((namespace, REPLICA_SET.name, f"{workload.name}-{revision}"))
         for key in keys:
             for group in snapshot.pod_table.by_owner[key]:
                 for node_name, pods in group.nodes.items():

@@ -100,7 +100,7 @@ class NodeTable:
         self.with_label: dict[str, dict[str, NodeSet]] = {}
         self.with_taint: dict[Taint, NodeSet] = {}
         self.for_scheduler, self.for_cvk = Usage(), Usage()
-        # No Pod is entered here, so it tells what each Node offers in all.
+        # No Pod is entered here, so it has what each Node offers in all.
         self.when_empty = Usage()
         self._slots: dict[str, int] = {}
         self._by_slot: dict[int, Node] = {}
@@ -151,8 +151,10 @@ class NodeTable:
 
     def _toggle(self, node: Node, bit: NodeSet) -> None:
         self.all ^= bit
-        self.cordoned ^= bit * node.is_cordoned
-        self.ready ^= bit * node.is_ready
+        if node.is_cordoned:
+            self.cordoned ^= bit
+        if node.is_ready:
+            self.ready ^= bit
         for taint in set(node.taints):
             _toggle(self.with_taint, taint, bit)
         for key, value in node.labels.items():

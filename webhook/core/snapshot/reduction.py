@@ -6,14 +6,16 @@ It keeps what can be relied on, and says where its gaps could change an answer.
 from typing import Any
 
 from webhook.core.kube import limits
+from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.patch import without
 from webhook.core.model.cluster import Demand, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
 from webhook.core.model.cvk import Device
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json, LabelSelector, ObjectMeta, PodSpec
-from webhook.core.model.workload import KINDS, Workload
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.workload import Workload
 from webhook.core.snapshot.resources import Resource
-from webhook.core.snapshot.state import Key, ResourceKind
+from webhook.core.snapshot.state import Key
 from webhook.core.util.paths import value_at
 from webhook.core.util.text import shown
 
@@ -54,11 +56,11 @@ def unreadable_record(resource: Resource, key: Key, raw: Json, problem: str) -> 
     namespace, name = key
     node, kind = _text(raw, "spec", "nodeName"), KINDS.get((resource.group, resource.kind))
     record: Any = None
-    if resource.plural is ResourceKind.PODS:
+    if resource.plural == ResourceKind.PODS:
         phase, uid = _text(raw, "status", "phase"), _text(raw, "metadata", "uid")
         is_terminating = bool(_text(raw, "metadata", "deletionTimestamp"))
         record = Pod(namespace, name, node, phase, is_terminating, _ONE_POD, uid)
-    elif resource.plural is ResourceKind.DEVICES:
+    elif resource.plural == ResourceKind.DEVICES:
         record = Device(namespace, name, node or name)
     elif kind is not None:
         record = Workload(kind, ObjectMeta(name), {}, PodSpec(), False, LabelSelector(), 1, {})
@@ -90,7 +92,7 @@ def _bears_on_node(excess: Excess, pod: Pod) -> bool:
 
 def _reduced(resource: Resource, key: Key, problem: str, *, has_gaps: bool, node: str) -> Reduced:
     problem = shown(problem.removesuffix("."))
-    return Reduced(resource.plural.value, resource.kind, *key, problem, has_gaps, node)
+    return Reduced(str(resource.plural), resource.kind, *key, problem, has_gaps, node)
 
 
 def _text(raw: Json, *steps: str) -> str:

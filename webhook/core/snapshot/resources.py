@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from webhook.core.kube.cvk_objects import read_action, read_device, read_rollout, read_upgrade
 from webhook.core.kube.decode import read
 from webhook.core.kube.demand import demand_of
+from webhook.core.kube.kinds import KINDS, POD
 from webhook.core.kube.pdbs import AUTOSCALER, PDB, read_autoscaler, read_pdb
 from webhook.core.kube.quantities import in_scheduler_units, thousandths
 from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
@@ -29,8 +30,8 @@ from webhook.core.model.objects import (
     Record,
     Taint,
 )
-from webhook.core.model.workload import KINDS, POD, Workload, WorkloadKind
-from webhook.core.snapshot.state import ResourceKind
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.workload import Workload, WorkloadKind
 from webhook.core.util.paths import value_at
 
 _OUR_ANNOTATIONS = "cvk-guard.io/"
@@ -38,7 +39,7 @@ _OUR_ANNOTATIONS = "cvk-guard.io/"
 
 @dataclass(frozen=True)
 class Resource:
-    plural: ResourceKind
+    plural: str
     group: str
     kind: str
     read: Callable[[Json], Any]
@@ -183,7 +184,7 @@ def _read_priority_class(raw: Json) -> PriorityClass:
     return read(raw, (), PriorityClass)
 
 
-def _cvk(plural: ResourceKind, kind: tuple[str, str], reader: Callable[[Json], Any]) -> Resource:
+def _cvk(plural: str, kind: tuple[str, str], reader: Callable[[Json], Any]) -> Resource:
     return Resource(plural, *kind, reader, "v1alpha1")
 
 
@@ -204,9 +205,9 @@ RESOURCES = (
         _read_priority_class,
         is_namespaced=False,
     ),
-    Resource(ResourceKind.PODS, "", "Pod", _read_pod),
+    Resource(POD.plural, POD.group, POD.name, _read_pod),
     *(
-        Resource(ResourceKind(kind.resource), kind.group, kind.name, partial(_read_workload, kind))
+        Resource(kind.plural, kind.group, kind.name, partial(_read_workload, kind), kind.version)
         for kind in KINDS.values()
         if kind is not POD
     ),

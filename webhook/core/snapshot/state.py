@@ -1,16 +1,18 @@
 """What is known of the cluster. The engine reads it and never asks for more."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from enum import StrEnum
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum, auto
 from typing import Any
 
 from msgspec.structs import replace
 
-from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reduced, RuntimeClass
+from webhook.core.kube.kinds import DEPLOYMENT, KINDS, POD, WORKLOAD_RESOURCES
+from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reduced
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
-from webhook.core.model.workload import KINDS, POD, Workload
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.workload import Workload
 from webhook.core.snapshot.indexes import Buckets, LabelIndex, SelectorIndex
 from webhook.core.snapshot.node_table import NodeTable
 from webhook.core.snapshot.pod_table import PodTable
@@ -20,44 +22,28 @@ from webhook.core.util.text import quoted
 Key = tuple[str, str]
 
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
-NO_CLUSTER = "cvk-guard runs without a cluster"
-
-
-class ResourceKind(StrEnum):
-    """One resource. Each is current, or missing, by itself."""
-
-    NODES = "nodes"
-    NAMESPACES = "namespaces"
-    RUNTIME_CLASSES = "runtimeclasses"
-    PRIORITY_CLASSES = "priorityclasses"
-    PODS = "pods"
-    DEPLOYMENTS = "deployments"
-    REPLICA_SETS = "replicasets"
-    STATEFUL_SETS = "statefulsets"
-    DAEMON_SETS = "daemonsets"
-    REPLICATION_CONTROLLERS = "replicationcontrollers"
-    JOBS = "jobs"
-    CRON_JOBS = "cronjobs"
-    PDBS = "poddisruptionbudgets"
-    AUTOSCALERS = "horizontalpodautoscalers"
-    DEVICES = "ciscodevices"
-    ROLLOUTS = "iosxesoftwarerollouts"
-    UPGRADES = "iosxesoftwareupgrades"
-    ACTIONS = "iosxeoperationalactions"
-
-
 NODES_AND_PODS = (ResourceKind.NODES, ResourceKind.PODS)
-WORKLOAD_RESOURCES = tuple(ResourceKind(kind.resource) for kind in KINDS.values())
+# Each is current, or missing, by itself.
+ALL_RESOURCES = tuple(dict.fromkeys((*map(str, ResourceKind), *WORKLOAD_RESOURCES)))
+
+
+class Source(Enum):
+    CLUSTER = auto()
+    FILES = auto()
+    # As under `serve --no-cluster`: every resource is missing.
+    NONE = auto()
 
 
 class Snapshot:
-    def __init__(self, missing: str | None = NO_CLUSTER, *, from_files: bool = False) -> None:
-        # Why a part cannot be relied on. Its records may be there, but are out of date.
-        self.missing: dict[ResourceKind, str] = (
-            dict.fromkeys(ResourceKind, missing) if missing else {}
-        )
-        self.from_files = from_files
-        self.records: dict[ResourceKind, dict[Key, Any]] = {plural: {} for plural in ResourceKind}
+    def __init__(self, source: Source = Source.NONE) -> None:
+        self.source = source
+        # Why a resource cannot be relied on. Its records may be there, but are out of date.
+        self.missing: dict[str, str] = {}
+        if source is Source.NONE:
+            self.missing = dict.fromkeys(ALL_RESOURCES, "cvk-guard runs without a cluster")
+        # In a replay, whether the record has the answer to a query of `Lookups`.
+        self.is_recorded: Callable[[str], bool] | None = None
+        self.records: dict[str, dict[Key, Any]] = {plural: {} for plural in ALL_RESOURCES}
         self.node_table = NodeTable()
         self.nodes = self.node_table.nodes
         self.pod_table = PodTable()
@@ -68,28 +54,32 @@ class Snapshot:
         self.autoscalers: Buckets[Autoscaler] = Buckets()
         # Each stands for Pods that no other entry stands for.
         self.pod_makers: LabelIndex[Workload] = LabelIndex()
-        self.reduced: dict[tuple[ResourceKind, Key], Reduced] = {}
+        self.reduced: dict[tuple[str, Key], Reduced] = {}
         # Those with gaps, by resource and namespace.
         self.gaps: Buckets[Reduced] = Buckets()
         # By Node, how many of its Pods have gaps that bear on what else fits there.
         self.nodes_in_doubt: Counter[str] = Counter()
         # Only `scan` fills this, for the rules that read more than the records keep.
-        self.whole_objects: dict[tuple[ResourceKind, Key], Json] = {}
+        self.whole_objects: dict[tuple[str, Key], Json] = {}
 
-    def require(self, *plurals: ResourceKind) -> None:
+    @property
+    def from_files(self) -> bool:
+        return self.source is Source.FILES
+
+    def require(self, *plurals: str) -> None:
         if self.missing:
             for plural in plurals:
                 if plural in self.missing:
                     raise MissingStateError(f"{plural} are not known: {self.missing[plural]}")
 
-    def require_whole(self, namespace: str, *plurals: ResourceKind) -> None:
+    def require_whole(self, namespace: str, *plurals: str) -> None:
         """No object of these resources in the namespace may have gaps."""
         if self.gaps:
             for plural in plurals:
                 for reduced in self.gaps[plural, namespace]:
                     raise MissingStateError(str(reduced))
 
-    def require_whole_object(self, plural: ResourceKind, key: Key) -> None:
+    def require_whole_object(self, plural: str, key: Key) -> None:
         if self.reduced and (reduced := self.reduced.get((plural, key))) and reduced.has_gaps:
             raise MissingStateError(str(reduced))
 
@@ -97,14 +87,6 @@ class Snapshot:
     def current_nodes(self) -> Mapping[str, Node]:
         """The Nodes that we are sure of, for questions that have an answer without them too."""
         return {} if self.missing and ResourceKind.NODES in self.missing else self.nodes
-
-    def node(self, name: str) -> Node:
-        node: Node = self.lookup(ResourceKind.NODES, ("", name), "Node")
-        return node
-
-    def runtime_class(self, name: str) -> RuntimeClass:
-        found: RuntimeClass = self.lookup(ResourceKind.RUNTIME_CLASSES, ("", name), "RuntimeClass")
-        return found
 
     def labels_of(self, namespace: str) -> Labels | None:
         if ResourceKind.NAMESPACES in self.missing:
@@ -121,27 +103,40 @@ class Snapshot:
             pods.sort(key=lambda pod: (pod.namespace, pod.name))
         return found
 
+    def pods_without_their_owner(self, namespace: str, selector: LabelSelector) -> list[Workload]:
+        """A stand-in for each owner with no scale whose Pods are in a dump, while it is not."""
+        found: dict[tuple[str, str], Workload] = {}
+        for group in self.pod_table.by_labels.candidates(namespace, selector):
+            owner = group.shape.owner
+            kind = KINDS.get((owner.group, owner.kind)) if owner else None
+            if owner is None or kind is None or kind.has_scale:
+                continue
+            if (namespace, owner.name) not in self.records[kind.plural]:
+                meta, shape = ObjectMeta(owner.name), group.shape
+                pods = sum(group.nodes.values())
+                workload = Workload(kind, meta, shape.labels, shape.spec, False, selector, pods, {})
+                found.setdefault((kind.name, owner.name), workload)
+        return list(found.values())
+
     def owner_of(self, namespace: str, child: Workload) -> Workload | None:
         """Its controller, where that is a workload that is here."""
         owner = child.meta.controller
         kind = KINDS.get((owner.group, owner.kind)) if owner else None
         if owner is None or kind is None or kind is POD:
             return None
-        return self.records[ResourceKind(kind.resource)].get((namespace, owner.name))
+        return self.records[kind.plural].get((namespace, owner.name))
 
-    def lookup(self, plural: ResourceKind, key: Key, kind: str) -> Any:
+    def lookup(self, plural: str, key: Key, kind: str) -> Any:
         """An object that is not here may be a moment old, so that is missing state too."""
         self.require(plural)
-        if plural is not ResourceKind.NODES or key not in self.records[plural]:
+        if plural != ResourceKind.NODES or key not in self.records[plural]:
             self.require_whole_object(plural, key)
         if key not in self.records[plural]:
             where = "among the manifests" if self.from_files else "known"
             raise MissingStateError(f"{kind} {quoted(key[1])} is not {where}")
         return self.records[plural][key]
 
-    def put(
-        self, plural: ResourceKind, key: Key, record: Any, reduced: Reduced | None = None
-    ) -> bool:
+    def put(self, plural: str, key: Key, record: Any, reduced: Reduced | None = None) -> bool:
         """Add or replace a record, or with None remove it. Says whether anything changed."""
         records = self.records[plural]
         earlier = records.get(key)
@@ -165,7 +160,7 @@ class Snapshot:
             self._index(plural, key, record)
         return True
 
-    def _index(self, plural: ResourceKind, key: Key, record: Any) -> None:
+    def _index(self, plural: str, key: Key, record: Any) -> None:
         namespace, name = key
         match record:
             case Pod():
@@ -181,7 +176,7 @@ class Snapshot:
         if maker := pod_maker(record):
             self.pod_makers.add(namespace, (plural, name), maker.labels, maker)
 
-    def _unindex(self, plural: ResourceKind, key: Key, record: Any) -> None:
+    def _unindex(self, plural: str, key: Key, record: Any) -> None:
         namespace, name = key
         match record:
             case Pod():
@@ -207,7 +202,7 @@ def pod_maker(record: object) -> Workload | None:
     """The record as a workload, unless another one stands for its Pods."""
     if isinstance(record, Workload):
         owner = record.meta.controller
-        return None if owner and (owner.group, owner.kind) == ("apps", "Deployment") else record
+        return None if owner and KINDS.get((owner.group, owner.kind)) is DEPLOYMENT else record
     if isinstance(record, Pod) and record.is_active:
         owner = record.shape.owner
         if owner is None or (owner.group, owner.kind) not in KINDS:

@@ -57,7 +57,7 @@ def nearest(name: str, valid: Iterable[str]) -> str | None:
 
 
 def _neighbours(name: str, names: Collection[str]) -> Collection[str]:
-    """Comparing thousands is slow, and one slip leaves a name's start or its end intact."""
+    """Comparing thousands is slow, and one typo leaves a name's start or its end intact."""
     if len(names) <= 4 * _NEIGHBOURS:
         return names
     found: set[str] = set()

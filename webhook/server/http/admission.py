@@ -19,13 +19,14 @@ from webhook.core.model.findings import Action
 from webhook.core.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy.compiled import Policy
-from webhook.core.snapshot.state import ResourceKind, Snapshot
+from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import shown
 from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.crashes import frames_of
 from webhook.server.http import wire
-from webhook.server.http.call import Call, Reply, ReplyOrLater, error_reply, settled
+from webhook.server.http.call import Call, Reply, error_reply
 from webhook.server.http.policy_review import PolicyReview
 from webhook.server.metrics import Metrics
 
@@ -62,34 +63,26 @@ class Admission:
     audit: AuditPipeline
     metrics: Metrics
 
-    def answer(self, call: Call) -> ReplyOrLater:
-        """Most calls wait for nothing, and a task would add a tenth to their time."""
+    async def answer(self, call: Call) -> Reply:
         started = time.perf_counter()
         if call.cut:
-            return self._past_limit(call, started)
+            return await self._past_limit(call, started)
         try:
             request = wire.read_request(call.body, call.phase)
         except wire.NotAReviewError as error:
             if is_too_deep(call.body):
-                return self._past_limit(call, started)
+                return await self._past_limit(call, started)
             return self.bad_request("not-a-review", 400, str(error))
         asked = _Asked(call, request, self.policy(), datetime.now(UTC), started)
         if self.policy_review.concerns(request):
-            return self._review_policy(asked)
-        cache = self.cache
-        if cache and request.group == OPS_GROUP:
-            return self._review_after_fetching(asked, cache)
-        snapshot = cache.snapshot if cache else _NO_CLUSTER
-        decision = engine.review(request, asked.policy, snapshot, asked.now)
-        if decision.awaits and cache and not request.dry_run:
-            return self._review_after_fetching(asked, cache)
-        return self._conclude(asked, decision)
+            return await self._conclude(asked, await self.policy_review.decide(request))
+        return await self._conclude(asked, *await self._decide(asked))
 
     def bad_request(self, reason: str, status: int, message: str) -> Reply:
         self.metrics.bad_requests.labels(reason).inc()
         return error_reply(status, message)
 
-    def _past_limit(self, call: Call, started: float) -> ReplyOrLater:
+    async def _past_limit(self, call: Call, started: float) -> Reply:
         limit = call.cut or "too-deep"
         status, problem = _LIMITS[limit]
         # With a uid, the author reads our reason and not "failed calling webhook".
@@ -98,67 +91,52 @@ class Admission:
         self.metrics.bad_requests.labels(limit).inc()
         request, policy = Request(uid=uid, phase=call.phase, operation=""), self.policy()
         asked = _Asked(call, request, policy, datetime.now(UTC), started)
-        return self._conclude(asked, unparsed_review(request, problem, policy))
+        return await self._conclude(asked, unparsed_review(request, problem, policy))
 
-    async def _review_policy(self, asked: _Asked) -> Reply:
-        return await settled(self._conclude(asked, await self.policy_review.decide(asked.request)))
+    @property
+    def _snapshot(self) -> Snapshot:
+        return self.cache.snapshot if self.cache else _NO_CLUSTER
 
-    async def _review_after_fetching(self, asked: _Asked, cache: Cache) -> Reply:
-        """Reads the devices that the request is about, and waits for objects still in flight."""
-        request, fetched = asked.request, NOTHING_FETCHED
-        deadline = time.monotonic() + AWAIT_SECONDS
+    async def _decide(self, asked: _Asked) -> tuple[Decision, Fetched]:
+        """It is judged again only if an object that it waits for changes in its namespace."""
+        request, deadline = asked.request, time.monotonic() + AWAIT_SECONDS
         while True:
-            if request.group == OPS_GROUP and self.fetcher:
-                seconds = wire.seconds_to_fetch(asked.call.timeout)
-                await cache.look_for(ResourceKind.DEVICES, seconds / 10)
-                if needs := engine.needs(request, asked.policy, cache.snapshot, asked.now):
-                    fetched = await self.fetcher.fetch(needs, seconds)
-            decision = engine.review(request, asked.policy, cache.snapshot, asked.now, fetched)
+            fetched = await self._fetch(asked) if request.group == OPS_GROUP else NOTHING_FETCHED
+            decision = engine.review(request, asked.policy, self._snapshot, asked.now, fetched)
+            if not (decision.awaits and self.cache) or request.dry_run:
+                return decision, fetched
             left = deadline - time.monotonic()
-            if decision.awaits is None or request.dry_run or left <= 0:
-                return await settled(self._conclude(asked, decision, fetched))
-            await cache.changed(decision.awaits, left)
+            if left <= 0 or not await self.cache.changed(decision.awaits, request.namespace, left):
+                return decision, fetched
 
-    def _conclude(
+    async def _fetch(self, asked: _Asked) -> Fetched:
+        if self.cache is None or self.fetcher is None:
+            return NOTHING_FETCHED
+        seconds = wire.seconds_to_fetch(asked.call.timeout)
+        await self.cache.look_for(ResourceKind.DEVICES, seconds / 10)
+        needs = engine.needs(asked.request, asked.policy, self._snapshot, asked.now)
+        return await self.fetcher.fetch(needs, seconds) if needs else NOTHING_FETCHED
+
+    async def _conclude(
         self, asked: _Asked, decision: Decision, fetched: Fetched = NOTHING_FETCHED
-    ) -> ReplyOrLater:
-        """Call it before the snapshot changes, or the record's facts are not the decision's."""
-        headers, spans = asked.call.headers, self.audit.spans
+    ) -> Reply:
+        request, headers, spans = asked.request, asked.call.headers, self.audit.spans
+        decision_id, is_logged = None, True
         is_recorded = self._is_recorded(decision, asked.policy)
-        if not (is_recorded or (spans and spans.samples_clean(headers.get("traceparent", "")))):
-            return self._reply(asked, decision)
-        snapshot = self.cache.snapshot if self.cache else _NO_CLUSTER
-        grounds = asked.policy, snapshot, asked.now, fetched
-        decision_id = self.audit.record(
-            asked.request, decision, grounds, headers, asked.started, is_recorded=is_recorded
-        )
-        _log_crashes(asked.request, decision)
+        if is_recorded or (spans and spans.samples_clean(headers.get("traceparent", ""))):
+            grounds = asked.policy, self._snapshot, asked.now, fetched
+            decision_id = self.audit.record(
+                request, decision, grounds, headers, asked.started, is_recorded=is_recorded
+            )
+            _log_crashes(request, decision)
         if self.audit.log.backlog_bytes and not decision.allowed:
-            return self._reply_once_logged(asked, decision, decision_id)
-        return self._reply(asked, decision, decision_id)
-
-    async def _reply_once_logged(
-        self, asked: _Asked, decision: Decision, decision_id: str
-    ) -> Reply:
-        is_logged = await self.audit.log.catch_up()
-        self.audit.unwritten.inc(not is_logged)
-        return self._reply(asked, decision, decision_id, is_logged)
-
-    def _reply(
-        self,
-        asked: _Asked,
-        decision: Decision,
-        decision_id: str | None = None,
-        is_logged: bool = True,
-    ) -> Reply:
+            is_logged = await self.audit.log.catch_up()
+            if not is_logged:
+                self.audit.unwritten.inc()
         # Running with no cluster is the operator's choice, and no news to each author.
         warns = self.cache is not None and asked.policy.spec.mode != "observe"
         body = wire.write_response(
-            asked.request,
-            decision,
-            decision_id=decision_id,
-            is_logged=is_logged,
-            warn_of_unchecked=warns,
+            request, decision, decision_id=decision_id, is_logged=is_logged, warn_of_unchecked=warns
         )
         self.metrics.observe(asked.call.phase, decision, time.perf_counter() - asked.started)
         return Reply(body)

@@ -1,7 +1,7 @@
 """One HTTP request for a review, and its reply, apart from how they travel."""
 
-from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 from msgspec import Struct
 
@@ -25,13 +25,5 @@ class Reply(Struct, frozen=True):
     content_type: str = "application/json"
 
 
-ReplyOrLater = Reply | Coroutine[Any, Any, Reply]
-Answerer = Callable[[Call], ReplyOrLater]
-
-
 def error_reply(status: int, message: str) -> Reply:
     return Reply(f"{message}\n".encode(), status, "text/plain; charset=utf-8")
-
-
-async def settled(reply: ReplyOrLater) -> Reply:
-    return reply if isinstance(reply, Reply) else await reply

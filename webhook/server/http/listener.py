@@ -14,8 +14,6 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from webhook.core.model.errors import InputError
-from webhook.server.http.batcher import Batcher
-from webhook.server.http.express import Express
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -40,9 +38,8 @@ class Limits:
 
 
 class Listener:
-    def __init__(self, handler: Handler, limits: Limits, express: Batcher | None = None) -> None:
+    def __init__(self, handler: Handler, limits: Limits) -> None:
         self._handler = handler
-        self.express = express
         self._limits = limits
         self._server: asyncio.Server | None = None
         self._sweeper: asyncio.Task[None] | None = None
@@ -52,7 +49,6 @@ class Listener:
         )
         self.connections: set[_Connection] = set()
         self.dropped: Counter[str] = Counter()
-        self.handed_over = 0
         # Each answer then closes its connection, so that callers move to other replicas.
         self.is_leaving = False
 
@@ -85,8 +81,6 @@ class Listener:
             await asyncio.sleep(0.02)
         self._sweeper.cancel()
         await self.http.shutdown(1)
-        if self.express:
-            self.express.close()
 
     def admit(self, connection: "_Connection") -> None:
         if len(self.connections) >= self._limits.connections:
@@ -122,11 +116,11 @@ class Listener:
 
 
 class _Connection(asyncio.Protocol):
-    """Passes everything on to its reader, and notes since when it has been busy or idle."""
+    """Passes everything on to aiohttp, and notes since when it has been busy or idle."""
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
-        self._reader = Express(self, listener.express) if listener.express else listener.http()
+        self._reader = listener.http()
         self.is_busy = False
         self.since = time.monotonic()
 
@@ -153,12 +147,6 @@ class _Connection(asyncio.Protocol):
     def answered(self) -> bool:
         self.is_busy, self.since = False, time.monotonic()
         return not self._listener.is_leaving
-
-    def hand_over(self, data: bytes) -> None:
-        self._listener.handed_over += 1
-        self._reader = self._listener.http()
-        self._reader.connection_made(self.transport)
-        self.data_received(data)
 
     def close_if_idle(self) -> None:
         # The pause lets a last answer leave, and a new connection send its first request.

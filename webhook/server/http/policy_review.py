@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from webhook.adapters.cluster.registration import Registration
+from webhook.adapters.manifests.policy_file import parse_unfailing
 from webhook.core.engine.policy_review import review_policy
 from webhook.core.model.decision import Decision
 from webhook.core.model.request import Phase, Request
@@ -26,4 +27,6 @@ class PolicyReview:
     async def decide(self, request: Request) -> Decision:
         """In a thread: a long policy takes a while to validate, and reviews must not wait."""
         configurations = self.registration.configurations if self.registration else {}
-        return await asyncio.to_thread(review_policy, request, configurations.values())
+        return await asyncio.to_thread(
+            review_policy, request, parse_unfailing, configurations.values()
+        )

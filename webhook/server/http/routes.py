@@ -1,12 +1,17 @@
 """`POST /mutate` and `POST /validate`, as aiohttp routes."""
 
+import logging
+
 from aiohttp import web
 
 from webhook.core.model.limits import MAX_REVIEW_BYTES
 from webhook.core.model.request import Phase
+from webhook.server.crashes import frames_of
 from webhook.server.http import wire
 from webhook.server.http.admission import Admission
-from webhook.server.http.call import Call, settled
+from webhook.server.http.call import Call, Reply, error_reply
+
+log = logging.getLogger(__name__)
 
 _ROUTES = {f"/{phase}": phase for phase in Phase}
 
@@ -17,9 +22,18 @@ async def route(admission: Admission, http: web.BaseRequest) -> web.Response:
     elif http.method != "POST":
         reply = admission.bad_request("no-such-route", 405, "Use POST.")
     else:
-        reply = await settled(admission.answer(await _call_of(http)))
+        reply = await _answer(admission, await _call_of(http))
     headers = {"Content-Type": reply.content_type}
     return web.Response(status=reply.status, body=reply.body, headers=headers)
+
+
+async def _answer(admission: Admission, call: Call) -> Reply:
+    try:
+        return await admission.answer(call)
+    except Exception as error:
+        # aiohttp would log the error's text, which may quote the object.
+        log.error("Answering a review crashed with %s:\n%s", type(error).__name__, frames_of(error))
+        return error_reply(500, "cvk-guard failed.")
 
 
 async def _call_of(http: web.BaseRequest) -> Call:

@@ -59,7 +59,6 @@ class _Review(Record, frozen=True):
 _NOBODY = _User()
 _encode = msgspec.json.Encoder().encode
 
-_NOT_LOGGED = "The audit log is stalled, and may not get this decision."
 UID_WINDOW = 512
 _UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w.:-]{1,253})"')
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
@@ -128,9 +127,7 @@ def write_response(
     allowed = decision.allowed
     response: Json = {"uid": request.uid, "allowed": allowed}
     if not allowed:
-        message = messages.refusal(request, decision, decision_id)
-        if not is_logged:
-            message = message.replace("\nDecision ", f"\n{_NOT_LOGGED}\nDecision ")
+        message = messages.refusal(request, decision, decision_id, is_logged=is_logged)
         response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
     if decision.patch:
         response["patchType"] = "JSONPatch"

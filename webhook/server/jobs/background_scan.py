@@ -10,8 +10,9 @@ from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.cache import Cache
 from webhook.adapters.cluster.lease import Election
 from webhook.core.engine.scan import scan_in_steps
+from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.errors import MissingStateError
-from webhook.core.snapshot.state import WORKLOAD_RESOURCES, ResourceKind
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.server.jobs.policy_source import LivePolicy
 from webhook.server.jobs.reports import Report, publish
 from webhook.server.metrics import Metrics

@@ -6,8 +6,9 @@ from collections import Counter
 from itertools import islice
 
 from webhook.adapters.cluster.cache import Cache
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.scheduling.devices import DeviceNodes, contradictions
-from webhook.core.snapshot.state import ResourceKind
+from webhook.core.snapshot.state import ALL_RESOURCES
 from webhook.core.util.text import listed, quoted, shown
 from webhook.server.jobs.policy_source import POLL_SECONDS, LivePolicy
 from webhook.server.metrics import Metrics
@@ -28,7 +29,7 @@ class CacheReport:
             "cache_current",
             "1 while the cache of a resource can be relied on.",
             ("resource",),
-            lambda: {(plural,): plural not in snapshot.missing for plural in ResourceKind},
+            lambda: {(plural,): plural not in snapshot.missing for plural in ALL_RESOURCES},
         )
         metrics.gauges(
             "cache_objects",
@@ -77,4 +78,4 @@ class CacheReport:
 
     def _reduced_counts(self) -> dict[tuple[str, ...], float]:
         counts = Counter(plural for plural, _ in self._cache.snapshot.reduced)
-        return {(plural,): counts[plural] for plural in ResourceKind}
+        return {(plural,): counts[plural] for plural in ALL_RESOURCES}

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.named import NamedObject, Notifier
+from webhook.adapters.manifests.policy_file import parse_unfailing
 from webhook.adapters.manifests.source import read_text
-from webhook.core.engine.policy_review import POLICY_KEY, parse_unfailing, policy_text
+from webhook.core.engine.policy_review import POLICY_KEY, policy_text
 from webhook.core.model.errors import InputError
 from webhook.core.policy.compiled import Policy
 from webhook.core.util.paths import value_at

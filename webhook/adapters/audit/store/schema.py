@@ -30,7 +30,7 @@ RECORDS = Table(
     Column("rules", Text),
     Column("dry_run", Boolean),
     Column("line", Text, nullable=False),
-    # Each has every column that can be searched, so that no search reads the wide rows in vain.
+    # Each has every column that can be searched, so that no search reads the wide rows for nothing.
     Index("cvk_guard_by_time", "time", "seq", "username", *_OTHER_FILTERS),
     Index("cvk_guard_by_user", "username", "time", "seq", *_OTHER_FILTERS),
 )

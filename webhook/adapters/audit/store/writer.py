@@ -36,7 +36,7 @@ class StoreWriter:
         self.backlog_bytes = 0
         self.dropped = 0
         if self._database.file:
-            # A wrong path will not mend itself, so it stops the start.
+            # A wrong path will not fix itself, so it stops the start.
             self._database.prepare()
         self._thread = threading.Thread(target=self._run, name="audit-store", daemon=True)
         self._thread.start()

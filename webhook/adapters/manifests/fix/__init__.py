@@ -1,1 +1,1 @@
-"""Mending manifests in their own text."""
+"""Fixing manifests in their own text."""

@@ -25,7 +25,7 @@ class Documents:
         return bisect(self._first_lines, line) - 1
 
     def put_ahead(self, index: int, manifest: Json) -> None:
-        """Ahead, because kubectl applies in order and the workload should find its budget."""
+        """Ahead, because kubectl applies in order and the workload should find its PDB."""
         text = self.texts[index]
         if self.texts[0].lstrip().startswith("{"):
             raise UnsafeEditError("a JSON file has no room for a second object")

@@ -1,4 +1,4 @@
-"""Mending a set of files. Placement goes first, since the label and the budget follow from it."""
+"""Fixing a set of files. Placement goes first, since the label and the PDB follow from it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ from webhook.adapters.manifests.fix.pdbs import MissingPdbs
 from webhook.adapters.manifests.fix.remedies import REMEDIES, FixTarget, add_label
 from webhook.adapters.manifests.objects import read_texts
 from webhook.core.engine import messages
+from webhook.core.kube.kinds import DEPLOYMENT, KINDS
 from webhook.core.model.findings import Action
-from webhook.core.model.workload import KINDS
 from webhook.core.rules import pdb_missing
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.paths import value_at
@@ -48,7 +48,7 @@ class Fixer:
         self._apply(judged, partial(self._in_editor, _placement_remedies, snapshot))
         for patch in filterfalse(_is_whole_workload, judged):
             for rule, _ in _placement_remedies(patch):
-                self._note(patch, rule, False, "it looks like a kustomize patch; mend it by hand.")
+                self._note(patch, rule, False, "it looks like a kustomize patch; fix it by hand.")
         judged, snapshot = self._judge()
         labelling = partial(_label_remedies, _patched_out_of_the_label(judged))
         self._apply(judged, partial(self._in_editor, labelling, snapshot))
@@ -92,12 +92,12 @@ class Fixer:
 
 
 def _is_whole_workload(judged: Judged) -> bool:
-    """A kustomize patch looks like a workload, and says too little to be mended."""
+    """A kustomize patch looks like a workload, and says too little to be fixed."""
     manifest = judged.manifest
     kind = KINDS.get((manifest.group, manifest.kind))
     if kind is None or not value_at(manifest.body, (*kind.template, "spec", "containers")):
         return False
-    return kind.group != "apps" or bool(value_at(manifest.body, ("spec", "selector")))
+    return kind.group != DEPLOYMENT.group or bool(value_at(manifest.body, ("spec", "selector")))
 
 
 def _is_shown(action: Action) -> bool:
@@ -134,7 +134,7 @@ def _leave_unlabelled(_: FixTarget) -> str:
 def _pdb_edits(pdbs: MissingPdbs, judged: Judged) -> Iterator[tuple[str, _Edit]]:
     def edit(documents: Documents, index: int) -> str:
         documents.put_ahead(index, pdbs.make(judged))
-        return "added a budget that lets one Pod go at a time. Mind any in other files."
+        return "added a budget that lets one Pod go at a time. Check for any in other files."
 
     rule = pdb_missing.RULE.id
     if any(each.rule == rule and _is_shown(each.action) for each in judged.decision.findings):

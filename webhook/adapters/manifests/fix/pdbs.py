@@ -1,18 +1,19 @@
-"""The budget that a workload lacks, where it is beyond doubt that it lacks one."""
+"""The PDB that a workload lacks, where it is beyond doubt that it lacks one."""
 
 import msgspec
 
 from webhook.adapters.manifests.checker import Judged
 from webhook.adapters.manifests.fix.edits import UnsafeEditError
 from webhook.adapters.manifests.objects import Manifest
-from webhook.core.cvk.label import claims_drain_safe
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.pdbs import PDB
 from webhook.core.model.cluster import Pdb
-from webhook.core.model.decision import Scope
+from webhook.core.model.decision import RequestType
 from webhook.core.model.objects import Json
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.rules import pdb_missing
-from webhook.core.snapshot.state import ResourceKind, Snapshot
+from webhook.core.snapshot.lookups import Lookups
+from webhook.core.snapshot.state import Snapshot
 
 
 class MissingPdbs:
@@ -23,7 +24,8 @@ class MissingPdbs:
         self._given = dict(snapshot.records[ResourceKind.PDBS]) if snapshot.from_files else {}
         self._duplicates = {(first.kind, first.metadata("name")) for first, *_ in duplicates}
         self._is_one_unread = any(
-            each.request.kind == PDB[1] and each.decision.scope is Scope.UNKNOWN for each in judged
+            each.request.kind == PDB[1] and each.decision.scope is RequestType.UNKNOWN
+            for each in judged
         )
 
     def make(self, judged: Judged) -> Json:
@@ -35,7 +37,7 @@ class MissingPdbs:
             raise UnsafeEditError("it is given twice, so it is not clear where its budget belongs")
         if pdb_missing.pdb_elsewhere(self._given, request.namespace, workload):
             raise UnsafeEditError("its budget seems to be in another namespace; see --namespace")
-        case = PdbCase(self._snapshot, request.namespace, "", claims_drain_safe)
+        case = PdbCase(Lookups(self._snapshot, request.namespace))
         pdb = pdb_missing.suggested_pdb(case, workload)
         if [each.title for each in case.selected(pdb)] != [workload.title]:
             raise UnsafeEditError("a budget with its selector would cover other Pods too")

@@ -1,4 +1,4 @@
-"""For each finding that can be mended: the edit, and what it changes in the manifest's meaning."""
+"""For each finding that can be fixed: the edit, and what it changes in the manifest's meaning."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from webhook.adapters.manifests.checker import Judged
 from webhook.adapters.manifests.fix.edits import Editor, UnsafeEditError
 from webhook.core.cvk.label import DRAIN_SAFE
+from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.selectors import selects
-from webhook.core.model.findings import Finding
+from webhook.core.model.findings import Finding, Lowering
 from webhook.core.model.objects import HOSTNAME_LABEL
-from webhook.core.model.workload import KINDS
 from webhook.core.policy.compiled import Policy
 from webhook.core.rules import guard_toleration, node_name, required_pod_affinity, scheduler_name
 from webhook.core.snapshot.state import Snapshot
@@ -121,7 +121,7 @@ def _spread_instead(finding: Finding, target: FixTarget) -> str:
 
 
 def add_label(target: FixTarget) -> str:
-    if any("injected-label" in each.lowered_by for each in target.judged.decision.findings):
+    if any(Lowering.INJECTED_LABEL in each.lowered_by for each in target.judged.decision.findings):
         raise UnsafeEditError("as your own claim, the label would be refused under its budget")
     target.editor.add((*target.template, "metadata", "labels", DRAIN_SAFE), "true")
     return (

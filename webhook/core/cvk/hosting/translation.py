@@ -21,8 +21,6 @@ from webhook.core.model.workload import Workload
 from webhook.core.util.paths import Steps, format_path
 
 _LONGEST_POD_NAME = 204
-# The most that a controller appends to its own name.
-_SUFFIX_LENGTHS = {"Pod": 0, "StatefulSet": 2}
 # A variable's name and value, on two lines, that pass everywhere.
 _is_plain = re.compile(r"[A-Za-z_][0-9A-Za-z_]{0,63}\n[0-9A-Za-z_ ./:=,@-]{1,128}").fullmatch
 _SECONDS_OR_DURATION = re.compile(r"[+-]?(\d+|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)")
@@ -58,7 +56,7 @@ class _Containers(Record, frozen=True):
 
 
 def problems(workload: Workload, platform_labels: frozenset[str]) -> Iterator[Violation]:
-    """With no label, the platform is not known, and only what holds on every one is told."""
+    """With no label, the platform is not known, and only what holds on every one is reported."""
     if not platform_labels:
         return _Translation(workload, []).problems()
     platforms = [PLATFORMS[each] for each in sorted(platform_labels) if each in PLATFORMS]
@@ -91,7 +89,7 @@ class _Translation:
         for key in filter(spec.get, _POD_IGNORED):
             yield self._ignored(("spec", key))
         # A Job must set a restartPolicy, so that is no choice of its author's.
-        forced = "restartPolicy" if self._workload.kind.group == "batch" else None
+        forced = "restartPolicy" if self._workload.kind.runs_to_completion else None
         for key, default in _POD_DEFAULTS.items():
             if spec.get(key) not in (None, "", default) and key != forced:
                 yield self._ignored(("spec", key))
@@ -114,7 +112,7 @@ class _Translation:
 
     def _of_metadata(self) -> Iterator[Violation]:
         workload = self._workload
-        suffix = _SUFFIX_LENGTHS.get(workload.kind.name)
+        suffix = workload.kind.pod_name_suffix
         # Generated names are cut to 63 characters.
         if suffix is not None and len(workload.meta.name) + suffix > _LONGEST_POD_NAME:
             problem = f"gives a Pod name above {_LONGEST_POD_NAME} characters, which fails."

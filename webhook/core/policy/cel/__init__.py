@@ -1,1 +1,1 @@
-"""The four placement rules as native ValidatingAdmissionPolicies."""
+"""The CEL that is derived from a policy and the rules: for the export, and for the chart."""

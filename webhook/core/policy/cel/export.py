@@ -6,52 +6,34 @@ from typing import Any
 
 import msgspec
 
-from webhook.core.kube.cel import all_of, any_of, literal, tolerates
-from webhook.core.kube.tolerations import ADDED_BY_KUBERNETES, KUBERNETES_TAINT_PREFIX
+from webhook.core.kube import cel
+from webhook.core.kube.cel import all_of, any_of, literal
+from webhook.core.kube.kinds import KINDS
 from webhook.core.model.findings import SEVERITY, Action
-from webhook.core.model.objects import REQUIRED, Json, Taint
-from webhook.core.model.workload import KINDS
+from webhook.core.model.objects import Json
 from webhook.core.policy.cel import scope
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
+from webhook.core.policy.exemptions import EXEMPTIONS, conditions
 from webhook.core.policy.grading import EXPIRY_WARNING
-from webhook.core.rules import guard_toleration, node_name, required_pod_affinity, scheduler_name
+from webhook.core.rules import guard_toleration
 from webhook.core.util.text import listed, quoted
 
 _API = "admissionregistration.k8s.io/v1"
-_SCHEDULER, _NODE = scheduler_name.RULE.id, node_name.RULE.id
-_GUARD, _AFFINITY = guard_toleration.RULE.id, required_pod_affinity.RULE.id
-_MESSAGES = {
-    _SCHEDULER: "schedulerName names a scheduler that may ignore the guard taints. Fix: remove it.",
-    _NODE: "nodeName skips the scheduler and both guard taints. Fix: use a nodeSelector on "
-    "kubernetes.io/hostname.",
-    _GUARD: "a toleration matches a guard taint, so the Pod could start on a device in "
-    "maintenance. Fix: remove it, or name the taint that you need.",
-    _AFFINITY: "required Pod affinity or anti-affinity stops CVK from draining the device. Fix: "
-    "make it preferred.",
-}
 
 
 class Export:
     def __init__(self, policy: Policy, today: date) -> None:
         self._policy = policy
         self._today = today
-        exceptions = (each for each in policy.spec.exceptions if _MESSAGES.keys() & each.rules)
+        self._values = scope.values_of(policy)
+        self._twins = {key: each.rule.cel for key, each in policy.rules.items() if each.rule.cel}
+        exceptions = (each for each in policy.spec.exceptions if self._twins.keys() & each.rules)
         self._exceptions = [each for each in exceptions if each.expires >= today]
 
     def objects(self) -> Iterator[Json]:
-        resources: dict[str, list[str]] = {}
-        for kind in KINDS.values():
-            resources.setdefault(kind.group, []).append(kind.resource)
-        rules = [
-            {
-                "apiGroups": [group],
-                "apiVersions": ["v1"],
-                "operations": ["CREATE", "UPDATE"],
-                "resources": names,
-            }
-            for group, names in resources.items()
-        ]
+        tests = {**conditions(*EXEMPTIONS), "changes-the-template": scope.CHANGES_THE_TEMPLATE}
+        match_conditions = {name: cel.filled(each, self._values) for name, each in tests.items()}
         # Even one that nothing uses, so that applying an export replaces all of an earlier one.
         for action in (Action.DENY, Action.WARN, Action.AUDIT):
             metadata = {
@@ -61,8 +43,8 @@ class Export:
             }
             spec = {
                 "failurePolicy": "Fail",
-                "matchConstraints": {"resourceRules": rules},
-                "matchConditions": _named(scope.match_conditions(self._policy)),
+                "matchConstraints": {"resourceRules": cel.resource_rules(KINDS.values())},
+                "matchConditions": _named(match_conditions),
                 "variables": _named(self._variables(action)),
                 "validations": [
                     {
@@ -78,56 +60,40 @@ class Export:
                 yield {**head, "metadata": metadata, "spec": its_spec}
 
     def _variables(self, action: Action) -> dict[str, str]:
-        variables = {"pod": scope.pod_spec("object"), "oldPod": scope.pod_spec("oldObject")}
+        variables = {"pod": cel.pod_spec("object"), "oldPod": cel.pod_spec("oldObject")}
         for index, override in enumerate(self._policy.spec.overrides):
-            if _MESSAGES.keys() & override.rules:
+            if self._twins.keys() & override.rules:
                 variables[f"override{index}"] = scope.matching(override.match)
         for side in ("pod", "oldPod"):
-            pod = f"variables.{side}"
-            variables |= {
-                f"{side}{n}": self._offences(rule, pod) for n, rule in enumerate(_MESSAGES)
-            }
-            guarded = f"size(variables.{side}{list(_MESSAGES).index(_GUARD)}) > 0"
-            variables[f"{side}InScope"] = scope.in_scope(pod, self._policy, guarded)
-        reported = []
-        for number, (rule, message) in enumerate(_MESSAGES.items()):
+            for number, rule in enumerate(self._twins):
+                variables[f"{side}{number}"] = cel.with_pod(
+                    f"variables.{side}", self._offences(rule)
+                )
+            variables[f"{side}InScope"] = cel.with_pod(f"variables.{side}", self._in_scope(side))
+        messages = []
+        for number, (rule, twin) in enumerate(self._twins.items()):
             variables[f"rank{number}"] = self._rank(rule)
             new, old, rank = (f"variables.{name}{number}" for name in ("pod", "oldPod", "rank"))
-            existed = f'request.operation == "UPDATE" && variables.oldPodInScope && v in {old}'
+            existed = f"{cel.IS_UPDATE} && variables.oldPodInScope && v in {old}"
             # The update rule: what the old object already had only warns.
             final = f"({rank} == 3 && {existed} ? 2 : {rank})"
-            text = literal(f"[{rule}] {message}")
-            reported.append(f'({new}.exists(v, {final} == {SEVERITY[action]}) ? {text} : "")')
-        variables["found"] = (
-            f'variables.podInScope ? [{", ".join(reported)}].filter(m, m != "") : []'
-        )
-        return variables
+            text = literal(f"[{rule}] {twin.message}")
+            messages.append(f'({new}.exists(v, {final} == {SEVERITY[action]}) ? {text} : "")')
+        found = f'[{", ".join(messages)}].filter(m, m != "")'
+        return {**variables, "found": f"variables.podInScope ? {found} : []"}
 
-    def _offences(self, rule: str, pod: str) -> str:
-        """A list of the offending values, without their positions."""
-        if rule == _SCHEDULER:
-            allowed = self._setting(rule, "allowed", literal)
-            name = f'{pod}.?schedulerName.orValue("")'
-            return f'[{name}].filter(s, !(s in ["", "default-scheduler"]) && !(s in {allowed}))'
-        if rule == _NODE:
-            return f"{scope.names_a_node(pod)} ? [{pod}.nodeName] : []"
-        if rule == _AFFINITY:
-            return " + ".join(
-                f'{pod}.?affinity.?{side}.?{REQUIRED}.orValue([]).map(t, [dyn("{side}"), dyn(t)])'
-                for side in ("podAffinity", "podAntiAffinity")
-            )
-        guards = self._setting(rule, "taints", lambda each: any_of(*map(tolerates, _taints(each))))
-        meaning = (
-            '[t.?key.orValue(""), t.?operator.orValue("Equal"), t.?value.orValue(""), '
-            't.?effect.orValue("")]'
-        )
-        kept = f"{pod}.?tolerations.orValue([]).filter(t, {guards}).map(t, {meaning})"
-        if not any(each.key.startswith(KUBERNETES_TAINT_PREFIX) for each in self._guards()):
-            return kept
-        added = literal(
-            [[each.key, each.operator, "", each.effect] for each in ADDED_BY_KUBERNETES]
-        )
-        return f"{kept}.filter(m, !({scope.IS_POD} && m in {added}))"
+    def _offences(self, rule: str) -> str:
+        keys = self._policy.rules[rule].as_policy()
+        settings = {key: self._setting(rule, key, scope.data) for key in keys}
+        return cel.filled(self._twins[rule].offences, settings)
+
+    def _in_scope(self, side: str) -> str:
+        test = f"!{scope.off_device(scope.BY_SELECTOR, scope.BY_AFFINITY, scope.BY_TAINT)}"
+        if self._policy.spec.scope.workloads == "targets-device":
+            number = list(self._twins).index(guard_toleration.RULE.id)
+            tolerates_a_guard = f"size(variables.{side}{number}) > 0"
+            test = all_of(test, any_of(cel.NAMES_A_NODE, scope.TARGETS_DEVICES, tolerates_a_guard))
+        return cel.filled(test, self._values)
 
     def _setting(self, rule: str, key: str, as_cel: Callable[[Any], str]) -> str:
         """The last matching override that has the key wins."""
@@ -156,15 +122,10 @@ class Export:
     def _ends_soon(self, exception: ExceptionSpec) -> bool:
         return exception.expires - self._today < EXPIRY_WARNING
 
-    def _guards(self) -> list[Taint]:
-        tables = (each.rules.get(_GUARD, {}) for each in self._policy.spec.overrides)
-        others = [taint for table in tables for taint in _taints(table.get("taints", ()))]
-        return [*self._policy.rules[_GUARD].settings.taints, *others]
-
     def not_expressed(self) -> Iterator[str]:
         policy = self._policy
-        others = [rule for rule in policy.rules if rule not in _MESSAGES]
-        yield f"Only four rules are exported. These need the webhook: {listed(others)}."
+        others = [rule for rule in policy.rules if rule not in self._twins]
+        yield f"These rules need the webhook: {listed(others)}."
         yield "No drain-safe label is injected, and no audit record is written."
         yield "What a RuntimeClass adds to a template is not seen, and it voids the proof by taint."
         yield "An update of a running Pod is judged by its placement, since its Node is not known."
@@ -173,19 +134,16 @@ class Export:
                 f"Exception {quoted(each.name)} does not expire, since CEL has no clock. Export "
                 f"again after {each.expires}."
             )
-        tables = [policy.spec.rules, *(each.rules for each in policy.spec.overrides)]
-        if any(table.get(_NODE, {}).get("allowOrdinaryNodes") for table in tables):
-            yield "node-name.allowOrdinaryNodes has no effect, since Nodes are not known."
         if policy.spec.scope.workloads == "targets-device":
             yield "A device's hostname does not count as targeting devices, and any nodeName does."
-        if any(
-            each.value.lstrip("-").isdecimal() for each in (*self._guards(), *policy.devices.taints)
-        ):
-            yield "A Gt or Lt toleration is not matched with a taint whose value is a number."
-
-
-def _taints(written: Any) -> list[Taint]:
-    return msgspec.convert(written, list[Taint])
+        tables = [policy.spec.rules, *(each.rules for each in policy.spec.overrides)]
+        caveats = [
+            twin.caveat(table.get(rule, {}))
+            for rule, twin in self._twins.items()
+            for table in tables
+        ]
+        caveats.append(cel.caveat_of_taints(msgspec.to_builtins(policy.devices.taints)))
+        yield from dict.fromkeys(filter(None, caveats))
 
 
 def _named(expressions: dict[str, str]) -> list[Json]:

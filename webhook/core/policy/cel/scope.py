@@ -1,159 +1,107 @@
-"""A policy's scope and its `match` entries in CEL. Each mirrors a function of the engine."""
+"""A policy's scope in CEL. Each expression mirrors a function of the engine."""
 
-from msgspec import UNSET
+import msgspec
+from msgspec import UNSET, UnsetType
 
-from webhook.core.kube.callers import CONTROLLER_USERS
-from webhook.core.kube.cel import all_of, any_of, literal, matches, tolerates
+from webhook.core.kube import cel
+from webhook.core.kube.cel import NODE_TERMS, TOLERATES, TOLERATIONS, all_of, any_of, literal
+from webhook.core.kube.selectors import NEEDS_LABEL
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
-from webhook.core.model.objects import REQUIRED, LabelSelector
+from webhook.core.kube.workload import judged_on_update
+from webhook.core.model.objects import LabelSelector
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import MatchSpec
-from webhook.core.scheduling.devices import DeviceNodes
 from webhook.core.scheduling.targeting import PLATFORM_LABELS
+from webhook.core.util.paths import Steps
 
-IS_POD = 'request.kind.kind == "Pod"'
-_GROUPS = "request.userInfo.?groups.orValue([])"
+_NEEDS_LABEL = f"e.operator in {literal(sorted(NEEDS_LABEL))}"
+_NUMBER = '.matches("^[+-]?[0-9]{1,18}$")'
+_OURS = '.matches("^([^/]*[.])?cisco[.]vk/")'
+_PLATFORMS = literal(sorted(PLATFORM_LABELS))
+_SELECTOR = "pod.?nodeSelector.orValue({})"
 
-
-def pod_spec(of: str) -> str:
-    return (
-        f'{IS_POD} ? dyn({of}).spec : request.kind.kind == "CronJob" ? '
-        f"dyn({of}).spec.jobTemplate.spec.template.spec : dyn({of}).spec.template.spec"
+# Whether the label that every device has under this key meets the requirement `e`.
+_DEVICES_MEET = "[<<labels>>[e.key]].exists(v, {})".format(
+    any_of(
+        'e.operator == "Exists"',
+        'e.operator == "In" && v in e.?values.orValue([])',
+        'e.operator == "NotIn" && !(v in e.?values.orValue([]))',
+        f'e.operator in ["Gt", "Lt"] && v{_NUMBER} && e.values[0]{_NUMBER} && '
+        '(e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0]))',
     )
+)
+
+# The three proofs that a Pod cannot land on a device.
+BY_SELECTOR = any_of(
+    f"<<absentLabels>>.exists(k, k in {_SELECTOR})",
+    "<<labels>>.exists(k, pod.?nodeSelector[?k].orValue(<<labels>>[k]) != <<labels>>[k])",
+)
+BY_AFFINITY = (
+    f"size({NODE_TERMS}) > 0 && {NODE_TERMS}.all(term, term.?matchExpressions.orValue([]).exists(e,"
+    f" e.key in <<absentLabels>> && {_NEEDS_LABEL} || e.key in <<labels>> && !{_DEVICES_MEET}))"
+)
+BY_TAINT = (
+    "!has(pod.runtimeClassName) && <<deviceTaints>>.exists(taint, "
+    f'taint.effect != "PreferNoSchedule" && !taint.key.startsWith("{KUBERNETES_TAINT_PREFIX}")'
+    f" && !{TOLERATIONS}.exists(t, {TOLERATES}))"
+)
+
+TARGETS_DEVICES = any_of(
+    f"{_SELECTOR}.exists(k, k in <<labels>> ? pod.nodeSelector[k] == <<labels>>[k] : "
+    f'k == "platform" && pod.nodeSelector[k] in {_PLATFORMS} || k{_OURS})',
+    f"{NODE_TERMS}.exists(term, term.?matchExpressions.orValue([]).exists(e, {_NEEDS_LABEL} && "
+    f'(e.key in <<labels>> ? {_DEVICES_MEET} : e.key == "platform" && '
+    f"e.?values.orValue([]).exists(v, v in {_PLATFORMS}) || e.key{_OURS})))",
+    f'{TOLERATIONS}.exists(t, t.?key.orValue("") != "" && '
+    f"<<deviceTaints>>.exists(taint, {TOLERATES}))",
+)
 
 
-def match_conditions(policy: Policy) -> dict[str, str]:
-    scope = policy.spec.scope
-    excluded = (*scope.exclude_namespaces, policy.own_namespace)
-    exempt = (*sorted(CONTROLLER_USERS), *scope.trusted_users)
-    mirror = all_of(
-        IS_POD,
-        f'"system:nodes" in {_GROUPS}',
-        'request.userInfo.username == "system:node:" + dyn(object).spec.?nodeName.orValue("")',
-        'object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()',
-    )
+def off_device(*proofs: str) -> str:
+    return all_of(f"!{cel.NAMES_A_NODE}", cel.USES_DEFAULT_SCHEDULER, any_of(*proofs))
+
+
+def _changes(template: Steps) -> str:
+    *parents, last = judged_on_update(template)
+    new, old = (cel.field(each, tuple(parents)) for each in ("object", "oldObject"))
+    return f"{new}.?{last} != {old}.?{last}"
+
+
+CHANGES_THE_TEMPLATE = f"!({cel.IS_UPDATE}) || {cel.by_kind(_changes)}"
+
+
+def values_of(policy: Policy) -> dict[str, str]:
+    """For the placeholders of the scope. The chart's `cvk-guard.cel` fills the same ones."""
+    scope, devices = policy.spec.scope, policy.devices
     return {
-        "a-judged-namespace": all_of(
-            matches("request.namespace", scope.include_namespaces),
-            f"!({matches('request.namespace', excluded)})",
-        ),
-        "not-an-exempt-caller": f"!({matches('request.userInfo.username', exempt)})",
-        "not-a-mirror-pod": f"!{mirror}",
-        "changes-the-template": (
-            f'request.operation != "UPDATE" || ({IS_POD} ? '
-            "dyn(object).spec.?tolerations != dyn(oldObject).spec.?tolerations : "
-            'request.kind.kind == "CronJob" ? dyn(object).spec.jobTemplate.spec.template != '
-            "dyn(oldObject).spec.jobTemplate.spec.template : "
-            "dyn(object).spec.template != dyn(oldObject).spec.template)"
-        ),
+        "includeNamespaces": cel.pattern_of(scope.include_namespaces),
+        "excludeNamespaces": cel.pattern_of((*scope.exclude_namespaces, policy.own_namespace)),
+        "trustedUsers": cel.pattern_of(scope.trusted_users),
+        "labels": data(devices.labels),
+        "absentLabels": data(devices.absent_labels),
+        "deviceTaints": data(devices.taints),
     }
 
 
-def names_a_node(pod: str) -> str:
-    """On an update, a Pod's `nodeName` is a fact and not a wish."""
-    return f'({pod}.?nodeName.orValue("") != "" && !({IS_POD} && request.operation == "UPDATE"))'
-
-
-def in_scope(pod: str, policy: Policy, tolerates_a_guard: str) -> str:
-    on_device = f"!{_off_device(pod, policy.devices)}"
-    if policy.spec.scope.workloads == "may-land":
-        return on_device
-    return all_of(
-        on_device, any_of(names_a_node(pod), _targets(pod, policy.devices), tolerates_a_guard)
-    )
-
-
-def _terms(pod: str) -> str:
-    return f"{pod}.?affinity.?nodeAffinity.?{REQUIRED}.?nodeSelectorTerms.orValue([])"
-
-
-def _off_device(pod: str, devices: DeviceNodes) -> str:
-    selector, absent = f"{pod}.?nodeSelector", literal(devices.absent_labels)
-    by_selector = [f"{selector}[?{literal(key)}].hasValue()" for key in devices.absent_labels]
-    by_selector += [
-        f"{selector}[?{literal(key)}].orValue({literal(value)}) != {literal(value)}"
-        for key, value in devices.labels.items()
-    ]
-    no_device_meets = any_of(
-        f'e.key in {absent} && e.operator in ["In", "Exists", "Gt", "Lt"]',
-        *(f"e.key == {literal(key)} && !{_meets(value)}" for key, value in devices.labels.items()),
-    )
-    by_affinity = (
-        f"size({_terms(pod)}) > 0 && {_terms(pod)}.all(term, "
-        f"term.?matchExpressions.orValue([]).exists(e, {no_device_meets}))"
-    )
-    by_taint = [
-        f"!has({pod}.runtimeClassName) && "
-        f"!{pod}.?tolerations.orValue([]).exists(t, {tolerates(each)})"
-        for each in devices.taints
-        if each.effect != "PreferNoSchedule" and not each.key.startswith(KUBERNETES_TAINT_PREFIX)
-    ]
-    return all_of(
-        f"!{names_a_node(pod)}",
-        f'{pod}.?schedulerName.orValue("") in ["", "default-scheduler"]',
-        any_of(*by_selector, by_affinity, *by_taint),
-    )
-
-
-def _meets(value: str) -> str:
-    """Whether a label with this value meets the requirement `e`."""
-    among = f"{literal(value)} in e.?values.orValue([])"
-    number = value.lstrip("+-")
-    comparisons = (
-        f'e.operator == "{name}" && e.values[0].matches("^[+-]?[0-9]{{1,18}}$") '
-        f"&& {int(value)} {sign} int(e.values[0])"
-        for name, sign in (("Gt", ">"), ("Lt", "<"))
-        if number.isascii() and number.isdecimal()
-    )
-    return any_of(
-        'e.operator == "Exists"',
-        f'e.operator == "In" && {among}',
-        f'e.operator == "NotIn" && !({among})',
-        *comparisons,
-    )
-
-
-def _targets(pod: str, devices: DeviceNodes) -> str:
-    platforms, known = literal(sorted(PLATFORM_LABELS)), literal(list(devices.labels))
-    ours = '{}.matches("^([^/]*[.])?cisco[.]vk/")'
-    selector = f"{pod}.nodeSelector"
-    by_key = any_of(
-        *(
-            f"k == {literal(key)} && {selector}[k] == {literal(v)}"
-            for key, v in devices.labels.items()
-        ),
-        f'!(k in {known}) && (k == "platform" && {selector}[k] in {platforms} '
-        f"|| {ours.format('k')})",
-    )
-    by_requirement = any_of(
-        *(f"e.key == {literal(key)} && {_meets(value)}" for key, value in devices.labels.items()),
-        f'!(e.key in {known}) && (e.key == "platform" && e.?values.orValue([]).exists(v, v in '
-        f"{platforms}) || {ours.format('e.key')})",
-    )
-    by_taint = any_of(*map(tolerates, devices.taints))
-    return any_of(
-        f"has({selector}) && {selector}.exists(k, {by_key})",
-        f"{_terms(pod)}.exists(term, term.?matchExpressions.orValue([]).exists(e, "
-        f'e.operator in ["In", "Exists", "Gt", "Lt"] && {by_requirement}))',
-        f'{pod}.?tolerations.orValue([]).exists(t, t.?key.orValue("") != "" && {by_taint})',
-    )
+def data(value: object) -> str:
+    return f"dyn({literal(msgspec.to_builtins(value))})"
 
 
 def matching(match: MatchSpec) -> str:
-    subjects = (
-        ("request.namespace", match.namespaces),
-        ("request.kind.kind", match.kinds),
-        ("request.userInfo.username", match.users),
+    names = '[object.metadata.?name.orValue(""), object.metadata.?generateName.orValue("")]'
+    tests = (
+        _matches("request.namespace.matches({})", match.namespaces),
+        _matches("request.kind.kind.matches({})", match.kinds),
+        _matches(f"{cel.USER}.matches({{}})", match.users),
+        _matches(f"{cel.GROUPS}.exists(g, g.matches({{}}))", match.groups),
+        _matches(f'{names}.exists(n, n != "" && n.matches({{}}))', match.names),
+        "true" if match.namespace_selector is UNSET else _selects(match.namespace_selector),
     )
-    tests = [matches(subject, patterns) for subject, patterns in subjects if patterns is not UNSET]
-    if match.groups is not UNSET:
-        tests.append(f"{_GROUPS}.exists(g, {matches('g', match.groups)})")
-    if match.names is not UNSET:
-        names = '[object.metadata.?name.orValue(""), object.metadata.?generateName.orValue("")]'
-        tests.append(f'{names}.exists(n, n != "" && {matches("n", match.names)})')
-    if match.namespace_selector is not UNSET:
-        tests.append(_selects(match.namespace_selector))
     return all_of(*tests)
+
+
+def _matches(test: str, globs: tuple[str, ...] | UnsetType) -> str:
+    return "true" if globs is UNSET else test.format(cel.pattern_of(globs))
 
 
 def _selects(selector: LabelSelector) -> str:

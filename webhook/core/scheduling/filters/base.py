@@ -1,3 +1,5 @@
+"""What a filter yields."""
+
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -14,3 +16,5 @@ class Exclusion(Struct, frozen=True):
     reason: Callable[[Node], str]
     # Whether evicting Pods of lower priority could help.
     is_resolvable: bool = False
+    # Whether it is the resource filter's, which names every shortage of a Node.
+    is_shortage: bool = False

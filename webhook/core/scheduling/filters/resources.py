@@ -24,6 +24,7 @@ def shortage(view: View, usage: Usage, resource: str, amount: int) -> Exclusion:
         "Too many pods" if resource == "pods" else f"Insufficient {shown(resource)}",
         partial(_reason, view, usage, resource, amount),
         is_resolvable=True,
+        is_shortage=True,
     )
 
 

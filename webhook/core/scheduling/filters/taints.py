@@ -16,7 +16,7 @@ HARD_EFFECTS = ("NoSchedule", "NoExecute")
 
 
 def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
-    # With nodeName no scheduler is asked, and the kubelet minds NoExecute alone.
+    # With nodeName no scheduler is asked, and the kubelet checks NoExecute alone.
     effects = ("NoExecute",) if pod.spec.node_name else HARD_EFFECTS
     for taint, nodes in untolerated(pod, view, effects).items():
         yield Exclusion(nodes, "node(s) had untolerated taint(s)", partial(_reason, taint))

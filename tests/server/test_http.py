@@ -1,20 +1,21 @@
-"""The express path and aiohttp must give the same answers."""
+"""HTTP as the API server sends it, and as proxies and broken clients do."""
 
 import asyncio
 import json
 from contextlib import suppress
+from functools import partial
 from http.client import HTTPResponse
 
 import pytest
+from aiohttp.test_utils import RawTestServer, TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.build import review_body, workload
 from tests.server.client import connect, metric, post, records
-from webhook.core.model.request import Phase
 from webhook.lab.processes import wait_for
-from webhook.server.http.batcher import Batcher
-from webhook.server.http.call import Call, Reply
+from webhook.server.http.call import Reply
+from webhook.server.http.routes import route
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
@@ -60,21 +61,14 @@ def uid_in(reply):
 @pytest.mark.parametrize(
     "body", [body_of("clean"), body_of("refused", nodeName="sw-1"), b"{", b"[" * 300]
 )
-def test_both_ways_give_the_same_reply(server, ca, path, body):
-    def reply_and_handovers(headers):
-        before = metric(server, "connections_unusual_total")
-        with connect(server, ca) as link:
-            link.request("POST", f"{path}?timeout=5s", body, headers)
-            response = link.getresponse()
-            reply = response.status, response.headers["Content-Type"], response.read()
-        return reply, metric(server, "connections_unusual_total") - before
-
-    express, general = reply_and_handovers({}), reply_and_handovers({"X-Proxy": "1"})
-    assert (express[0], express[1], general[1]) == (general[0], 0, 1)
+def test_a_proxys_header_changes_no_reply(server, ca, path, body):
+    plain, proxied = (post(server, ca, body, path, headers) for headers in ({}, {"X-Proxy": "1"}))
+    assert plain == proxied
+    assert "cvk_guard_connections_unusual_total 0.0" in server.get("/metrics")[1]
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-Proxy": "1"}])
-def test_both_ways_join_the_callers_trace(server, ca, headers):
+def test_a_record_joins_the_callers_trace(server, ca, headers):
     uid = f"traced-{len(headers)}"
     parent = {"Traceparent": f"00-{TRACE}-b7ad6b7169203331-01", **headers}
     post(server, ca, body_of(uid, nodeName="sw-1"), headers=parent)
@@ -101,13 +95,11 @@ def test_requests_are_answered_in_order_however_their_bytes_are_cut(server, ca, 
             ]
 
 
-def test_a_body_in_many_parts_stays_on_the_express_path(server, ca):
-    before = metric(server, "connections_unusual_total")
+def test_a_body_in_many_parts(server, ca):
     with connect(server, ca) as link:
         for uid in ("first", "second"):
             link.request("POST", "/validate", body_of(uid).ljust(1024 * 1024))
             assert json.load(link.getresponse())["response"]["uid"] == uid
-    assert metric(server, "connections_unusual_total") == before
 
 
 @pytest.mark.parametrize("header", ["Content-Length: 2", "Transfer-Encoding: chunked"])
@@ -138,36 +130,18 @@ def test_a_caller_that_hangs_up_before_its_answer_still_leaves_a_record(server, 
     wait_for("the record", lambda: any(each["id"] == "gone" for each in records(server)))
 
 
-@pytest.mark.parametrize("is_later", [False, True])
-def test_a_crash_costs_one_reply_and_its_text_reaches_no_log(caplog, is_later):
-    async def later(call):
-        return Reply({b"fine": b"ok"}[call.body])
-
-    def answer(call):
-        return later(call) if is_later else Reply({b"fine": b"ok"}[call.body])
+def test_a_crash_costs_one_reply_and_its_text_reaches_no_log(caplog):
+    class Admission:
+        async def answer(self, call):
+            return Reply({b"fine": b"ok"}[call.body])
 
     async def statuses(*bodies):
-        batcher, replies = Batcher(answer), asyncio.Queue()
-        for body in bodies:
-            batcher.put(Call(Phase.VALIDATE, "", {}, body), replies.put_nowait)
-        return [(await replies.get()).status for _ in bodies]
+        async with (
+            RawTestServer(partial(route, Admission())) as server,
+            TestClient(server) as client,
+        ):
+            return [(await client.post("/validate", data=each)).status for each in bodies]
 
     secret = b"hunter2"
     assert asyncio.run(statuses(b"fine", secret, b"fine")) == [200, 500, 200]
     assert ("KeyError" in caplog.text, "hunter2" in caplog.text) == (True, False)
-
-
-@pytest.mark.parametrize(("seconds_each", "order"), [(0.0001, "aaasss"), (1, "asasas")])
-def test_replies_are_held_for_a_batch_unless_reviews_are_slow(seconds_each, order):
-    events = []
-
-    async def run():
-        batcher = Batcher(
-            lambda _: events.append("a") or Reply(b""), lambda: events.count("a") * seconds_each
-        )
-        for _ in range(3):
-            batcher.put(Call(Phase.VALIDATE, "", {}, b""), lambda _: events.append("s"))
-        await asyncio.sleep(0)
-
-    asyncio.run(run())
-    assert "".join(events) == order

@@ -1,0 +1,143 @@
+# The policy that applies when none is given, written out by `make generate`.
+# In your own file, keep only what you change. A list replaces its default.
+apiVersion: cvk-guard.io/v1
+kind: Policy
+metadata:
+  name: default
+spec:
+  # enforce: as the rules say. warn: refuse nothing. observe: only record, and patch nothing.
+  mode: enforce
+
+  # Which workloads are judged at all.
+  scope:
+    # may-land: all that cannot prove that they stay off devices. targets-device: only those that
+    # ask for a device.
+    workloads: may-land
+    # Namespaces to judge, as globs.
+    includeNamespaces:
+      - '*'
+    # Namespaces never to judge. cvk-guard's own is always left out too.
+    excludeNamespaces:
+      - kube-system
+      - cvk-system
+    # Callers whose writes are never judged or patched. Keep CVK's manager.
+    trustedUsers:
+      - system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller
+    # What is true of every device Node. The off-device proof rests on it.
+    deviceNodes:
+      # Labels that every device Node has.
+      labels:
+        provider: cisco-apphosting
+        type: virtual-kubelet
+      # Label keys that no device Node has.
+      absentLabels:
+        - kubernetes.io/os
+        - kubernetes.io/arch
+      # Taints that you give every device Node. CVK sets none by itself.
+      taints: []
+
+  # The label operations.cisco.vk/drain-safe.
+  inject:
+    # Add the label where it is true. Earlier ones are kept true anyway.
+    drainSafe: true
+    # Let findings that exist only because of our own label refuse, too.
+    refuseOnInjected: false
+
+  # Each rule's action (deny, warn, audit or ignore) and its settings.
+  rules:
+    # Finds a scheduler other than the default one.
+    scheduler-name:
+      action: deny
+      # Schedulers to accept besides the default one. CVK drains none of them.
+      allowed: []
+    # Finds nodeName on a template or a new Pod.
+    node-name:
+      action: deny
+      # Accept a nodeName that names a Node known not to be a device.
+      allowOrdinaryNodes: false
+    # Finds a toleration that matches a guard taint, wildcards included.
+    guard-toleration:
+      action: deny
+      # The taints that no workload may tolerate.
+      taints:
+        - key: cisco.vk/device-maintenance
+          value: gnoi
+          effect: NoSchedule
+        - key: topology.cisco.vk/uninitialized
+          value: 'true'
+          effect: NoSchedule
+    # Finds required Pod affinity or anti-affinity.
+    required-pod-affinity:
+      action: deny
+    # Finds a drain-safe label that CVK would not honour, or one that is not "true" or "false".
+    drain-claim:
+      action: deny
+    # Finds an unlabelled workload that CVK could not drain.
+    drain-blocker:
+      action: warn
+    # Finds a drain-safe workload under a budget that allows no eviction at any size.
+    pdb-never-evicts:
+      action: deny
+    # Finds a budget that allows no eviction at the current size, or the autoscaler's minimum.
+    pdb-no-headroom:
+      action: warn
+    # Finds a drain-safe workload with no budget.
+    pdb-missing:
+      action: warn
+    # Finds a drain-safe workload with several budgets.
+    pdb-overlap:
+      action: warn
+    # Finds a Pod put on a device that carries a guard taint, by nodeName or a Binding.
+    fenced-device:
+      action: deny
+    # Finds a Binding to a device by anyone but the configured scheduler users.
+    direct-binding:
+      action: deny
+      # The exact names of the users that schedulers run as.
+      schedulerUsers:
+        - system:kube-scheduler
+    # Finds a Pod that no Node can take now.
+    unschedulable:
+      action: warn
+    # Finds a workload whose Pod would have nowhere to go when its device is drained.
+    no-replacement:
+      action: warn
+    # Finds a placement rule that cannot do what its author meant.
+    placement-mistake:
+      action: warn
+    # Finds a field that the device fails on or ignores.
+    device-unsupported:
+      action: warn
+    # Finds an upgrade, reboot or reset of a device that holds a workload, or whose reading fails.
+    live-workload:
+      action: deny
+      # For apps that CVK did not install.
+      foreignApps: warn
+      # For a device that cvk-guard is not set up to read.
+      unreadDevices: warn
+      # Groups whose members may go ahead with the annotation cvk-guard.io/override.
+      overrideGroups: []
+    # Finds a rollout whose targets would block.
+    campaign-blocked:
+      action: warn
+
+  # Your own rules, in CEL. See policies/examples.
+  customRules: []
+
+  # Other actions or settings for some requests. The last match wins.
+  overrides: []
+
+  # Recorded, expiring leave to break a rule. Each needs a reason.
+  exceptions: []
+
+  # For example:
+  #
+  # overrides:
+  #   - match: {namespaces: ["lab-*"]}
+  #     rules: {node-name: {action: warn}}
+  # exceptions:
+  #   - name: probe-pinning
+  #     rules: [node-name]
+  #     match: {namespaces: [edge], kinds: [Deployment], names: [probe]}
+  #     reason: Measures one switch's uplink.
+  #     expires: 2027-03-01

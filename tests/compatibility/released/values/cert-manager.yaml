@@ -1,0 +1,4 @@
+tls:
+  mode: certManager
+  issuerRef:
+    name: cvk-guard

@@ -1,0 +1,119 @@
+# The policy. Any key of a policy's spec can stand here too: mode, scope, inject, rules,
+# customRules, overrides and exceptions. The webhook selectors are rendered from the same values.
+policy:
+  # A whole policy file: --set-file policy.file=policies/strict.yaml
+  # A key given here, such as policy.mode or policy.scope.trustedUsers, replaces that of the file.
+  # file: ...
+
+  # A ConfigMap of your own in the release's namespace, with the key policy.yaml. The chart cannot
+  # read it, so if it changes mode or scope, give those here as well.
+  existingConfigMap: ""
+
+# No image is published. Build one from the Dockerfile and push it where your cluster can pull.
+image:
+  repository: cvk-guard
+  # The chart's appVersion when empty.
+  tag: ""
+  # sha256:..., which takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+replicas: 2
+
+tls:
+  # selfManaged, certManager or existingSecret. See certs/README.md.
+  mode: selfManaged
+  # certManager and existingSecret: the Secret with tls.crt and tls.key.
+  secretName: cvk-guard-tls
+  # existingSecret: the PEM text of the CA that signed it.
+  caBundle: ""
+  # certManager: who signs the certificate.
+  issuerRef:
+    name: ""
+    kind: Issuer
+    group: cert-manager.io
+  # Accept only callers with a client certificate. The API server must be set up to send one.
+  clientCa:
+    # A ConfigMap with the key ca.crt.
+    configMap: ""
+    # Common or DNS names to accept. When empty, every certificate from that CA is.
+    names: []
+
+# Asking the devices before a reload. See docs/devices.md. Each namespace must exist.
+devices:
+  # The namespaces whose CiscoDevices are asked. cvk-guard may read Secrets there.
+  namespaces: []
+  # When not empty, only the Secrets of these names.
+  secretNames: []
+  # Both let a password travel to a peer that has not proved who it is.
+  allowPlainHttp: false
+  allowUnverifiedTls: false
+  # Where CVK is installed. cvk-guard may list ConfigMaps there, for the drain allowlist and caps.
+  cvkNamespace: ""
+
+# Records are always JSON lines in the Pods' logs. See docs/audit.md.
+audit:
+  # A Secret whose key `url` is postgresql://USER:PASSWORD@HOST/DATABASE.
+  databaseSecret: ""
+  # How long the database keeps records, such as 400d. When empty, for ever.
+  retention: ""
+
+# One replica judges what already runs, into metrics.
+scan:
+  # 0 switches it off.
+  intervalSeconds: 300
+  # Also write openreports.io Reports, where that CRD is installed.
+  reports: true
+
+webhook:
+  timeoutSeconds: 5
+
+service:
+  port: 443
+
+# How long a stopping Pod keeps serving, while proxies learn that it is going.
+shutdownDelaySeconds: 5
+
+priorityClassName: system-cluster-critical
+
+# There is no CPU limit: throttling would slow every write in the cluster.
+resources:
+  requests:
+    cpu: 100m
+    memory: 192Mi
+  limits:
+    memory: 768Mi
+
+# The Pods stay off device Nodes whatever you put here.
+nodeSelector: {}
+tolerations: []
+podLabels: {}
+podAnnotations: {}
+
+# On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+# More environment variables. Each flag of `cvk-guard serve` has one.
+env: []
+
+# Limits who may call in. Outgoing traffic is left alone.
+networkPolicy:
+  enabled: false
+  # Peers for each port. When empty, anyone may call it: only you know your API server's address.
+  webhookFrom: []
+  metricsFrom: []
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}

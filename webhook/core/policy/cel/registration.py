@@ -1,0 +1,107 @@
+"""The rules and match conditions of the chart's webhooks. `make generate` hands them to the chart.
+
+A condition may leave out less than the engine exempts, and never more.
+"""
+
+from webhook.core.cvk.label import DRAIN_SAFE, INJECTED
+from webhook.core.cvk.operations import APPROVALS, HARMLESS_ACTIONS, HARMLESS_STRATEGIES
+from webhook.core.kube import cel
+from webhook.core.kube.cel import any_of, literal
+from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
+from webhook.core.kube.pdbs import AUTOSCALER, PDB
+from webhook.core.model.cvk import OPS_GROUP, UPGRADE
+from webhook.core.model.objects import Json
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.policy import exemptions
+from webhook.core.policy.cel import scope
+from webhook.core.policy.exemptions import EXEMPTIONS, conditions
+
+_IS_PDB = f'request.kind.kind == "{PDB[1]}"'
+_IS_OPS = f'request.kind.group == "{OPS_GROUP}"'
+_CHANGES_THE_SPEC = f"!({cel.IS_UPDATE}) || object.?spec != oldObject.?spec"
+_OFF_DEVICE = cel.with_pod(cel.pod_spec("object"), scope.off_device(scope.BY_SELECTOR))
+_CALLERS = exemptions.CONTROLLER, exemptions.TRUSTED_USER
+
+
+def _rule(group: str, version: str, operations: list[str], *resources: str) -> Json:
+    head = {"apiGroups": [group], "apiVersions": [version], "operations": operations}
+    return {**head, "resources": list(resources)}
+
+
+def _in_either(test: str) -> str:
+    return f"[object, oldObject].exists(o, o != null && {test})"
+
+
+_WRITES = ["CREATE", "UPDATE"]
+_HAS_OUR_LABEL = cel.all_of(
+    _in_either(f'o.metadata.?annotations[?"{INJECTED}"].hasValue()'),
+    _in_either(f'o.spec.template.metadata.?labels[?"{DRAIN_SAFE}"].orValue("") == "true"'),
+)
+_SCALED = [name for plural in DRAINABLE_RESOURCES for name in (plural, f"{plural}/scale")]
+
+WEBHOOKS: dict[str, Json] = {
+    "inject": {
+        "rules": cel.resource_rules(DRAINABLE_KINDS.values()),
+        "conditions": {
+            **conditions(exemptions.EXCLUDED_NAMESPACE, *_CALLERS),
+            "changes-the-template": scope.CHANGES_THE_TEMPLATE,
+            # A workload that takes our label off the devices comes here once more, to give it up.
+            "not-off-device": any_of(f"!{_OFF_DEVICE}", _HAS_OUR_LABEL),
+        },
+    },
+    "workloads": {
+        "rules": [
+            *cel.resource_rules(KINDS.values()),
+            _rule(PDB[0], "v1", _WRITES, ResourceKind.PDBS),
+        ],
+        "conditions": {
+            **conditions(*EXEMPTIONS),
+            "changes-the-template": (
+                f"{_IS_PDB} ? ({_CHANGES_THE_SPEC}) : ({scope.CHANGES_THE_TEMPLATE})"
+            ),
+            "not-off-device": any_of(_IS_PDB, f"!{_OFF_DEVICE}"),
+        },
+    },
+    "devices": {
+        "rules": [_rule(OPS_GROUP, "*", _WRITES, ResourceKind.UPGRADES, ResourceKind.ACTIONS)],
+        "conditions": {
+            **conditions(exemptions.TRUSTED_USER),
+            "changes-the-spec": _CHANGES_THE_SPEC,
+            "may-reload-the-device": (
+                f'!(request.kind.kind == "{UPGRADE[1]}"'
+                f' ? object.?spec.?strategy.orValue("") in {literal(HARMLESS_STRATEGIES)}'
+                f' : object.?spec.?action.?kind.orValue("") in {literal(HARMLESS_ACTIONS)})'
+            ),
+        },
+    },
+    "fence": {
+        "rules": [_rule("", "v1", ["CREATE"], "pods", "pods/binding", "bindings")],
+        "conditions": {
+            "a-binding-or-a-controllers-pod-with-node-name": (
+                'request.kind.kind == "Binding"'
+                f" || has(object.spec.nodeName) && {exemptions.CONTROLLER.cel}"
+            )
+        },
+    },
+    "advice": {
+        "rules": [
+            _rule(DEPLOYMENT.group, DEPLOYMENT.version, ["UPDATE"], *_SCALED),
+            _rule(AUTOSCALER[0], "v2", _WRITES, ResourceKind.AUTOSCALERS),
+            _rule(OPS_GROUP, "*", _WRITES, ResourceKind.ROLLOUTS),
+        ],
+        "conditions": {
+            **conditions(*_CALLERS),
+            "a-rollout-or-a-judged-namespace": (
+                f"{_IS_OPS} || !({exemptions.EXCLUDED_NAMESPACE.cel})"
+            ),
+            # A change of the template goes to `workloads`, which says all that this one would.
+            "changes-only-the-size-or-approves": (
+                f"!({cel.IS_UPDATE}) || ({_IS_OPS} ? {literal(APPROVALS)}.exists(key,"
+                " object.?spec[?key].hasValue() && !oldObject.?spec[?key].hasValue())"
+                f' : request.kind.kind == "{AUTOSCALER[1]}" ? object.spec != oldObject.spec'
+                " : object.spec.?replicas != oldObject.spec.?replicas"
+                " && object.spec.?template == oldObject.spec.?template)"
+            ),
+        },
+    },
+}

@@ -1,0 +1,18 @@
+"""A bound on work that needs no clock, so that a verdict is the same on every machine."""
+
+import math
+
+from webhook.core.model.errors import MissingStateError
+
+
+class StepLimit:
+    """A step is about half a microsecond."""
+
+    def __init__(self, steps: float = math.inf, command: str | None = "explain") -> None:
+        self._hint = f"; `cvk-guard {command}` has no such limit" if command else ""
+        self._limit = self._left = steps
+
+    def spend(self, steps: int) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise MissingStateError(f"it takes more than {self._limit} steps{self._hint}")
