@@ -7,7 +7,6 @@ import re
 import statistics
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import plot
@@ -20,11 +19,10 @@ from webhook.core.model.objects import Json
 from webhook.lab.processes import Workspace
 
 GUARD, EXCEPTIONS = "cvk-guard", "cvk-guard, 1,000 exceptions"
-GENERAL = "cvk-guard, all in aiohttp"
 OPA, OPA_LOGGING, FLOOR = "OPA", "OPA, decision log on", "Empty aiohttp handler"
 _SHARED = ("scheduler-name", "node-name", "guard-toleration", "required-pod-affinity")
 _MATCHES = {
-    "Clean Pod": (GUARD, EXCEPTIONS, OPA, GENERAL, FLOOR),
+    "Clean Pod": (GUARD, EXCEPTIONS, OPA, FLOOR),
     "Clean Deployment": (GUARD, OPA),
     "Refusal": (GUARD, EXCEPTIONS, OPA_LOGGING),
 }
@@ -49,8 +47,6 @@ def main() -> None:
         contenders = {
             GUARD: contender_of(guard),
             EXCEPTIONS: contender_of(stage.guard(f"--policy={_many_exceptions(workspace)}")[0]),
-            # An unknown query takes a request off the express path.
-            GENERAL: replace(contender_of(guard), path="/validate?timeout=5s&general"),
             OPA: stage.opa(logs_decisions=False),
             OPA_LOGGING: stage.opa(logs_decisions=True),
             FLOOR: stage.floor(),

@@ -140,7 +140,16 @@ def test_a_pod_with_9000_init_containers(release, ns):
 def test_eleven_pods_with_50000_labels_each(release, ns):
     for number in range(11):
         labels = oversized.keys(50_000)
-        store(ns, workload("Pod", f"pod-{number}", labels=labels, nodeSelector={"type": "none"}))
+        store(
+            ns,
+            workload(
+                "Pod",
+                f"pod-{number}",
+                labels=labels,
+                nodeSelector=ON_LINUX,
+                schedulingGates=[{"name": "a"}],
+            ),
+        )
     assert_named(release, ns, "pod-10", "metadata.labels has 50,001 values")
     assert metric(release.server, "cache_reduced_objects") == 11
 

@@ -26,7 +26,8 @@ NAMES_A_NODE = f'(pod.?nodeName.orValue("") != "" && !({IS_POD} && {IS_UPDATE}))
 
 # Whether the toleration `t` matches `taint`, unless it has Gt or Lt.
 TOLERATES = (
-    '(t.?effect.orValue("") in ["", taint.effect] && t.?key.orValue("") in ["", taint.key]'
+    '(t.?effect.orValue("") in ["", string(taint.effect)]'
+    ' && t.?key.orValue("") in ["", string(taint.key)]'
     ' && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"]'
     ' && t.?value.orValue("") == taint.?value.orValue("")))'
 )
