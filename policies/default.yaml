@@ -87,7 +87,7 @@ spec:
     # Finds a drain-safe workload with several budgets.
     pdb-overlap:
       action: warn
-    # Finds a Pod put on a device that carries a guard taint, by nodeName or a Binding.
+    # Finds a Pod put on a device that carries a guard taint or is being reloaded by hand.
     fenced-device:
       action: deny
     # Finds a Binding to a device by anyone but the configured scheduler users.

@@ -24,17 +24,25 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "is_flag": True,
     },
     "cvk-namespace": {
-        "help": "Where CVK's topology-policy ConfigMap is.",
+        "help": "Where CVK is installed: its manager is trusted, and that namespace is not judged.",
         "metavar": "NAME",
         "type": namespace_name,
     },
 }
 
 
+def _option(name: str) -> Callable[[F], F]:
+    variable = "CVK_GUARD_" + name.replace("-", "_").upper()
+    return click.option(f"--{name}", envvar=variable, show_envvar=True, **_OPTIONS[name])
+
+
+def cvk_namespace_option(command: F) -> F:
+    return _option("cvk-namespace")(command)
+
+
 def device_options(command: F) -> F:
-    for name, keys in reversed(_OPTIONS.items()):
-        variable = "CVK_GUARD_" + name.replace("-", "_").upper()
-        command = click.option(f"--{name}", envvar=variable, show_envvar=True, **keys)(command)
+    for name in reversed(_OPTIONS):
+        command = _option(name)(command)
     return command
 
 

@@ -1,6 +1,7 @@
 """`cvk-guard forecast`."""
 
 from collections import Counter
+from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -55,7 +56,8 @@ def forecast(
     if tried or workloads == DRAIN:
         terms = replace(terms or DrainTerms(), **tried)
     common = campaign.of_targets(fleet.rollout, fleet.devices) if fleet.rollout else ()
-    forecasts = Forecaster(fleet.snapshot, fleet.fetched, terms).forecasts(fleet.devices, common)
+    forecaster = Forecaster(fleet.snapshot, fleet.fetched, terms, datetime.now(UTC))
+    forecasts = forecaster.forecasts(fleet.devices, common)
 
     policy = BLOCK_IF_RUNNING if terms is None else DRAIN
     counts = Counter(each.verdict for each in forecasts)

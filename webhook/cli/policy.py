@@ -8,10 +8,12 @@ from webhook.adapters.manifests.objects import files_in
 from webhook.adapters.manifests.policy_file import load_policy, parse_policy
 from webhook.adapters.manifests.source import read_text
 from webhook.cli.common import BAD_INPUT, REFUSED, formats_option, output_option, policy_option
+from webhook.cli.device_options import cvk_namespace_option
 from webhook.cli.output.formats import echo_json
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.core.policy.manager import with_cvk_in
 from webhook.core.policy.schema import policy_schema
 from webhook.core.util.text import counted, printable, quoted
 
@@ -110,8 +112,15 @@ def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
 @click.option(
     "--own-namespace", default=DEFAULT_OWN_NAMESPACE, show_default=True, help="Never judged."
 )
+@cvk_namespace_option
 @output_option
-def export_vap(file: str | None, policy_file: str | None, own_namespace: str, output: str) -> None:
+def export_vap(
+    file: str | None,
+    policy_file: str | None,
+    own_namespace: str,
+    cvk_namespace: str | None,
+    output: str,
+) -> None:
     """Print ValidatingAdmissionPolicies that hold some rules with no webhook.
 
     Those are the rules that read the Pod spec alone. What they cannot express is named on standard
@@ -120,7 +129,8 @@ def export_vap(file: str | None, policy_file: str | None, own_namespace: str, ou
     from webhook.adapters.manifests.writing import dump
     from webhook.core.policy.cel.export import Export
 
-    export = Export(load_policy(file or policy_file, own_namespace), datetime.now(UTC).date())
+    loaded = with_cvk_in(cvk_namespace, load_policy(file or policy_file, own_namespace))
+    export = Export(loaded, datetime.now(UTC).date())
     notes = [f"Not expressed: {each}" for each in export.not_expressed()]
     click.echo("\n".join(notes), err=True)
     if output == "json":

@@ -13,15 +13,18 @@ from webhook.cli.common import (
     output_option,
     policy_option,
 )
+from webhook.cli.device_options import cvk_namespace_option
 from webhook.cli.output.report import Report, Result
 from webhook.core.engine.scan import scan as scan_snapshot
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.errors import InputError
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.policy.manager import with_cvk_in
 
 
 @click.command(short_help="Judge what already runs in a cluster.")
 @policy_option
+@cvk_namespace_option
 @kubeconfig_option
 @click.option(
     "-n", "--namespace", type=namespace_name, metavar="NAME", help="Report on this namespace only."
@@ -30,6 +33,7 @@ from webhook.core.model.resource_kinds import ResourceKind
 @output_option
 def scan(
     policy_file: str | None,
+    cvk_namespace: str | None,
     kubeconfig: str | None,
     namespace: str | None,
     fail_on: str,
@@ -42,7 +46,7 @@ def scan(
     """
     from webhook.cli.live import read_cluster, unlisted
 
-    policy = load_policy(policy_file)
+    policy = with_cvk_in(cvk_namespace, load_policy(policy_file))
     snapshot = read_cluster(kubeconfig, keeps_whole=True)
     note_default_policy(policy_file)
     if (

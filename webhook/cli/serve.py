@@ -49,6 +49,12 @@ _PATH = click.Path(path_type=Path)
 @_flag("no-cluster", "Never call the API server: live rules are unchecked.", is_flag=True)
 @_flag("own-namespace", "Where cvk-guard is installed.", default=DEFAULT_OWN_NAMESPACE)
 @_flag(
+    "secrets-role-namespace",
+    "A RoleBinding lets us read Secrets here, so warn of a managed device here. Repeatable.",
+    multiple=True,
+    metavar="NAME",
+)
+@_flag(
     "cert-dir",
     "A folder with tls.crt and tls.key, reloaded when they change. Without it, certificates "
     "manage themselves through the API.",

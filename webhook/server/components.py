@@ -17,10 +17,10 @@ from webhook.adapters.tls.material import Terms
 from webhook.adapters.tls.mounted import MountedFiles
 from webhook.adapters.tls.serving import ServingCertificate
 from webhook.core.model.readings import Reading
-from webhook.core.policy.compiled import Policy
 from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.jobs.background_scan import BackgroundScan
 from webhook.server.jobs.cache_report import CacheReport
+from webhook.server.jobs.cvk_report import CvkReport
 from webhook.server.jobs.policy_source import ConfigMapPolicy, LivePolicy, follow_file
 from webhook.server.jobs.registration_drift import RegistrationDrift
 from webhook.server.jobs.supervisor import Job
@@ -34,7 +34,12 @@ class Components:
     def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
         self.certificate = ServingCertificate(api.now if api else partial(datetime.now, UTC))
         self.audit = AuditPipeline(options, api, output, metrics)
-        self.live_policy = LivePolicy(options.own_namespace, metrics, self.audit.journal.set_policy)
+        self.live_policy = LivePolicy(
+            options.own_namespace,
+            options.device_access.cvk_namespace,
+            metrics,
+            self.audit.journal.set_policy,
+        )
         self.registration = Registration(api, options.own_namespace) if api else None
         self.cache = Cache(api) if api else None
         on_read = _device_metrics(metrics)
@@ -47,6 +52,7 @@ class Components:
             for plural, watcher in self.cache.watchers.items():
                 self.jobs[f"watch-{plural}"] = watcher.run
             self.jobs["cache-report"] = CacheReport(self.cache, self.live_policy, metrics).run
+            self.jobs["cvk-report"] = CvkReport(self.cache, self.live_policy, options, metrics).run
         if api and self.cache and options.scan_interval:
             scanning = BackgroundScan(api, self.cache, self.live_policy, options, metrics)
             self.jobs |= {"scan": scanning.run, "lease": scanning.election.run}
@@ -71,7 +77,7 @@ class Components:
             self.jobs["policy"] = partial(follow_file, live, options.policy)
         else:
             log.info("No policy is given, so the default policy is in force.")
-            live.use(Policy(own_namespace=options.own_namespace))
+            live.use_default()
         self._waits.append(lambda: None if live.policy else "there is no policy yet")
 
     def _add_certificates(self, options: Options, api: Api | None, metrics: Metrics) -> None:

@@ -34,3 +34,4 @@ class Options:
     scan_interval: timedelta
     no_reports: bool
     device_access: Access
+    secrets_role_namespace: tuple[str, ...]

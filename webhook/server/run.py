@@ -140,7 +140,9 @@ async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
 
 def _admission(options: Options, components: Components, metrics: Metrics) -> Admission:
     config_map = options.policy_configmap or DEFAULT_CONFIG_MAP
-    policy_review = PolicyReview(options.own_namespace, config_map, components.registration)
+    policy_review = PolicyReview(
+        options.own_namespace, config_map, components.registration, components.live_policy.parse
+    )
     return Admission(
         components.live_policy.current,
         components.cache,

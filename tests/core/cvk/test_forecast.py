@@ -9,6 +9,7 @@ from tests.build import (
     GUARD,
     LABEL,
     MAINTENANCE,
+    NOW,
     REQUIRED,
     SCRATCH,
     TERM,
@@ -41,7 +42,7 @@ def forecast(objects, drain=DRAIN, seen=Reading(), *, nodes=NODES, admin=None, s
     snapshot.missing = dict.fromkeys(missing, "forbidden")
     fetched = Fetched({("edge", "sw-1"): seen}, read_fleet_policy(admin or fleet_policy("edge")))
     devices = list(snapshot.records[ResourceKind.DEVICES].values())
-    [result] = Forecaster(snapshot, fetched, drain).forecasts(devices)
+    [result] = Forecaster(snapshot, fetched, drain, NOW).forecasts(devices)
     assert all(each.message.endswith(".") and each.fix.endswith(".") for each in result.blockers)
     return result
 

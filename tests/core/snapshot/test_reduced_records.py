@@ -58,7 +58,7 @@ def store(snapshot, manifest, namespace="other", *, like=None, text=None):
 def forecast(snapshot, name="sw-1"):
     fetched = Fetched({("edge", name): Reading()})
     target = snapshot.records[ResourceKind.DEVICES]["edge", name]
-    [result] = Forecaster(snapshot, fetched, DrainTerms()).forecasts([target])
+    [result] = Forecaster(snapshot, fetched, DrainTerms(), NOW).forecasts([target])
     return result
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from webhook.core.engine.policy_review import POLICY_KEY
 from webhook.core.kube.kinds import KINDS
+from webhook.core.kube.revisions import ROLLBACK_TO
 from webhook.core.kube.volumes import volume_source
 from webhook.core.model.cvk import OPS_GROUP
 from webhook.core.model.objects import Json
@@ -20,6 +21,7 @@ _KEPT_ANNOTATIONS = (
     "kustomize.toolkit.fluxcd.io/name",
     "helm.toolkit.fluxcd.io/name",
     "kubernetes.io/config.mirror",
+    ROLLBACK_TO,
 )
 _QUERY = re.compile(r"(?<=[?#]).*", re.DOTALL)
 _MAY_HOLD_CREDENTIALS = re.compile(r"[@?#]")

@@ -13,7 +13,7 @@ from webhook.core.kube.bounded_json import decode_object, is_small
 from webhook.core.kube.kinds import DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
 from webhook.core.kube.pdbs import PDB
 from webhook.core.model.cluster import Pod
-from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE, Device
+from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE, Device, Operation
 from webhook.core.model.errors import FieldError, MissingStateError
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json
@@ -76,7 +76,7 @@ def snapshot_of(
             record, reduced = record_of(resource, key, request.object, request.excesses)
             if isinstance(record, Pod):
                 record = _as_admitted(record, request.namespace, snapshot)
-            elif isinstance(record, Device):
+            elif isinstance(record, Device | Operation):
                 record = replace(record, namespace=request.namespace)
             snapshot.put(resource.plural, key, record, reduced)
         except FieldError as error:

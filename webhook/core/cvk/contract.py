@@ -21,7 +21,7 @@ UNINITIALIZED_TAINT = Taint(
     key="topology.cisco.vk/uninitialized", value="true", effect="NoSchedule"
 )
 
-_DRAINABLE_OWNER = {POD.name: REPLICA_SET, REPLICA_SET.name: DEPLOYMENT}
+DRAINABLE_OWNER = {POD.name: REPLICA_SET, REPLICA_SET.name: DEPLOYMENT}
 
 
 def blockers(workload: Workload) -> Iterator[Violation]:
@@ -68,10 +68,10 @@ def kind_blocker(workload: Workload) -> Violation | None:
     if is_labelled_kind(workload):
         return None
     fix = "run it as a Deployment"
-    if owner is None or kind not in _DRAINABLE_OWNER:
+    if owner is None or kind not in DRAINABLE_OWNER:
         problem = f"is {kind}, not Deployment or ReplicaSet"
         return _cause("kind", problem, kind, Reason.OWNER_KIND, fix=fix)
-    wanted = _DRAINABLE_OWNER[kind]
+    wanted = DRAINABLE_OWNER[kind]
     if (owner.api_version, owner.kind) == (wanted.api_version, wanted.name):
         return None
     problem = f"names a {shown(owner.kind)} as controller, not an apps/v1 {wanted.name}"

@@ -3,7 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Literal, TypeVar
 
 from webhook.core.cvk import campaign, drain_simulation, eligibility
@@ -12,6 +14,7 @@ from webhook.core.cvk.blocker import Blocker, Reason
 from webhook.core.cvk.drain_simulation import Note
 from webhook.core.cvk.eligibility import DevicePod
 from webhook.core.cvk.readiness import closed_gates
+from webhook.core.cvk.reloads import holds_on
 from webhook.core.kube.selectors import is_valid
 from webhook.core.model.cluster import Pdb, Pod
 from webhook.core.model.cvk import Device, DrainTerms
@@ -21,6 +24,7 @@ from webhook.core.model.objects import Record
 from webhook.core.model.readings import Fetched, Reading
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.scheduling.view import View
+from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.lazy import lazy
@@ -29,6 +33,7 @@ from webhook.core.util.text import counted
 T = TypeVar("T")
 # What is unchecked when the device was not read.
 DEVICE_CHECK = "device"
+_MOST_RELOADS = 10
 _REMOVE_APP = "remove it on the device: app-hosting stop, deactivate and uninstall."
 
 
@@ -45,7 +50,7 @@ class Forecast(Record, frozen=True):
 
     @property
     def is_gated(self) -> bool:
-        return any(note.kind == "gate" for note in self.notes)
+        return any(note.kind in ("gate", "reload") for note in self.notes)
 
     @property
     def title(self) -> str:
@@ -60,11 +65,13 @@ class Forecaster:
         snapshot: Snapshot,
         fetched: Fetched,
         drain: DrainTerms | None,
+        now: datetime,
         steps: float = math.inf,
     ) -> None:
         self.snapshot = snapshot
         self.fetched = fetched
         self.drain = drain
+        self.now = now
         self._step_limit = StepLimit(steps, "forecast")
         # Each namespace has its own, so that its PDBs cost the others nothing.
         self.pdb_steps: dict[str, StepLimit] = defaultdict(lambda: StepLimit(steps, "forecast"))
@@ -119,6 +126,7 @@ class _Device:
                 Note("gate", f"A campaign would not take up this device now: {why}.")
                 for why in closed_gates(device, node, policy)
             ]
+        self._notes += self._try("reloads", self._of_reloads)
         fetched = self._fleet.fetched
         if drain is None and fetched.fleet_policy_failed:
             reason = f"the managed fleet is unknown: {fetched.no_fleet_policy}"
@@ -158,7 +166,7 @@ class _Device:
             yield device_pod.blocker(
                 Reason.POD_RUNNING,
                 "is on the device, and BlockIfRunning waits for every Pod to go.",
-                "cordon the Node and move the Pod, or use the Drain policy.",
+                "use the Drain policy, or change its placement so that it leaves this Node.",
             )
 
     def _of_drain(self, terms: DrainTerms) -> Iterator[Blocker]:
@@ -203,6 +211,11 @@ class _Device:
         fleet, namespace = self._fleet, device_pod.pod.namespace
         invalid = fleet.invalid_pdbs.get(namespace, [])
         return eligibility.of_pdbs(device_pod, invalid, fleet.pdb_steps[namespace])
+
+    def _of_reloads(self) -> Iterator[Note]:
+        lookups = Lookups(self._fleet.snapshot, self._device.namespace)
+        for hold in islice(holds_on(self._device.node, lookups, self._fleet.now), _MOST_RELOADS):
+            yield Note("reload", f"{hold}, so fenced-device holds Pods back from this device.")
 
     def _of_itself(self) -> list[Blocker]:
         snapshot = self._fleet.snapshot

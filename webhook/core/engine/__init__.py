@@ -14,10 +14,12 @@ from webhook.core.kube.kinds import DRAINABLE_KINDS, KINDS
 from webhook.core.kube.patch import patched
 from webhook.core.kube.pdbs import AUTOSCALER, PDB
 from webhook.core.model.decision import Decision, Exemption
+from webhook.core.model.findings import SEVERITY, Finding
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched, Needs
 from webhook.core.model.request import Phase, Request
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.exemptions import exemption
+from webhook.core.policy.manager import TRUST_FIX, untrusted_manager
 from webhook.core.snapshot.state import Snapshot
 
 _SCALE = ("autoscaling", "Scale")
@@ -47,7 +49,16 @@ def review(
         decision = _review(context)
     except Exception as error:
         decision = failed(request, policy, error)
+    if decision.findings and (notice := untrusted_manager(request.user.username, policy)):
+        decision = replace(decision, findings=_with_notice(decision.findings, notice))
     return replace(decision, reads=context.lookups.reads)
+
+
+def _with_notice(findings: tuple[Finding, ...], notice: str) -> tuple[Finding, ...]:
+    """On the most severe finding, which an answer always shows."""
+    worst = max(findings, key=lambda each: SEVERITY[each.action])
+    told = replace(worst, message=f"{worst.message} {notice}", fix=f"{TRUST_FIX} Else {worst.fix}")
+    return tuple(told if each is worst else each for each in findings)
 
 
 def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Needs | None:

@@ -54,7 +54,8 @@ class ReviewContext:
 
     def fence_case(self, node_name: str, path: str, binder: str | None = None) -> FenceCase:
         guards = self.rules[guard_toleration.RULE.id].settings.taints
-        return FenceCase(node_name, path, binder, guards, self.policy.devices, self.lookups)
+        devices = self.policy.devices
+        return FenceCase(node_name, path, binder, guards, devices, self.lookups, self.now)
 
     def scope_of(self, workload: Workload) -> Scope:
         # One review asks about the same workload several times in a row.

@@ -77,7 +77,9 @@ def _case(context: ReviewContext) -> OperationCase | CampaignCase | Exemption:
         if old is not None and not _approves(new, old):
             return Exemption.UNCHANGED
         name, rollout = request.object_name, read_rollout(new)
-        return CampaignCase(request.namespace, name, rollout, context.snapshot, context.fetched)
+        return CampaignCase(
+            request.namespace, name, rollout, context.snapshot, context.fetched, context.now
+        )
     is_upgrade = request.kind == UPGRADE[1]
     operation = read_upgrade(new) if is_upgrade else read_action(new)
     if operation.effect in (HARMLESS_STRATEGIES if is_upgrade else HARMLESS_ACTIONS):

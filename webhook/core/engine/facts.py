@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.core.kube.kinds import KINDS, POD
 from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
-from webhook.core.model.cvk import Connection, Device
+from webhook.core.model.cvk import UPGRADE, Connection, Device, Operation
 from webhook.core.model.decision import Decision, Read
 from webhook.core.model.facts import DeviceFact, Facts, PodFact, WorkloadFact
 from webhook.core.model.objects import PodSpec
@@ -57,6 +57,7 @@ def facts_of(decision: Decision, snapshot: Snapshot, fetched: Fetched) -> Facts:
             DeviceFact(replace(each, connection=Connection()), fetched.reading_of(each))
             for each in devices.values()
         ),
+        operations=tuple(each for each in records if isinstance(each, Operation)),
         reduced=tuple(each for each in records if isinstance(each, Reduced)),
         reads=tuple(sorted(queries)),
     )
@@ -105,6 +106,9 @@ def state_from(facts: Facts, request: Request) -> tuple[Snapshot, Fetched]:
         snapshot.records[ResourceKind.PODS][pod.namespace, pod.name] = pod
     for entry in facts.devices:
         snapshot.put(ResourceKind.DEVICES, entry.device.key, entry.device)
+    for each in facts.operations:
+        resource = ResourceKind.UPGRADES if each.kind == UPGRADE[1] else ResourceKind.ACTIONS
+        snapshot.put(resource, (each.namespace, each.name), each)
     for reduced in facts.reduced:
         plural, key = reduced.resource, (reduced.namespace, reduced.name)
         snapshot.put(plural, key, snapshot.records[plural].get(key), reduced)
@@ -128,7 +132,9 @@ def _pod_of(fact: PodFact) -> Pod:
 
 def _of_the_first_release(facts: Facts, request: Request) -> tuple[Facts, Callable[[str], bool]]:
     """It kept all that the rules could read, but of Nodes only those that a workload names."""
-    objects = msgspec.json.encode((request.object, request.old_object, facts.workloads))
+    objects = msgspec.json.encode(
+        (request.object, request.old_object, facts.workloads, facts.devices)
+    )
 
     def is_recorded(query: str) -> bool:
         subject, _, name = query.partition("/")

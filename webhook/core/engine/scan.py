@@ -14,6 +14,8 @@ from webhook.core.engine.owners import OwnerGroup, OwnerGroups
 from webhook.core.engine.scan_findings import (
     description_finding,
     exception_decision,
+    manager_finding,
+    manager_notices,
     misplaced_finding,
     reduced_finding,
 )
@@ -28,6 +30,7 @@ from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
 from webhook.core.model.workload import Workload
 from webhook.core.policy.compiled import ConfiguredRule, Policy
+from webhook.core.policy.manager import MANAGER_ACCOUNT
 from webhook.core.rules import guard_toleration, required_pod_affinity, scheduler_name
 from webhook.core.rules.base import PAST_A_LIMIT
 from webhook.core.scheduling.candidate import running_candidate
@@ -84,6 +87,10 @@ def scan_in_steps(
         finding = reduced_finding(each, policy, is_judged=False)
         request = Request(kind=each.kind, namespace=each.namespace, name=each.name)
         yield Scanned(request, Decision(RequestType.POLICY, (finding,)))
+    for in_namespace, notice in manager_notices(policy, snapshot).items():
+        if namespace in (None, in_namespace):
+            request = Request(kind="ServiceAccount", namespace=in_namespace, name=MANAGER_ACCOUNT)
+            yield Scanned(request, Decision(RequestType.POLICY, (manager_finding(notice),)))
     for name, node in sorted(snapshot.current_nodes.items()):
         yield _scan_node(name, contradictions(node, policy.devices))
     for exception in policy.spec.exceptions:

@@ -5,15 +5,18 @@ from datetime import UTC, datetime
 from msgspec import UNSET
 
 from webhook.core.engine.unjudged import SHRINK
+from webhook.core.kube.kinds import DEPLOYMENT
 from webhook.core.model.cluster import Pod, Reduced
 from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.findings import UNREADABLE, Action, Finding, Unchecked, Violation
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
 from webhook.core.policy.grading import grade
+from webhook.core.policy.manager import MANAGER_ACCOUNT, TRUST_FIX, manager_in, untrusted_manager
 from webhook.core.rules.base import WorkloadCase
 from webhook.core.rules.registry import RULES
 from webhook.core.scheduling.placement_case import PlacementCase
+from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import quoted
 
 
@@ -34,6 +37,21 @@ def description_finding(name: str, problem: str) -> Finding:
         f"Device Node {quoted(name)} {problem}, so an off-device workload could land on it.",
         "change the CiscoDevice, or the policy's scope.deviceNodes.",
     )
+
+
+def manager_notices(policy: Policy, snapshot: Snapshot) -> dict[str, str]:
+    """By namespace, for each Deployment that runs as a manager that is not trusted."""
+    running = {
+        namespace
+        for (namespace, _), each in snapshot.records[DEPLOYMENT.plural].items()
+        if each.pod.service_account_name == MANAGER_ACCOUNT
+    }
+    notices = {each: untrusted_manager(manager_in(each), policy) for each in sorted(running)}
+    return {namespace: notice for namespace, notice in notices.items() if notice}
+
+
+def manager_finding(notice: str) -> Finding:
+    return _warning("untrusted-manager", "", notice, TRUST_FIX)
 
 
 def reduced_finding(reduced: Reduced, policy: Policy, *, is_judged: bool) -> Finding:

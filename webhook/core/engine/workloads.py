@@ -1,16 +1,19 @@
 """Requests that create or change a Pod, or something that makes Pods."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from webhook.core.cvk.contract import blockers
 from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, claims_drain_safe, label_is_ours
 from webhook.core.cvk.pdb_coverage import PdbCase
-from webhook.core.engine import pdbs
+from webhook.core.engine import pdbs, rollback
 from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.results import Cases
 from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
-from webhook.core.kube.workload import keeps_template, read_workload
+from webhook.core.kube.kinds import DEPLOYMENT
+from webhook.core.kube.workload import PLACEMENT_FIELDS, keeps_template, read_workload
 from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, Scope
 from webhook.core.model.errors import FieldError
 from webhook.core.model.findings import Action, Unchecked
@@ -28,14 +31,16 @@ from webhook.core.util.paths import format_path, value_at
 
 _CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
 _REPLICAS = ("spec", "replicas")
-_PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations")
 _WILDCARD = Toleration(operator="Exists")
 
 
 def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
     request = context.request
     updating = request.operation == "UPDATE"
-    if updating and keeps_template(kind, request):
+    keeps = updating and keeps_template(kind, request)
+    if kind is DEPLOYMENT and request.phase is Phase.VALIDATE and rollback.is_asked_for(request):
+        return rollback.review(context, partial(_judge, context), keeps_template=keeps)
+    if keeps:
         scaled = value_at(request.object, _REPLICAS) != value_at(request.old_object, _REPLICAS)
         if scaled and request.phase is Phase.VALIDATE:
             return pdbs.advise(context, read_workload(kind, request.object), "spec.replicas")
@@ -43,9 +48,17 @@ def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
 
     workload = read_workload(kind, request.object, stored=updating)
     old = _old_workload(kind, request.old_object) if updating else None
-    scope = _scope_of(context, workload, request.excesses)
     if request.phase is Phase.MUTATE:
-        return _mutate(context, workload, old, scope)
+        return _mutate(context, workload, old, _scope_of(context, workload, request.excesses))
+    decision = _judge(context, workload, old)
+    if not updating and any(each.rule == pdb_missing.RULE.id for each in decision.findings):
+        return replace(decision, awaits=ResourceKind.PDBS)
+    return decision
+
+
+def _judge(context: ReviewContext, workload: Workload, old: Workload | None) -> Decision:
+    request = context.request
+    scope = _scope_of(context, workload, request.excesses)
     if scope not in IN_SCOPE:
         is_unsure = scope is Exemption.NOT_TARGETING
         doubts = scope_doubts(context.workload_case(workload)) if is_unsure else ()
@@ -56,14 +69,7 @@ def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
     if excesses := [*request.excesses, *limits.of_workload(workload)]:
         return _past_limits(context, scope, (workload, old), excesses, is_ours)
     earlier = cases_of(context, old) if old else None
-    decision = context.judge(scope, cases_of(context, workload), earlier, label_is_ours=is_ours)
-    if (
-        decision.findings
-        and not updating
-        and any(each.rule == pdb_missing.RULE.id for each in decision.findings)
-    ):
-        return replace(decision, awaits=ResourceKind.PDBS)
-    return decision
+    return context.judge(scope, cases_of(context, workload), earlier, label_is_ours=is_ours)
 
 
 def _scope_of(context: ReviewContext, workload: Workload, unparsed: tuple[Excess, ...]) -> Scope:
@@ -84,7 +90,7 @@ def _was_judged(context: ReviewContext, old: Workload) -> bool:
 
 
 def _hides_placement(unparsed: tuple[Excess, ...]) -> bool:
-    return any(each.steps[-1] in _PLACEMENT_FIELDS for each in unparsed)
+    return any(each.steps[-1] in PLACEMENT_FIELDS for each in unparsed)
 
 
 def _past_limits(

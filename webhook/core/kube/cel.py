@@ -31,6 +31,10 @@ TOLERATES = (
     ' && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"]'
     ' && t.?value.orValue("") == taint.?value.orValue("")))'
 )
+# Whether it has one of those, and so might match.
+MAY_COMPARE = (
+    '(t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])'
+)
 
 
 def literal(value: object) -> str:

@@ -1,12 +1,16 @@
 """Reading CVK's objects. Its types are alpha, so unknown fields and values are accepted."""
 
-from typing import Any
+import re
+from datetime import datetime
+from typing import Annotated, Any
 
 import msgspec
 
 from webhook.core.kube.decode import read
 from webhook.core.model.cvk import (
+    ACTION,
     DRAIN,
+    UPGRADE,
     Condition,
     Connection,
     Device,
@@ -21,6 +25,8 @@ from webhook.core.util.paths import value_at
 
 FLEET_POLICY_LABEL = ("app.kubernetes.io/component", "topology-policy")
 _FLEET_POLICY_MARK = ("metadata", "annotations", "topology.cisco.vk/managed-policy")
+_CAMPAIGN_MARK = ("metadata", "annotations", "topology.cisco.vk/campaign-name")
+_Time = Annotated[datetime, msgspec.Meta(tz=True)] | None
 
 
 class _Meta(Record, frozen=True):
@@ -81,14 +87,38 @@ class _FrozenPlan(Record, frozen=True):
     targets: tuple[_FrozenTarget, ...] | None = None
 
 
+class _Reboot(Record, frozen=True):
+    delay_seconds: int = 0
+
+
 class _Action(Record, frozen=True):
     kind: str = ""
+    reboot: _Reboot = _Reboot()
+
+
+class _Window(Record, frozen=True):
+    not_before: _Time = None
 
 
 class _OperationSpec(Record, frozen=True):
     device_ref: Named = Named()
     strategy: str = ""
     action: _Action = _Action()
+    maintenance_window: _Window = _Window()
+
+
+class _OperationMeta(Record, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+    creation_timestamp: _Time = None
+    deletion_timestamp: _Time = None
+
+
+class _OperationStatus(Record, frozen=True):
+    phase: str = ""
+    start_time: _Time = None
+    completion_time: _Time = None
 
 
 def read_device(raw: Any) -> Device:
@@ -136,12 +166,39 @@ def read_rollout(raw: Any) -> Rollout:
 
 def read_upgrade(raw: Any) -> Operation:
     spec = read(raw, ("spec",), _OperationSpec)
-    return Operation(spec.device_ref.name, spec.strategy or "Reload")
+    return _operation(raw, spec, UPGRADE[1], spec.strategy or "Reload")
 
 
 def read_action(raw: Any) -> Operation:
     spec = read(raw, ("spec",), _OperationSpec)
-    return Operation(spec.device_ref.name, spec.action.kind)
+    return _operation(raw, spec, ACTION[1], spec.action.kind)
+
+
+def _operation(raw: Any, spec: _OperationSpec, kind: str, effect: str) -> Operation:
+    meta, status = (
+        read(raw, ("metadata",), _OperationMeta),
+        read(raw, ("status",), _OperationStatus),
+    )
+    times = meta.creation_timestamp, status.start_time, status.completion_time
+    version = meta.resource_version
+    return Operation(
+        device=spec.device_ref.name,
+        effect=effect,
+        kind=kind,
+        namespace=meta.namespace,
+        name=meta.name,
+        phase=status.phase,
+        is_of_a_campaign=value_at(raw, _CAMPAIGN_MARK) is not None,
+        is_being_deleted=meta.deletion_timestamp is not None,
+        changed_at=max(map(_unix_seconds, times)),
+        resource_version=int(version) if re.fullmatch("[0-9]{1,18}", version) else 0,
+        delay_seconds=spec.action.reboot.delay_seconds,
+        not_before=_unix_seconds(spec.maintenance_window.not_before),
+    )
+
+
+def _unix_seconds(time: datetime | None) -> int:
+    return int(time.timestamp()) if time else 0
 
 
 def is_fleet_policy(config_map: Any) -> bool:

@@ -9,6 +9,8 @@ from webhook.core.model.workload import Workload, WorkloadKind
 from webhook.core.util.paths import Steps, value_at
 
 NO_SELECTOR = LabelSelector()
+# An update of a Pod can change these: the first two only while it has a scheduling gate.
+PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations")
 
 
 class _Scaled(Record, frozen=True):
@@ -48,12 +50,12 @@ def _pods_now(kind: WorkloadKind, raw: Any) -> int:
     return count if isinstance(count, int) else int(kind.is_per_node)
 
 
-def judged_on_update(template: Steps) -> Steps:
-    return template or ("spec", "tolerations")
+def judged_on_update(template: Steps) -> tuple[Steps, ...]:
+    return (template,) if template else tuple(("spec", each) for each in PLACEMENT_FIELDS)
 
 
 def keeps_template(kind: WorkloadKind, request: Request) -> bool:
-    """Whether an update leaves alone all that we judge: for a Pod, its tolerations."""
-    steps = judged_on_update(kind.template)
-    mapping_at(request.object, steps[:-1])
-    return request.keeps(steps)
+    """Whether an update leaves alone all that we judge: for a Pod, its placement."""
+    judged = judged_on_update(kind.template)
+    mapping_at(request.object, judged[0][:-1])
+    return all(map(request.keeps, judged))

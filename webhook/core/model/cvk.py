@@ -82,12 +82,30 @@ class Rollout(Record, frozen=True):
     frozen_targets: dict[str, str] | None
 
 
-class Operation(Record, frozen=True):
-    """An upgrade of one device, or an action on it."""
+class Operation(Sparse, frozen=True):
+    """An upgrade of one device, or an action on it. Times are in Unix seconds."""
 
     device: str
     # The strategy, or the action's kind.
     effect: str
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    # Empty until CVK's worker has seen it.
+    phase: str = ""
+    is_of_a_campaign: bool = False
+    is_being_deleted: bool = False
+    # The latest of when it was created, started and completed. 0 if it has none of them.
+    changed_at: int = 0
+    # Orders two changes in one second.
+    resource_version: int = 0
+    delay_seconds: int = 0
+    # When its maintenance window opens.
+    not_before: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
 
 
 class DrainCaps(Record, frozen=True):

@@ -3,7 +3,7 @@
 from msgspec import field
 
 from webhook.core.model.cluster import Autoscaler, Node, Pdb, Reduced, RuntimeClass
-from webhook.core.model.cvk import Device
+from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.findings import Answer
 from webhook.core.model.objects import Labels, LabelSelector, ObjectMeta, PodSpec, Sparse
 from webhook.core.model.readings import Reading
@@ -44,6 +44,7 @@ class Facts(Sparse, frozen=True):
     autoscalers: tuple[Autoscaler, ...] = ()
     pods: tuple[PodFact, ...] = ()
     devices: tuple[DeviceFact, ...] = ()
+    operations: tuple[Operation, ...] = ()
     reduced: tuple[Reduced, ...] = ()
     # Every read that these facts answer, also those that found nothing. None in a record of the
     # first release, which kept what it expected the rules to read.

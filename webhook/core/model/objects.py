@@ -164,6 +164,7 @@ class PodSpec(Sparse, frozen=True, gc=True, weakref=True):
     preemption_policy: str = ""
     resource_claims: tuple[Named, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
+    service_account_name: str = ""
 
     @property
     def uses_default_scheduler(self) -> bool:

@@ -1,5 +1,6 @@
 """One question for the engine, whether it came from the API server or from a file."""
 
+import re
 from enum import StrEnum
 from typing import Any
 
@@ -8,6 +9,9 @@ from msgspec import Struct
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Record
 from webhook.core.util.paths import Steps, value_at
+
+LONGEST_PREFIX = 58
+GENERATED_SUFFIX = re.compile("[bcdfghjklmnpqrstvwxz2456789]{5}")
 
 
 class Phase(StrEnum):
@@ -43,12 +47,20 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def generate_name(self) -> str:
-        return self._metadata_text("generateName")
+        """The prefix, if the name is one that the API server makes of it, or is yet to be made."""
+        prefix, name = self._metadata_text("generateName"), self._given_name
+        stem = prefix[:LONGEST_PREFIX]
+        is_generated = name.startswith(stem) and GENERATED_SUFFIX.fullmatch(name, len(stem))
+        return prefix if is_generated or not name else ""
 
     @property
     def object_name(self) -> str:
         """The name, or the prefix of one that the API server has yet to generate."""
-        return self.name or self._metadata_text("name") or self.generate_name
+        return self._given_name or self.generate_name
+
+    @property
+    def _given_name(self) -> str:
+        return self.name or self._metadata_text("name")
 
     def keeps(self, steps: Steps) -> bool:
         """Whether this is an update that leaves the field as it is."""

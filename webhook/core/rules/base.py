@@ -6,6 +6,7 @@ overrides, exceptions, the update rule and reporting are the engine's business.
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -79,6 +80,7 @@ class FenceCase(Struct, frozen=True):
     guards: tuple[Taint, ...]
     devices: DeviceNodes
     lookups: Lookups
+    now: datetime
 
     def device(self) -> Node | None:
         """The Node, unless it is an ordinary one."""
@@ -105,6 +107,7 @@ class CampaignCase(Struct, frozen=True):
     rollout: Rollout
     snapshot: Snapshot
     fetched: Fetched
+    now: datetime
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +115,8 @@ class CelTwin:
     """A workload rule as the API server can evaluate it, with no webhook."""
 
     # A list of the offending values, without their positions. It reads the Pod spec `pod`, and
-    # each setting as a placeholder such as `<<allowed>>`.
+    # each setting as a placeholder such as `<<allowed>>`. For a rule that denies by default, the
+    # chart uses it with the default settings, to tell which writes wait in an outage.
     offences: str
     message: str
     # What it cannot express, given the rule's keys in one place of the policy.

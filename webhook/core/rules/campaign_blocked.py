@@ -26,7 +26,7 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
         fix = "check the selector against the devices' own labels."
         yield Violation(path="spec.plan.targets", problem=problem, fix=fix, value="", is_mild=True)
         return
-    forecaster = Forecaster(case.snapshot, fetched, rollout.drain, _STEPS)
+    forecaster = Forecaster(case.snapshot, fetched, rollout.drain, case.now, _STEPS)
     forecasts = forecaster.forecasts(targets, campaign.of_targets(rollout, targets))
     command = f"`cvk-guard forecast --rollout {shown(case.name)} -n {shown(case.namespace)}`"
     of_all = f"of {counted(len(targets), 'target')}"

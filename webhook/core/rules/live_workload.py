@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from webhook.core.cvk.apps import Ownership, doubt_about, sort_apps
-from webhook.core.model.cvk import Device
+from webhook.core.model.cvk import MANAGED, Device
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.readings import NOT_ASKED
@@ -43,16 +43,18 @@ def check(case: OperationCase, settings: LiveSettings) -> Iterator[Violation]:
         elif violation.is_mild:
             yield violation
         else:
-            hint = _override_hint(case, may_override)
+            hint = _override_hint(settings, may_override)
             yield replace(violation, fix=violation.fix + hint)
 
 
-def _override_hint(case: OperationCase, may_override: bool) -> str:
+def _override_hint(settings: LiveSettings, may_override: bool) -> str:
     if may_override:
         return f' To go ahead anyway, add the annotation {OVERRIDE}: "<reason>".'
-    if case.override is not None:
-        return f" {OVERRIDE} counts only from members of rules.live-workload.overrideGroups."
-    return ""
+    key = "rules.live-workload.overrideGroups"
+    if settings.override_groups:
+        groups = some_of([quoted(each) for each in settings.override_groups])
+        return f" The annotation {OVERRIDE} counts only from members of {key}: {groups}."
+    return f" No override is set up: {OVERRIDE} counts only from members of {key}, which is empty."
 
 
 def _violations(case: OperationCase, settings: LiveSettings) -> Iterator[Violation]:
@@ -81,6 +83,8 @@ def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> I
     if active := [shown(f"{pod.namespace}/{pod.name}") for pod in pods if pod.is_active]:
         problem = f"holds {counted(len(active), 'Pod')} that {stops}: {some_of(active)}."
         fix = f"move them first, for example with `kubectl drain {shown(device.node)}`."
+        if _is_managed(case, device):
+            fix = "this device is managed, so use a campaign. Its Drain policy moves the Pods."
         yield _found(case, problem, fix, "pods")
 
     reading = case.fetched.reading_of(device)
@@ -105,6 +109,12 @@ def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> I
         problem = f"was not asked, so only Kubernetes speaks for it: {reading.not_read}."
         fix = "have your platform team set that up."
         yield _found(case, problem, fix, "unread", is_mild=settings.unread_devices == "warn")
+
+
+def _is_managed(case: OperationCase, device: Device) -> bool:
+    """Then CVK refuses everyone's cordon."""
+    node = None if device.is_managed else case.lookups.known_node(device.node)
+    return device.is_managed or (node is not None and node.annotations.get(MANAGED) == "true")
 
 
 def _found(

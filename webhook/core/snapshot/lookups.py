@@ -10,8 +10,10 @@ from typing import Any
 
 import msgspec
 
+from webhook.core.kube.kinds import REPLICA_SET
 from webhook.core.kube.selectors import cost_of, selects
 from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, RuntimeClass
+from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.decision import Read
 from webhook.core.model.errors import NotRecordedError
 from webhook.core.model.objects import Labels, LabelSelector
@@ -24,6 +26,7 @@ from webhook.core.util.text import quoted
 # The subjects of reads, beside the plurals of objects that are asked for by name.
 PDBS_SELECTING, WORKLOADS_SELECTED = "pdbs-selecting", "workloads-selected-by"
 AUTOSCALERS_OF, PODS_ON = "autoscalers-of", "pods-on"
+REPLICA_SETS_OF, DEVICES_OF, OPERATIONS_ON = "replicasets-of", "devices-of", "operations-on"
 MISSING, NAMESPACE_LABELS, GAPS = "missing", "namespace-labels", "gaps"
 
 _CLUSTER_WIDE = (ResourceKind.NODES, ResourceKind.RUNTIME_CLASSES)
@@ -48,13 +51,14 @@ class Lookups:
         if snapshot.missing:
             self.reads.append(Read(MISSING, snapshot.source, dict(snapshot.missing)))
 
-    def require_whole(self, *plurals: str) -> None:
+    def require_whole(self, *plurals: str, namespace: str = "") -> None:
         """No object of these resources in the namespace may have gaps."""
         if self._snapshot.gaps:
+            namespace = namespace or self.namespace
             for plural in plurals:
-                for reduced in islice(self._snapshot.gaps[plural, self.namespace], 1):
+                for reduced in islice(self._snapshot.gaps[plural, namespace], 1):
                     self.reads.append(Read(GAPS, None, reduced))
-            self._snapshot.require_whole(self.namespace, *plurals)
+            self._snapshot.require_whole(namespace, *plurals)
 
     def find(self, plural: str, name: str) -> Any:
         """The object, or None if there is none."""
@@ -113,6 +117,29 @@ class Lookups:
         kind, name = workload.kind.name, workload.name
         found = tuple(self._snapshot.autoscalers[self.namespace, kind, name])
         self._note(AUTOSCALERS_OF, f"{kind}/{name}", found)
+        return found
+
+    def replica_sets_of(self, deployment: Workload) -> tuple[Workload, ...]:
+        self.require(REPLICA_SET.plural)
+        self.require_whole(REPLICA_SET.plural)
+        owned = self._snapshot.owned[self.namespace, deployment.kind.name, deployment.name]
+        found = tuple(each for each in owned if each.kind is REPLICA_SET)
+        self._note(REPLICA_SETS_OF, deployment.name, found)
+        return found
+
+    def devices_of(self, node_name: str) -> tuple[Device, ...]:
+        """Of every namespace."""
+        self.require(ResourceKind.DEVICES)
+        found = tuple(self._snapshot.devices[node_name])
+        self._note(DEVICES_OF, node_name, found)
+        return found
+
+    def operations_on(self, device: Device) -> tuple[Operation, ...]:
+        plurals = ResourceKind.UPGRADES, ResourceKind.ACTIONS
+        self.require(*plurals)
+        self.require_whole(*plurals, namespace=device.namespace)
+        found = tuple(self._snapshot.operations[device.key])
+        self._note(OPERATIONS_ON, device.title, found)
         return found
 
     def pods_on(self, node_name: str) -> list[Pod]:

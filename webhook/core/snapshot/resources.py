@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from webhook.core.kube.cvk_objects import read_action, read_device, read_rollout, read_upgrade
 from webhook.core.kube.decode import read
 from webhook.core.kube.demand import demand_of
-from webhook.core.kube.kinds import KINDS, POD
+from webhook.core.kube.kinds import KINDS, POD, REPLICA_SET
 from webhook.core.kube.pdbs import AUTOSCALER, PDB, read_autoscaler, read_pdb
 from webhook.core.kube.quantities import in_scheduler_units, thousandths
+from webhook.core.kube.revisions import REVISION
 from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.core.kube.workload import read_workload
 from webhook.core.model.cluster import Demand, Node, Pod, PodShape, PriorityClass, RuntimeClass
@@ -151,7 +152,8 @@ def _read_pod(raw: Json) -> Pod:
 def _read_workload(kind: WorkloadKind, raw: Json) -> Workload:
     workload = read_workload(kind, raw)
     annotations = workload.meta.annotations.items()
-    ours = {key: value for key, value in annotations if key.startswith(_OUR_ANNOTATIONS)}
+    kept = (_OUR_ANNOTATIONS, REVISION) if kind is REPLICA_SET else _OUR_ANNOTATIONS
+    ours = {key: value for key, value in annotations if key.startswith(kept)}
     owners = tuple(filter(None, [workload.meta.controller]))
     meta = replace(workload.meta, annotations=ours, owner_references=owners)
     return replace(workload, meta=meta, pod=_share(_compact(workload.pod)), raw={})

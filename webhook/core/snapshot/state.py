@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from webhook.core.kube.kinds import DEPLOYMENT, KINDS, POD, WORKLOAD_RESOURCES
 from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reduced
+from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
 from webhook.core.model.resource_kinds import ResourceKind
@@ -54,6 +55,10 @@ class Snapshot:
         self.autoscalers: Buckets[Autoscaler] = Buckets()
         # Each stands for Pods that no other entry stands for.
         self.pod_makers: LabelIndex[Workload] = LabelIndex()
+        # By the name of their Node.
+        self.devices: Buckets[Device] = Buckets()
+        # By the namespace and name of their device.
+        self.operations: Buckets[Operation] = Buckets()
         self.reduced: dict[tuple[str, Key], Reduced] = {}
         # Those with gaps, by resource and namespace.
         self.gaps: Buckets[Reduced] = Buckets()
@@ -173,6 +178,10 @@ class Snapshot:
                 self.pdbs.add(namespace, name, selector, record)
             case Autoscaler():
                 self.autoscalers.add((namespace, *record.target), name, record)
+            case Device():
+                self.devices.add(record.node, key, record)
+            case Operation():
+                self.operations.add((namespace, record.device), (plural, name), record)
         if maker := pod_maker(record):
             self.pod_makers.add(namespace, (plural, name), maker.labels, maker)
 
@@ -189,6 +198,10 @@ class Snapshot:
                 self.pdbs.discard(namespace, name, selector)
             case Autoscaler():
                 self.autoscalers.discard((namespace, *record.target), name)
+            case Device():
+                self.devices.discard(record.node, key)
+            case Operation():
+                self.operations.discard((namespace, record.device), (plural, name))
         if maker := pod_maker(record):
             self.pod_makers.discard(namespace, (plural, name), maker.labels)
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -21,6 +22,7 @@ from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy.compiled import Policy
+from webhook.core.policy.manager import TRUST_FIX, untrusted_manager
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import shown
 from webhook.server.audit_pipeline import AuditPipeline
@@ -129,6 +131,8 @@ class Admission:
                 request, decision, grounds, headers, asked.started, is_recorded=is_recorded
             )
             _log_crashes(request, decision)
+            if notice := untrusted_manager(request.user.username, asked.policy):
+                _log_once(notice)
         if self.audit.log.backlog_bytes and not decision.allowed:
             is_logged = await self.audit.log.catch_up()
             if not is_logged:
@@ -149,6 +153,11 @@ class Admission:
             if entry.rule not in policy.rules or policy.rules[entry.rule].action is Action.DENY:
                 return True
         return False
+
+
+@lru_cache(maxsize=100)
+def _log_once(notice: str) -> None:
+    log.warning("%s Fix: %s", notice, TRUST_FIX)
 
 
 def _log_crashes(request: Request, decision: Decision) -> None:

@@ -4,8 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from webhook.adapters.cluster.registration import Registration
-from webhook.adapters.manifests.policy_file import parse_unfailing
-from webhook.core.engine.policy_review import review_policy
+from webhook.core.engine.policy_review import Parse, review_policy
 from webhook.core.model.decision import Decision
 from webhook.core.model.request import Phase, Request
 
@@ -15,6 +14,7 @@ class PolicyReview:
     namespace: str
     config_map: str
     registration: Registration | None
+    parse: Parse
 
     def concerns(self, request: Request) -> bool:
         return (
@@ -27,6 +27,4 @@ class PolicyReview:
     async def decide(self, request: Request) -> Decision:
         """In a thread: a long policy takes a while to validate, and reviews must not wait."""
         configurations = self.registration.configurations if self.registration else {}
-        return await asyncio.to_thread(
-            review_policy, request, parse_unfailing, configurations.values()
-        )
+        return await asyncio.to_thread(review_policy, request, self.parse, configurations.values())

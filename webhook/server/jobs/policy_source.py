@@ -11,6 +11,7 @@ from webhook.adapters.manifests.source import read_text
 from webhook.core.engine.policy_review import POLICY_KEY, policy_text
 from webhook.core.model.errors import InputError
 from webhook.core.policy.compiled import Policy
+from webhook.core.policy.manager import with_cvk_in
 from webhook.core.util.paths import value_at
 from webhook.server.metrics import Metrics
 
@@ -23,10 +24,15 @@ POLL_SECONDS = 1.0
 
 class LivePolicy:
     def __init__(
-        self, own_namespace: str, metrics: Metrics, on_change: Callable[[Policy], None]
+        self,
+        own_namespace: str,
+        cvk_namespace: str | None,
+        metrics: Metrics,
+        on_change: Callable[[Policy], None],
     ) -> None:
         self._on_change = on_change
         self.own_namespace = own_namespace
+        self._cvk_namespace = cvk_namespace
         self.policy: Policy | None = None
         # What is wrong with the source now, while an earlier policy stays in force.
         self.error: str | None = None
@@ -38,7 +44,14 @@ class LivePolicy:
         assert self.policy is not None, "the admission port opens only once there is a policy"
         return self.policy
 
-    def use(self, policy: Policy) -> None:
+    def parse(self, text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
+        policy, warnings = parse_unfailing(text, name, own_namespace)
+        return with_cvk_in(self._cvk_namespace, policy), warnings
+
+    def use_default(self) -> None:
+        self._use(with_cvk_in(self._cvk_namespace, Policy(own_namespace=self.own_namespace)))
+
+    def _use(self, policy: Policy) -> None:
         earlier, self.policy, self.error = self.policy, policy, None
         if earlier is None or earlier.digest != policy.digest:
             self._on_change(policy)
@@ -46,8 +59,8 @@ class LivePolicy:
     async def load(self, text: str, name: str) -> None:
         """Put `text` in force, or raise InputError."""
         # In a thread: a long policy takes a while to validate, and reviews must not wait for that.
-        policy, warnings = await asyncio.to_thread(parse_unfailing, text, name, self.own_namespace)
-        self.use(policy)
+        policy, warnings = await asyncio.to_thread(self.parse, text, name, self.own_namespace)
+        self._use(policy)
         self._loads.labels("ok").inc()
         log.info(
             "Policy %s from %s is in force, in mode %s.", policy.digest, name, policy.spec.mode

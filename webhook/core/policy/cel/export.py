@@ -9,6 +9,7 @@ import msgspec
 from webhook.core.kube import cel
 from webhook.core.kube.cel import all_of, any_of, literal
 from webhook.core.kube.kinds import KINDS
+from webhook.core.kube.revisions import ROLLBACK_TO
 from webhook.core.model.findings import SEVERITY, Action
 from webhook.core.model.objects import Json
 from webhook.core.policy.cel import scope
@@ -88,7 +89,8 @@ class Export:
         return cel.filled(self._twins[rule].offences, settings)
 
     def _in_scope(self, side: str) -> str:
-        test = f"!{scope.off_device(scope.BY_SELECTOR, scope.BY_AFFINITY, scope.BY_TAINT)}"
+        proofs = scope.BY_SELECTOR, scope.BY_AFFINITY, scope.by_taint(cel.TOLERATES)
+        test = f"!{scope.off_device(*proofs)}"
         if self._policy.spec.scope.workloads == "targets-device":
             number = list(self._twins).index(guard_toleration.RULE.id)
             tolerates_a_guard = f"size(variables.{side}{number}) > 0"
@@ -128,6 +130,7 @@ class Export:
         yield f"These rules need the webhook: {listed(others)}."
         yield "No drain-safe label is injected, and no audit record is written."
         yield "What a RuntimeClass adds to a template is not seen, and it voids the proof by taint."
+        yield f"A rollback by the annotation {ROLLBACK_TO} is not judged."
         yield "An update of a running Pod is judged by its placement, since its Node is not known."
         for each in self._exceptions:
             yield (

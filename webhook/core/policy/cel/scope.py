@@ -9,6 +9,7 @@ from webhook.core.kube.selectors import NEEDS_LABEL
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
 from webhook.core.kube.workload import judged_on_update
 from webhook.core.model.objects import LabelSelector
+from webhook.core.model.request import GENERATED_SUFFIX, LONGEST_PREFIX
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import MatchSpec
 from webhook.core.scheduling.targeting import PLATFORM_LABELS
@@ -19,6 +20,14 @@ _NUMBER = '.matches("^[+-]?[0-9]{1,18}$")'
 _OURS = '.matches("^([^/]*[.])?cisco[.]vk/")'
 _PLATFORMS = literal(sorted(PLATFORM_LABELS))
 _SELECTOR = "pod.?nodeSelector.orValue({})"
+
+_NAME, _PREFIX = (f'string(object.metadata.?{key}.orValue(""))' for key in ("name", "generateName"))
+_STEM = f"{_PREFIX}.substring(0, [size({_PREFIX}), {LONGEST_PREFIX}].min())"
+_IS_GENERATED = (
+    f"{_NAME}.startsWith({_STEM})"
+    f' && {_NAME}.substring(size({_STEM})).matches("^{GENERATED_SUFFIX.pattern}$")'
+)
+_NAMES = f'[{_NAME}, {_IS_GENERATED} ? {_PREFIX} : ""]'
 
 # Whether the label that every device has under this key meets the requirement `e`.
 _DEVICES_MEET = "[<<labels>>[e.key]].exists(v, {})".format(
@@ -40,11 +49,15 @@ BY_AFFINITY = (
     f"size({NODE_TERMS}) > 0 && {NODE_TERMS}.all(term, term.?matchExpressions.orValue([]).exists(e,"
     f" e.key in <<absentLabels>> && {_NEEDS_LABEL} || e.key in <<labels>> && !{_DEVICES_MEET}))"
 )
-BY_TAINT = (
-    "!has(pod.runtimeClassName) && <<deviceTaints>>.exists(taint, "
-    f'taint.effect != "PreferNoSchedule" && !taint.key.startsWith("{KUBERNETES_TAINT_PREFIX}")'
-    f" && !{TOLERATIONS}.exists(t, {TOLERATES}))"
-)
+
+
+def by_taint(tolerates: str) -> str:
+    return (
+        "!has(pod.runtimeClassName) && <<deviceTaints>>.exists(taint, "
+        f'taint.effect != "PreferNoSchedule" && !taint.key.startsWith("{KUBERNETES_TAINT_PREFIX}")'
+        f" && !{TOLERATIONS}.exists(t, {tolerates}))"
+    )
+
 
 TARGETS_DEVICES = any_of(
     f"{_SELECTOR}.exists(k, k in <<labels>> ? pod.nodeSelector[k] == <<labels>>[k] : "
@@ -62,9 +75,14 @@ def off_device(*proofs: str) -> str:
 
 
 def _changes(template: Steps) -> str:
-    *parents, last = judged_on_update(template)
-    new, old = (cel.field(each, tuple(parents)) for each in ("object", "oldObject"))
-    return f"{new}.?{last} != {old}.?{last}"
+    return any_of(
+        *(
+            "{0}.?{2} != {1}.?{2}".format(
+                cel.field("object", steps[:-1]), cel.field("oldObject", steps[:-1]), steps[-1]
+            )
+            for steps in judged_on_update(template)
+        )
+    )
 
 
 CHANGES_THE_TEMPLATE = f"!({cel.IS_UPDATE}) || {cel.by_kind(_changes)}"
@@ -88,13 +106,12 @@ def data(value: object) -> str:
 
 
 def matching(match: MatchSpec) -> str:
-    names = '[object.metadata.?name.orValue(""), object.metadata.?generateName.orValue("")]'
     tests = (
         _matches("request.namespace.matches({})", match.namespaces),
         _matches("request.kind.kind.matches({})", match.kinds),
         _matches(f"{cel.USER}.matches({{}})", match.users),
         _matches(f"{cel.GROUPS}.exists(g, g.matches({{}}))", match.groups),
-        _matches(f'{names}.exists(n, n != "" && n.matches({{}}))', match.names),
+        _matches(f'{_NAMES}.exists(n, n != "" && n.matches({{}}))', match.names),
         "true" if match.namespace_selector is UNSET else _selects(match.namespace_selector),
     )
     return all_of(*tests)
