@@ -1,5 +1,6 @@
 """What the chart renders, with no cluster."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -8,8 +9,12 @@ import pytest
 import yaml
 
 from tests.build import ROOT
+from tests.build import policy as compiled
+from tests.cvk_audit import unsafe_namespaces
 from webhook import __version__
 from webhook.adapters.manifests.policy_file import load_policy, parse_policy
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.manager import with_cvk_in
 from webhook.core.policy.registered import mismatches, registered_scope
 
 CHART = ROOT / "manifests" / "chart"
@@ -19,16 +24,24 @@ CHART = ROOT / "manifests" / "chart"
 def helm(programs):
     def template(*flags, values=None):
         command = [programs.path("helm"), "template", "x", CHART, "-n", "guard", "-f", "-", *flags]
-        return subprocess.run(
-            command, input=json.dumps(values or {}), capture_output=True, text=True
-        )
+        text = json.dumps(values or {})
+        result = subprocess.run(command, input=text, capture_output=True, text=True)
+        # Every render is audited. Our own namespace may hold no managed device.
+        devices = (values or {}).get("devices", {})
+        vouched = devices.get("namespaces", []) if devices.get("unmanagedOnly") else []
+        assert unsafe_namespaces(objects_of(result)) <= {"guard", *vouched}
+        return result
 
     return template
 
 
+def objects_of(result):
+    return [each for each in yaml.safe_load_all(result.stdout) if each]
+
+
 def by_kind(result):
     assert result.returncode == 0, result.stderr
-    return {each["kind"]: each for each in yaml.safe_load_all(result.stdout) if each}
+    return {each["kind"]: each for each in objects_of(result)}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -126,3 +139,92 @@ def test_the_install_ships_no_bundle_and_no_key():
 def test_the_chart_and_the_package_have_one_version():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == __version__
+
+
+@pytest.mark.parametrize(
+    ("namespaces", "names", "unmanaged", "cvk"),
+    list(itertools.product([[], ["a", "b"]], [[], ["login"]], [False, True], ["", "a"])),
+)
+def test_secrets_are_granted_in_a_way_that_cvk_accepts(helm, namespaces, names, unmanaged, cvk):
+    devices = {"namespaces": namespaces, "secretNames": names, "unmanagedOnly": unmanaged}
+    result = helm(values={"devices": {**devices, "cvkNamespace": cvk}})
+    if namespaces and not (names or unmanaged):
+        assert result.returncode == 1
+        assert "devices.secretNames" in result.stderr
+        assert "devices.unmanagedOnly" in result.stderr
+        return
+    objects = objects_of(result)
+    bound = unsafe_namespaces(objects)
+    assert bound == {"guard", *([] if names else namespaces)}
+    [container] = by_kind(result)["Deployment"]["spec"]["template"]["spec"]["containers"]
+    told = {each["name"]: each["value"] for each in container["env"]}
+    assert set(told["CVK_GUARD_SECRETS_ROLE_NAMESPACE"].split()) == bound
+    everywhere = [rule for each in objects if each["kind"] == "ClusterRole" for rule in each["rules"] if "secrets" in rule["resources"]]  # fmt: skip
+    assert [(e["verbs"], e["resourceNames"]) for e in everywhere] == ([(["get"], names)] if names and namespaces else [])  # fmt: skip
+
+
+def test_our_own_namespace_is_no_device_namespace_unless_it_is_known_to_be_unmanaged(helm):
+    result = helm(values={"devices": {"namespaces": ["guard"], "secretNames": ["login"]}})
+    assert (result.returncode, "a namespace of its own" in result.stderr) == (1, True)
+
+
+CUSTOM = {"id": "custom-a", "expression": "true", "message": "m"}
+SOMEWHERE = {"match": {"namespaces": ["a"]}}
+
+
+@pytest.mark.parametrize(
+    ("policy", "asked", "because"),
+    [
+        ({}, "", None),
+        ({}, "refuse-all", "webhook.whenDown"),
+        ({"rules": {"node-name": {"action": "warn"}, "pdb-missing": {"action": "ignore"}}}, "", None),
+        ({"file": (ROOT / "policies/default.yaml").read_text()}, "", None),
+        ({"file": (ROOT / "policies/strict.yaml").read_text()}, "refuse-suspects", "drain-blocker"),
+        ({"customRules": [CUSTOM]}, "", "custom-a"),
+        ({"customRules": [{**CUSTOM, "action": "warn"}]}, "", None),
+        ({"customRules": [CUSTOM], "rules": {"custom-a": {"action": "warn"}}}, "", None),
+        ({"overrides": [{**SOMEWHERE, "rules": {"unschedulable": {"action": "deny"}}}]}, "", "unschedulable"),
+        ({"inject": {"refuseOnInjected": True}}, "", "inject.refuseOnInjected"),
+        ({"existingConfigMap": "mine"}, "", "policy.existingConfigMap"),
+        ({"existingConfigMap": "mine", "mode": "enforce"}, "", "policy.existingConfigMap"),
+        ({"existingConfigMap": "mine"}, "refuse-suspects", None),
+        ({"existingConfigMap": "mine", "file": "spec: {}"}, "", None),
+    ],
+)  # fmt: skip
+def test_everything_waits_where_the_chart_cannot_tell_what_is_suspect(helm, policy, asked, because):
+    rendered = by_kind(helm(values={"policy": policy, "webhook": {"whenDown": asked}}))
+    configurations = [
+        rendered[f"{each}WebhookConfiguration"] for each in ("Mutating", "Validating")
+    ]
+    webhooks = {e["name"].partition(".")[0]: e for each in configurations for e in each["webhooks"]}
+    closed = {name for name, each in webhooks.items() if each["failurePolicy"] == "Fail"}
+    assert closed == {"inject", "workloads", "devices"}
+    assert {f"{name}-open" in webhooks for name in closed} == {because is None}
+    why = configurations[1]["metadata"]["annotations"].get("cvk-guard.io/refuse-all-because")
+    assert because in why if because else why is None
+
+
+GUARD = {"key": "example.com/guard", "effect": "NoSchedule"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "key"),
+    [
+        ({"customRules": [CUSTOM]}, "rules.custom-a.action"),
+        ({"overrides": [{**SOMEWHERE, "rules": {"pdb-missing": {"action": "deny"}}}]}, "rules.pdb-missing.action"),
+        ({"inject": {"refuseOnInjected": True}}, "inject.refuseOnInjected"),
+        ({"rules": {"guard-toleration": {"taints": [GUARD]}}}, "rules.guard-toleration.taints"),
+        ({"overrides": [{**SOMEWHERE, "rules": {"guard-toleration": {"taints": [GUARD]}}}]}, "rules.guard-toleration.taints"),
+        ({"rules": {"live-workload": {"overrideGroups": ["a", "b"]}}, "overrides": [{**SOMEWHERE, "rules": {"live-workload": {"overrideGroups": ["b"]}}}]}, "rules.live-workload.overrideGroups"),
+        ({"scope": {"deviceNodes": {"taints": [GUARD]}}}, "scope.deviceNodes.taints"),
+    ],
+)  # fmt: skip
+def test_a_reload_that_the_conditions_do_not_fit_is_named_until_an_upgrade(helm, spec, key):
+    def unfit(given):
+        values = {"policy": {**given}, "devices": {"cvkNamespace": "cvk-lab"}}
+        registered = registered_scope(by_kind(helm(values=values))["MutatingWebhookConfiguration"])
+        return mismatches(
+            with_cvk_in("cvk-lab", Policy(compiled(**spec).spec, "guard")), registered
+        )
+
+    assert (unfit({}), unfit(spec)) == ([key], [])

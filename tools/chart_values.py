@@ -46,6 +46,7 @@ def schema() -> Json:
             {
                 "namespaces": {"type": "array", "items": {**_NAMESPACE, "minLength": 1}},
                 "secretNames": {"type": "array", "items": _NAME},
+                "unmanagedOnly": _SWITCH,
                 "allowPlainHttp": _SWITCH,
                 "allowUnverifiedTls": _SWITCH,
                 "cvkNamespace": _NAMESPACE,
@@ -58,7 +59,12 @@ def schema() -> Json:
             }
         ),
         "scan": closed({"intervalSeconds": _whole(0, 86400), "reports": _SWITCH}),
-        "webhook": closed({"timeoutSeconds": _whole(1, 14)}),
+        "webhook": closed(
+            {
+                "timeoutSeconds": _whole(1, 14),
+                "whenDown": {"enum": ["", "refuse-suspects", "refuse-all"]},
+            }
+        ),
         "service": closed({"port": _whole(1, 65535)}),
         "shutdownDelaySeconds": _whole(0, 300),
         "priorityClassName": _TEXT,

@@ -10,7 +10,10 @@ from webhook.adapters.audit.record import record_schema
 from webhook.core.policy.cel.registration import WEBHOOKS
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.core.policy.manager import manager_in
+from webhook.core.policy.registered import DENYING_BY_DEFAULT
 from webhook.core.policy.schema import policy_schema
+from webhook.core.rules import guard_toleration
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.lab.programs import find_programs
 
@@ -37,6 +40,9 @@ def chart_facts() -> str:
     facts = {
         "mode": defaults["mode"],
         "scope": defaults["scope"],
+        "guardTaints": defaults["rules"][guard_toleration.RULE.id]["taints"],
+        "denyingByDefault": DENYING_BY_DEFAULT,
+        "manager": manager_in("%s"),
         "cached": cached,
         "webhooks": WEBHOOKS,
     }

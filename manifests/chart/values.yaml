@@ -6,7 +6,7 @@ policy:
   # file: ...
 
   # A ConfigMap of your own in the release's namespace, with the key policy.yaml. The chart cannot
-  # read it, so if it changes mode or scope, give those here as well.
+  # read it, so give it a copy as policy.file, or at least its mode and scope.
   existingConfigMap: ""
 
 # No image is published. Build one from the Dockerfile and push it where your cluster can pull.
@@ -43,14 +43,19 @@ tls:
 
 # Asking the devices before a reload. See docs/devices.md. Each namespace must exist.
 devices:
-  # The namespaces whose CiscoDevices are asked. cvk-guard may read Secrets there.
+  # The namespaces whose CiscoDevices are asked.
   namespaces: []
-  # When not empty, only the Secrets of these names.
+  # Their Secrets. cvk-guard may then read Secrets of these names in every namespace.
+  # When empty, it may read all Secrets in the namespaces above. CVK answers that by deleting every
+  # worker in a namespace that has a managed device, so the chart looks for one first.
   secretNames: []
+  # Says that those namespaces have no managed device, for a render that cannot see the cluster.
+  unmanagedOnly: false
   # Both let a password travel to a peer that has not proved who it is.
   allowPlainHttp: false
   allowUnverifiedTls: false
-  # Where CVK is installed. cvk-guard may list ConfigMaps there, for the drain allowlist and caps.
+  # Where CVK is installed. Its manager there is trusted, that namespace is not judged, and
+  # cvk-guard may list its ConfigMaps, for the drain allowlist and caps.
   cvkNamespace: ""
 
 # Records are always JSON lines in the Pods' logs. See docs/audit.md.
@@ -69,6 +74,9 @@ scan:
 
 webhook:
   timeoutSeconds: 5
+  # What is refused while no replica answers: refuse-suspects or refuse-all. Empty means the first,
+  # unless the chart cannot tell what is suspect. See docs/operations.md.
+  whenDown: ""
 
 service:
   port: 443

@@ -6,13 +6,18 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No cvk-guard replica has a policy. In enforce mode, new in-scope workloads are refused.
+          summary: No cvk-guard replica has a policy. In enforce mode, suspect writes are refused and others pass unjudged.
       - alert: CvkGuardNotRegistered
         expr: max(cvk_guard_webhook_configurations) < 2
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: A webhook configuration of cvk-guard is missing, so workloads pass unjudged.
+      - alert: CvkGuardStopsCvkWorkers
+        expr: max by (device_namespace) (cvk_guard_managed_devices_under_role_binding) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: CVK deletes its workers in {{ $labels.device_namespace }} while cvk-guard's RoleBinding reads Secrets there. The log has the fix.
       - alert: CvkGuardPolicyBroken
         expr: cvk_guard_policy_broken == 1
         for: 5m

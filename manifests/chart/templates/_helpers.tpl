@@ -33,7 +33,10 @@ subjects:
 {{/* The server compares this with the policy in force, and warns when they drift apart. */}}
 {{- define "cvk-guard.scopeAnnotation" -}}
 {{- $scope := include "cvk-guard.scope" . | fromJson -}}
-cvk-guard.io/scope: {{ omit $scope "workloads" "taints" | toJson | quote }}
+cvk-guard.io/scope: {{ omit $scope "workloads" "because" | toJson | quote }}
+{{- with $scope.because }}
+cvk-guard.io/refuse-all-because: {{ quote . }}
+{{- end }}
 {{- end -}}
 
 {{- define "cvk-guard.registrationMetadata" -}}
@@ -49,14 +52,14 @@ annotations:
 {{ .Values.policy.existingConfigMap | default "cvk-guard-policy" }}
 {{- end -}}
 
-{{/* What every webhook has in common. Takes `root`, `name`, `path` and `failurePolicy`. */}}
+{{/* What every webhook has in common. Takes `root`, `name`, `path`, `failurePolicy` and `isQuick`. */}}
 {{- define "cvk-guard.webhook" -}}
 name: {{ .name }}.cvk-guard.io
 admissionReviewVersions: [v1]
 sideEffects: None
 failurePolicy: {{ .failurePolicy }}
-{{- /* Timeouts add up, and a hung fence would delay every Pod's start by its own. */}}
-timeoutSeconds: {{ has .name (list "fence" "advice") | ternary (min 2 .root.Values.webhook.timeoutSeconds) .root.Values.webhook.timeoutSeconds }}
+{{- /* Timeouts add up, and a hung replica delays each write that an open webhook sees. */}}
+timeoutSeconds: {{ empty .isQuick | ternary .root.Values.webhook.timeoutSeconds (min 2 .root.Values.webhook.timeoutSeconds) }}
 clientConfig:
   {{- if eq .root.Values.tls.mode "existingSecret" }}
   caBundle: {{ required "tls.mode existingSecret needs tls.caBundle: the PEM text of your CA" .root.Values.tls.caBundle | b64enc }}
@@ -68,18 +71,21 @@ clientConfig:
     path: {{ .path }}
 {{- end -}}
 
-{{/* One verb on one core resource in another namespace. */}}
+{{/* One verb on one core resource: in `namespace`, or with none in all of them. */}}
 {{- define "cvk-guard.grant" -}}
-{{- range $kind := list "Role" "RoleBinding" }}
+{{- $role := empty .namespace | ternary "ClusterRole" "Role" -}}
+{{- range $kind := list $role (printf "%sBinding" $role) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:
   name: {{ $.name }}
-  namespace: {{ $.namespace | quote }}
+  {{- with $.namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
   labels:
     {{- include "cvk-guard.labels" $.root | nindent 4 }}
-{{- if eq $kind "Role" }}
+{{- if eq $kind $role }}
 rules:
   - apiGroups: [""]
     resources: [{{ $.resource }}]
@@ -88,7 +94,23 @@ rules:
     resourceNames: {{ toJson . }}
     {{- end }}
 {{- else }}
-{{ include "cvk-guard.binding" (dict "root" $.root "kind" "Role" "name" $.name) }}
+{{ include "cvk-guard.binding" (dict "root" $.root "kind" $role "name" $.name) }}
 {{- end }}
 {{- end }}
+{{- end -}}
+
+{{/* The name of a managed CiscoDevice in `namespace`, if Helm can see one. */}}
+{{- define "cvk-guard.managedDevice" -}}
+{{- $found := "" -}}
+{{- if .root.Capabilities.APIVersions.Has "cisco.vk/v1alpha1/CiscoDevice" -}}
+{{- range (lookup "cisco.vk/v1alpha1" "CiscoDevice" .namespace "").items -}}
+{{- if eq (get (.metadata.labels | default dict) "topology.cisco.vk/managed") "true" }}{{ $found = $found | default .metadata.name }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- $found -}}
+{{- end -}}
+
+{{/* The namespaces where a RoleBinding of ours reads Secrets, apart by spaces. */}}
+{{- define "cvk-guard.secretsRoleNamespaces" -}}
+{{- empty .Values.devices.secretNames | ternary .Values.devices.namespaces list | concat (list .Release.Namespace) | uniq | join " " -}}
 {{- end -}}

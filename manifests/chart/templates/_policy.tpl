@@ -36,6 +36,10 @@ A list or a map replaces its default, even an empty one, so `default` and `merge
 {{- end -}}
 {{- end -}}
 {{- $_ := set $resolved "mode" ($spec.mode | default $facts.mode) -}}
-{{- $_ = set $resolved "excludeNamespaces" (append $resolved.excludeNamespaces .Release.Namespace | uniq) -}}
+{{- $_ = set $resolved "excludeNamespaces" (concat $resolved.excludeNamespaces (list .Release.Namespace .Values.devices.cvkNamespace | compact) | uniq) -}}
+{{- with .Values.devices.cvkNamespace -}}
+{{- $_ = set $resolved "trustedUsers" (append $resolved.trustedUsers (printf $facts.manager .) | uniq) -}}
+{{- end -}}
+{{- range $key, $value := include "cvk-guard.whenDown" . | fromJson }}{{ $_ = set $resolved $key $value }}{{ end -}}
 {{- toJson $resolved -}}
 {{- end -}}

@@ -18,16 +18,19 @@ in our code can. The conditions are written in webhook/core/policy/cel/registrat
 {{- range $key := list "includeNamespaces" "excludeNamespaces" "trustedUsers" -}}
 {{- $text = replace (printf "<<%s>>" $key) (include "cvk-guard.pattern" (get $.scope $key)) $text -}}
 {{- end -}}
-{{- range $key, $value := dict "labels" .scope.labels "absentLabels" .scope.absentLabels "deviceTaints" .scope.taints -}}
+{{- range $key, $value := dict "labels" .scope.labels "absentLabels" .scope.absentLabels "deviceTaints" .scope.taints "guardTaints" .scope.guardTaints "overrideGroups" .scope.overrideGroups -}}
 {{- $text = replace (printf "<<%s>>" $key) (printf "dyn(%s)" (toJson $value)) $text -}}
 {{- end -}}
 {{ $text }}
 {{- end -}}
 
-{{/* The rules and match conditions of the webhook `name`. */}}
+{{/* The rules and match conditions of the webhook `name`. A twin `takes` suspect or not-suspect. */}}
 {{- define "cvk-guard.matching" -}}
 {{- $webhook := get (.root.Files.Get "files/facts.json" | fromJson).webhooks .name -}}
-{{- $scope := include "cvk-guard.scope" .root | fromJson -}}
+{{- $scope := .scope -}}
+{{- with .takes -}}
+{{- $_ := set $webhook.conditions . (printf (eq . "suspect" | ternary "%s" "!(%s)") $webhook.suspect) -}}
+{{- end -}}
 rules:
   {{- range $webhook.rules }}
   - {{ toJson . }}

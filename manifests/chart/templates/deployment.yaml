@@ -97,6 +97,7 @@ spec:
             - {name: CVK_GUARD_DEVICE_ALLOW_UNVERIFIED_TLS, value: {{ .allowUnverifiedTls | quote }}}
             - {name: CVK_GUARD_CVK_NAMESPACE, value: {{ .cvkNamespace | quote }}}
             {{- end }}
+            - {name: CVK_GUARD_SECRETS_ROLE_NAMESPACE, value: {{ include "cvk-guard.secretsRoleNamespaces" . | quote }}}
             {{- with .Values.audit.databaseSecret }}
             - name: CVK_GUARD_AUDIT_DB
               valueFrom:

@@ -4,17 +4,24 @@ The chart renders selectors and match conditions from a policy's scope, and note
 annotation. A reload changes the policy and cannot change them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
-from webhook.core.model.objects import Json
+from webhook.core.model.findings import Action
+from webhook.core.model.objects import Json, Taint
 from webhook.core.policy.compiled import Policy
+from webhook.core.policy.document import RuleTable
+from webhook.core.rules import guard_toleration, live_workload
+from webhook.core.rules.base import AnyRule
+from webhook.core.rules.registry import RULES
 from webhook.core.util.paths import value_at
 from webhook.core.util.text import listed
 
 SCOPE_ANNOTATION = "cvk-guard.io/scope"
 MISMATCH_FIX = "give the chart the same policy and run helm upgrade."
+DENYING_BY_DEFAULT = [rule.id for rule in RULES.values() if rule.default is Action.DENY]
 
 
 def mismatch_message(keys: list[str]) -> str:
@@ -53,7 +60,47 @@ def mismatches(policy: Policy, registered: Json) -> list[str]:
     fits["scope.deviceNodes.labels"] = registered.get("labels") == devices.labels
     # Only `enforce` refuses when we are down.
     fits["mode"] = (registered.get("mode") == "enforce") == (policy.spec.mode == "enforce")
+    # The first release's conditions know no taints, and hold every judged write.
+    if "taints" in registered:
+        fits["scope.deviceNodes.taints"] = _taints(registered["taints"]) == set(devices.taints)
+    if registered.get("whenDown") == "refuse-suspects" and policy.spec.mode == "enforce":
+        fits |= dict.fromkeys(_refusals_past_the_conditions(policy), False)
+        fits |= _fit_of_settings(policy, registered)
     return [key for key, fit in fits.items() if not fit]
+
+
+def _tables(policy: Policy) -> list[RuleTable]:
+    """The chart's `cvk-guard.whenDown` reads the same ones, in the same way."""
+    base = {rule_id: each.as_policy() for rule_id, each in policy.rules.items()}
+    return [base, *(each.rules for each in policy.spec.overrides)]
+
+
+def _refusals_past_the_conditions(policy: Policy) -> Iterator[str]:
+    for table in _tables(policy):
+        for rule_id, keys in table.items():
+            if keys.get("action") == Action.DENY and rule_id not in DENYING_BY_DEFAULT:
+                yield f"rules.{rule_id}.action"
+    if policy.spec.inject.refuse_on_injected:
+        yield "inject.refuseOnInjected"
+
+
+def _fit_of_settings(policy: Policy, registered: Json) -> dict[str, bool]:
+    def given(rule: AnyRule, key: str) -> list[Any]:
+        return [t[rule.id][key] for t in _tables(policy) if key in t.get(rule.id, {})]
+
+    guards = set().union(*map(_taints, given(guard_toleration.RULE, "taints")))
+    groups = set.intersection(*map(set, given(live_workload.RULE, "overrideGroups")))
+    return {
+        "rules.guard-toleration.taints": guards <= _taints(registered.get("guardTaints")),
+        "rules.live-workload.overrideGroups": _is_list_of(registered.get("overrideGroups"), groups),
+    }
+
+
+def _taints(given: object) -> set[Taint]:
+    try:
+        return set(msgspec.convert(given, list[Taint]))
+    except msgspec.ValidationError:
+        return set()
 
 
 def _is_list_of(given: object, values: set[str]) -> bool:

@@ -1,11 +1,12 @@
 """The rules and match conditions of the chart's webhooks. `make generate` hands them to the chart.
 
-A condition may leave out less than the engine exempts, and never more.
+A condition may leave out less than the engine exempts, and never more. A webhook that
+has `suspect` is registered twice: closed where that is true, and open where it is false.
 """
 
 from webhook.core.cvk.label import DRAIN_SAFE, INJECTED
 from webhook.core.cvk.operations import APPROVALS, HARMLESS_ACTIONS, HARMLESS_STRATEGIES
-from webhook.core.kube import cel
+from webhook.core.kube import cel, limits
 from webhook.core.kube.cel import any_of, literal
 from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
 from webhook.core.kube.pdbs import AUTOSCALER, PDB
@@ -13,13 +14,25 @@ from webhook.core.model.cvk import OPS_GROUP, UPGRADE
 from webhook.core.model.objects import Json
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy import exemptions
-from webhook.core.policy.cel import scope
+from webhook.core.policy.cel import scope, suspects
 from webhook.core.policy.exemptions import EXEMPTIONS, conditions
 
 _IS_PDB = f'request.kind.kind == "{PDB[1]}"'
 _IS_OPS = f'request.kind.group == "{OPS_GROUP}"'
 _CHANGES_THE_SPEC = f"!({cel.IS_UPDATE}) || object.?spec != oldObject.?spec"
-_OFF_DEVICE = cel.with_pod(cel.pod_spec("object"), scope.off_device(scope.BY_SELECTOR))
+# A proof is not tried on lists that could cost more than the API server allows.
+_PROOFS = (
+    scope.BY_SELECTOR,
+    f"size({cel.NODE_TERMS}) <= 32"
+    f" && {cel.NODE_TERMS}.all(term, size(term.?matchExpressions.orValue([])) <= 32)"
+    f" && {scope.BY_AFFINITY}",
+    f"size({cel.TOLERATIONS}) <= {limits.TOLERATIONS}"
+    f" && {scope.by_taint(any_of(cel.TOLERATES, cel.MAY_COMPARE))}",
+)
+# A bound Pod is judged by its Node, whatever it selects.
+_OFF_DEVICE = cel.with_pod(
+    cel.pod_spec("object"), f'pod.?nodeName.orValue("") == "" && {scope.off_device(*_PROOFS)}'
+)
 _CALLERS = exemptions.CONTROLLER, exemptions.TRUSTED_USER
 
 
@@ -48,6 +61,7 @@ WEBHOOKS: dict[str, Json] = {
             # A workload that takes our label off the devices comes here once more, to give it up.
             "not-off-device": any_of(f"!{_OFF_DEVICE}", _HAS_OUR_LABEL),
         },
+        "suspect": suspects.DROPS_OUR_LABEL,
     },
     "workloads": {
         "rules": [
@@ -58,9 +72,11 @@ WEBHOOKS: dict[str, Json] = {
             **conditions(*EXEMPTIONS),
             "changes-the-template": (
                 f"{_IS_PDB} ? ({_CHANGES_THE_SPEC}) : ({scope.CHANGES_THE_TEMPLATE})"
+                f" || {suspects.ROLLS_BACK}"
             ),
-            "not-off-device": any_of(_IS_PDB, f"!{_OFF_DEVICE}"),
+            "not-off-device": any_of(_IS_PDB, f"!{_OFF_DEVICE}", suspects.ROLLS_BACK),
         },
+        "suspect": f"{_IS_PDB} ? ({suspects.PDB}) : {suspects.WORKLOAD}",
     },
     "devices": {
         "rules": [_rule(OPS_GROUP, "*", _WRITES, ResourceKind.UPGRADES, ResourceKind.ACTIONS)],
@@ -73,6 +89,7 @@ WEBHOOKS: dict[str, Json] = {
                 f' : object.?spec.?action.?kind.orValue("") in {literal(HARMLESS_ACTIONS)})'
             ),
         },
+        "suspect": suspects.RELOAD,
     },
     "fence": {
         "rules": [_rule("", "v1", ["CREATE"], "pods", "pods/binding", "bindings")],
