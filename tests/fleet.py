@@ -3,7 +3,9 @@
 import copy
 import uuid
 
-from tests.build import LABEL, ON_DEVICES, budget, workload
+import yaml
+
+from tests.build import EXAMPLES, LABEL, ON_DEVICES, budget, workload
 from webhook.adapters.devices import iosxe_replies as replies
 from webhook.lab import device_replies
 from webhook.lab.cvk import cisco_device
@@ -55,22 +57,26 @@ def switch(name="sw-1", **spec):
     return made
 
 
-def action(kind="Reboot", device="sw-1", **metadata):
-    spec = {"deviceRef": {"name": device}, "confirm": device, "action": {"kind": kind}}
+def action(kind="Reboot", device="sw-1", arguments=None, **metadata):
+    asked = {"kind": kind, kind[:1].lower() + kind[1:]: arguments or {}}
+    spec = {"deviceRef": {"name": device}, "confirm": device, "action": asked}
     head = {"apiVersion": OPS, "kind": "IOSXEOperationalAction"}
     return {**head, "metadata": {"name": "op", **metadata}, "spec": spec}
 
 
 def upgrade(device="sw-1", **spec):
+    image = {"imageSource": {"preinstalled": {}}, "targetVersion": "17.18.4"}
     head = {"apiVersion": OPS, "kind": "IOSXESoftwareUpgrade", "metadata": {"name": "op"}}
-    return {**head, "spec": {"deviceRef": {"name": device}, **spec}}
+    return {**head, "spec": {"deviceRef": {"name": device}, **image, **spec}}
 
 
 def rollout(drain=None, targets=None, name="wave", **spec):
     workloads = {"policy": "Drain", "drain": drain} if drain else {}
-    plan = {"targets": targets or {"allowAll": True}, "workloads": workloads}
+    example = yaml.safe_load((EXAMPLES / "campaign-blocked.yaml").read_text())["spec"]
+    targets = targets or {"allowAll": True, "selector": {}}
+    plan = {**example["plan"], "targets": targets, "workloads": workloads}
     head = {"apiVersion": OPS, "kind": "IOSXESoftwareRollout", "metadata": {"name": name}}
-    return {**head, "spec": {"plan": plan, **spec}}
+    return {**head, "spec": {**example, "plan": plan, **spec}}
 
 
 def reading(*apps, iox=True):

@@ -1,12 +1,25 @@
 # Admitted with a warning that names the targets that would block.
-# Only the fields that cvk-guard reads are here. CVK also needs an image, budgets and more.
 apiVersion: ops.cisco.vk/v1alpha1
 kind: IOSXESoftwareRollout
 metadata:
   name: west
   namespace: switches
 spec:
+  control: {revision: 0}
   plan:
+    # CVK wants your own user name here.
+    requestedBy: network-operator
+    requestedAt: "2027-01-10T08:00:00Z"
+    targetVersion: 17.18.4
+    image:
+      imageFamily: cat9k
+      sha256: "0000000000000000000000000000000000000000000000000000000000000000"
+      sources:
+        - {name: main, priority: 100, url: "https://images.example.com/cat9k.17.18.04.bin"}
+    canaries:
+      - {name: c9300, devices: [sw-1]}
+    budgets: {maxUnavailable: 1}
+    health: {}
     targets:
       selector:
         matchLabels: {topology.kubernetes.io/region: west}

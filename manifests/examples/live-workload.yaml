@@ -1,4 +1,5 @@
 # Refused while Kubernetes, or the device itself, reports a workload on sw-4.
+# CVK takes hand-made actions for unmanaged devices only.
 apiVersion: ops.cisco.vk/v1alpha1
 kind: IOSXEOperationalAction
 metadata:
@@ -7,4 +8,6 @@ metadata:
 spec:
   deviceRef: {name: sw-4}
   confirm: sw-4
-  action: {kind: Reboot}
+  action:
+    kind: Reboot
+    reboot: {}

@@ -11,6 +11,8 @@ class Proxy:
     def __init__(self, address):
         self.replicas = []
         self.connections = Counter()
+        # A replica that gets every connection, ready or not.
+        self.pinned = None
         self._ready = []
         self._turn = itertools.count()
         self._stopping = threading.Event()
@@ -31,7 +33,8 @@ class Proxy:
 
     def _probe(self):
         while not self._stopping.wait(0.2):
-            self._ready = [replica for replica in list(self.replicas) if _is_ready(replica)]
+            if not self.pinned:
+                self._ready = [replica for replica in list(self.replicas) if _is_ready(replica)]
 
     async def _serve(self, address):
         server = await asyncio.start_server(self._forward, *address)
@@ -41,7 +44,7 @@ class Proxy:
     async def _forward(self, reader, writer):
         writers = [writer]
         with suppress(OSError, asyncio.CancelledError):
-            if ready := self._ready:
+            if ready := [self.pinned] if self.pinned else self._ready:
                 replica = ready[next(self._turn) % len(ready)]
                 self.connections[replica.port] += 1
                 far_reader, far_writer = await asyncio.open_connection(replica.host, replica.port)

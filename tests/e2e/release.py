@@ -19,8 +19,10 @@ LAST_GOOD = f"{CORE}/configmaps/cvk-guard-last-good-policy"
 
 
 class Release:
-    def __init__(self, lab):
+    def __init__(self, lab, always=()):
         self.lab = lab
+        # Flags for every install and upgrade.
+        self.always = always
         # Any port but 443, which only root could listen on.
         [self.port] = free_ports(1)
         self.proxy = None
@@ -28,7 +30,8 @@ class Release:
     def helm(self, verb, *flags, values=None):
         return self.lab.run(
             "helm", verb, "cvk-guard", CHART, "-n", "cvk-guard", "--create-namespace",
-            f"--set=service.port={self.port}", "-f", "-", *flags, stdin=json.dumps(values or {}),
+            f"--set=service.port={self.port}", "-f", "-", *self.always, *flags,
+            stdin=json.dumps(values or {}),
         )  # fmt: skip
 
     def start(self, count=1, *flags):
@@ -65,9 +68,9 @@ class Release:
 
 
 @contextmanager
-def helm_release(programs, values=None):
+def helm_release(programs, values=None, always=()):
     with running_lab(programs) as lab:
-        release = Release(lab)
+        release = Release(lab, always)
         release.helm("install", values=values)
         with closing(Proxy(install.service_address(lab))) as release.proxy:
             yield release

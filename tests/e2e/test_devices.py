@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.build import HOSTNAME, MANAGER, ON_DEVICES, SCRATCH, budget, sized, workload
+from tests.build import HOSTNAME, MANAGER, ON_DEVICES, SCRATCH, binding, budget, sized, workload
 from tests.collector import Collector
 from tests.e2e.kube import Namespace
-from tests.fleet import action, rollout, uid_of, upgrade
+from tests.fleet import OPS, action, rollout, uid_of, upgrade
 from tests.server.client import metric, records
 from webhook.adapters.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
 from webhook.core.cvk.contract import MAINTENANCE_TAINT
@@ -20,12 +20,13 @@ from webhook.lab.cluster import running_lab
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, app_of
 from webhook.lab.install import ACCOUNT, install, run_in_pod, start_replica
+from webhook.lab.nodes import add_node, unmanaged_node
 from webhook.lab.processes import free_ports, wait_for
 from webhook.lab.restconf import PASSWORD, SimulatedDevice, Simulator
 from webhook.lab.switches import CHART_VALUES, NAMESPACE, running_switches
 
 VALUES = {
-    **CHART_VALUES,
+    "devices": {**CHART_VALUES["devices"], "secretNames": ["device", "stranger", "absent"]},
     "webhook": {"timeoutSeconds": 3},
     "policy": {"rules": {"live-workload": {"overrideGroups": ["system:masters"]}}},
 }
@@ -39,11 +40,24 @@ class Site:
         self.net, self.edge = Namespace(lab, NAMESPACE), Namespace(lab, "edge")
         self.said = []
 
-    def add(self, name, simulated=None, *, port=None, secret="device", where=NAMESPACE, **spec):
+    def add(
+        self,
+        name,
+        simulated=None,
+        *,
+        port=None,
+        secret="device",
+        where=NAMESPACE,
+        is_managed=False,
+        **spec,
+    ):
         simulated = self.switches.simulator.add(simulated or SimulatedDevice())
         device = cvk.cisco_device(name, port or simulated.port, secret=secret)
         device["spec"] |= spec
-        device["metadata"]["labels"] = {"name": name, "topology.cisco.vk/managed": "true"}
+        device["metadata"]["labels"] = {
+            "name": name,
+            "topology.cisco.vk/managed": str(is_managed).lower(),
+        }
         cvk.add_device(self.lab.admin, where, device)
         return simulated
 
@@ -154,8 +168,8 @@ def test_an_inline_password_works_and_another_namespace_is_not_served(site):
 
 
 def test_a_campaign_is_told_when_created_and_approved_and_never_when_paused(site):
-    site.add("wave-1", SimulatedDevice([app_of(uid_of("old"))]))
-    site.add("wave-2", SimulatedDevice(faults={CONFIGURATION: "hang"}))
+    site.add("wave-1", SimulatedDevice([app_of(uid_of("old"))]), is_managed=True)
+    site.add("wave-2", SimulatedDevice(faults={CONFIGURATION: "hang"}), is_managed=True)
     selector = {"matchExpressions": [{"key": "name", "operator": "In", "values": ["wave-1", "wave-2"]}]}  # fmt: skip
     created = site.net.send("create", rollout(targets={"selector": selector}), user=ADMIN).stderr
     assert "would block on 1 of 2 targets: wave-1 (orphan-app)" in created
@@ -165,8 +179,12 @@ def test_a_campaign_is_told_when_created_and_approved_and_never_when_paused(site
         arguments = ("iosxesoftwarerollout/wave", "--type=merge", "-p", json.dumps(change), *flags)
         return site.net.kubectl("patch", *arguments, user=ADMIN).stderr
 
-    assert "[campaign-blocked]" in patch({"spec": {"approval": {"planHash": "a"}}})
-    assert patch({"spec": {"control": {"pause": True}}}) == ""
+    plan_hash, when = "sha256:" + "a" * 64, "2027-01-10T09:00:00Z"
+    assert patch({"status": {"frozenPlan": {"hash": plan_hash}}}, "--subresource=status") == ""
+    approval = {"planHash": plan_hash, "approvedBy": ADMIN, "approvedAt": when}
+    assert "[campaign-blocked]" in patch({"spec": {"approval": approval}})
+    pause = {"pause": True, "revision": 1, "requestedBy": ADMIN, "requestedAt": when}
+    assert patch({"spec": {"control": pause}}) == ""
     assert patch({"status": {"phase": "Paused"}}, "--subresource=status") == ""
     verdicts = site.in_pod("forecast", "--rollout", "wave", "--timeout=1")
     assert {name: each["verdict"] for name, each in verdicts.items()} == {"wave-1": "blocked", "wave-2": "unknown"}  # fmt: skip
@@ -246,11 +264,63 @@ def test_each_node_that_is_called_drainable_really_empties(site):
         assert site.send(action(device=node)) == (True, "")
 
 
+def test_a_reload_holds_its_device_until_it_is_cancelled(site):
+    site.add("solo")
+    add_node(site.lab.admin, unmanaged_node("solo"))
+    pod = site.edge.create(workload("Pod", "gated", nodeSelector={HOSTNAME: "nowhere"}))
+
+    def is_held():
+        path = f"{site.edge.path('v1', 'Pod')}/gated/binding?dryRun=All"
+        text = json.dumps(binding("solo", "gated"))
+        flags = ("--raw", path, "-f", "-", "--as=system:kube-scheduler")
+        result = site.lab.run("kubectl", "create", *flags, stdin=text, check=False)
+        assert not result.returncode or "[fenced-device]" in result.stderr, result.stderr
+        return result.stderr if result.returncode else ""
+
+    def finish(name):
+        path = f"{site.net.path(OPS, 'IOSXEOperationalAction')}/{name}/status"
+        site.lab.admin.call("PATCH", path, {"status": {"phase": "Succeeded"}})
+
+    assert not is_held()
+    site.net.create(action(device="solo", arguments={"delaySeconds": 3600}, name="later"))
+    assert "switches/later is pending" in wait_for("the hold", is_held)
+    site.edge.create(workload("Pod", "arrives", nodeSelector={HOSTNAME: "solo"}))
+    wait_for("the scheduler to be refused", lambda: "[fenced-device]" in str(site.edge.pods("arrives")))  # fmt: skip
+    finish("later")
+    wait_for("the delay", lambda: "is delayed" in is_held())
+    notes = site.in_pod("forecast", "solo")["solo"]["notes"]
+    assert ["later is delayed" in each["message"] for each in notes if each["kind"] == "reload"] == [True]  # fmt: skip
+    site.net.create(action("CancelReboot", "solo", name="cancel"))
+    finish("cancel")
+    wait_for("the hold to end", lambda: not is_held())
+    site.edge.running("arrives")
+    site.edge.kubectl("delete", "pod", "arrives", pod["metadata"]["name"])
+    site.lab.admin.call("DELETE", "/api/v1/nodes/solo")
+
+
+@pytest.mark.parametrize(
+    ("manifest", "change", "says"),
+    [
+        (action(), {"action": {"kind": "Reboot"}}, "reboot goes with Reboot"),
+        (action(), {"action": {"kind": "Reboot", "reboot": {}, "cancelReboot": {}}}, "cancelReboot goes with"),
+        (upgrade(), {"imageSource": {}}, "give one source"),
+        (rollout(), {"control": None}, "spec.control: Required"),
+        (rollout(), {"plan": {"targets": {"allowAll": True, "selector": {}}}}, "spec.plan.image: Required"),
+        (rollout(), {"control": {"revision": 0, "pause": True}}, "needs a revision"),
+    ],
+)  # fmt: skip
+def test_the_labs_crds_reject_what_cvks_do(site, manifest, change, says):
+    assert says in site.net.dry_run_error({**manifest, "spec": manifest["spec"] | change})
+
+
 def test_with_no_replica_a_reload_waits_and_cvk_does_not(site):
     site.server.child.kill()
     try:
         assert "failed calling webhook" in site.send(action(device="sw-1"))[1]
         assert site.send(action("CancelReboot"))[0]
+        overridden = action(annotations={"cvk-guard.io/override": "wedged"})
+        assert site.send(overridden)[0]
+        assert not site.send(action(annotations={"cvk-guard.io/override": " "}))[0]
         assert site.send(upgrade(strategy="NoReboot"))[0]
         assert site.send(upgrade(), f"--as={MANAGER}", "--as-group=system:masters")[0]
         assert site.send(rollout(name="later"))[0]

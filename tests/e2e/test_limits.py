@@ -23,7 +23,7 @@ _numbers = itertools.count()
 def release(programs):
     with helm_release(programs, {"scan": {"intervalSeconds": 1}}) as made:
         cvk.install_crds(made.lab.admin)
-        cvk.install_crd(made.lab.admin, "openreports.io", "Report", "reports")
+        cvk.install_crd(made.lab.admin, "openreports.io", "Report")
         [made.server] = made.start()
         install.wait_until_enforcing(made.lab)
         yield made

@@ -1,135 +1,132 @@
-"""What goes on, and what waits, while no replica runs."""
+"""By default, only suspect writes wait while no replica answers."""
 
 import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.build import (
+    HOSTNAME,
     KINDS,
-    MANAGER,
+    LABEL,
     ON_LINUX,
+    SCRATCH,
+    VIOLATIONS,
     WILDCARD,
+    budget,
     cvk_worker,
     label_of,
-    validate,
     workload,
 )
-from tests.build import policy as compile_policy
 from tests.e2e.kube import Namespace
-from webhook.lab import install
+from tests.e2e.release import helm_release
+from tests.fleet import action
+from webhook.lab import cvk, install
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.processes import wait_for
 
 DOWN = "failed calling webhook"
-AS_MANAGER = (f"--as={MANAGER}", "--as-group=system:masters")
+TAINT = {"key": "example.com/device", "effect": "NoSchedule"}
+VALUES = {
+    "webhook": {"timeoutSeconds": 1},
+    "policy": {"rules": {"live-workload": {"overrideGroups": ["on-call"]}}},
+}
+OWNER = {"apiVersion": "db.example.com/v1", "kind": "Cluster", "name": "db", "uid": "1", "controller": True}  # fmt: skip
 
 
 @pytest.fixture(scope="module")
-def ns(installed):
-    """Holds one workload of each kind, admitted before the outage."""
-    installed.start()
+def installed(programs):
+    with helm_release(programs, VALUES) as release:
+        cvk.install_crds(release.lab.admin)
+        yield release
+
+
+@pytest.fixture(scope="module", params=["killed", "hung"])
+def ns(installed, request):
+    """With a labelled Deployment `web` from before the outage."""
+    [replica] = installed.start()
     install.wait_until_enforcing(installed.lab)
     namespace = Namespace(installed.lab)
-    namespace.apply(*(workload(kind, kind.lower()) for kind in KINDS))
-    namespace.rolled_out("deployment")
+    namespace.apply(workload(), cvk_worker())
+    assert label_of(namespace.rolled_out()) == "true"
+    if request.param == "killed":
+        installed.kill_all()
+    else:
+        # The Service goes on sending to it, as until its probe fails.
+        installed.proxy.pinned = replica
+        replica.child.process.send_signal(signal.SIGSTOP)
+    yield namespace
+    installed.proxy.pinned = None
     installed.kill_all()
-    return namespace
 
 
-def test_a_new_workload_and_a_template_change_are_refused(ns):
-    assert DOWN in ns.refusal(workload(nodeName="sw-1"))
-    for kind in ("Deployment", "StatefulSet", "CronJob"):
-        assert DOWN in ns.refusal(workload(kind, kind.lower(), image="flash:2.tar"))
+def each_of(ask, cases):
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(ask, cases))
+
+
+def test_clean_writes_go_on(ns):
+    claim = [{"name": "data", "persistentVolumeClaim": {"claimName": "db-1"}}]
+    operators_pod = workload("Pod", "db-1", meta={"ownerReferences": [OWNER]}, volumes=claim)
+    clean = [*(workload(kind, "new") for kind in KINDS), operators_pod, budget(maxUnavailable=1)]
+    clean.append(workload(name="claims", labels={LABEL: "true"}))
+    assert set(each_of(ns.dry_run_error, clean)) == {""}
+    ns.kubectl("rollout", "restart", "deployment/web", "deployment/sw-1-vk")
+    assert (label_of(ns.rolled_out()), ns.deployment()["metadata"]["generation"]) == ("true", 2)
+
+
+def test_suspect_writes_wait(ns):
+    suspects = [workload(kind, "new", **pod) for kind in KINDS for pod in VIOLATIONS.values()]
+    suspects += [
+        workload(name="new", labels={LABEL: "true"}, volumes=SCRATCH),
+        workload("Job", labels={LABEL: "true"}),
+        workload(name="new", labels={LABEL: "yes"}),
+        workload(name="new", runtimeClassName="sandbox"),
+        workload(name="new", tolerations=[{"key": f"k{n}", "operator": "Exists"} for n in range(30_000)]),
+        budget(maxUnavailable="00%"),
+        budget(minAvailable="100%"),
+        budget(),
+    ]  # fmt: skip
+    assert [said for said in each_of(ns.dry_run_error, suspects) if DOWN not in said] == []
+
+
+def test_no_write_drops_our_label_or_makes_it_untrue(ns):
+    def replace(manifest):
+        return ns.send("replace", manifest, check=False).stderr
+
+    withdrawn = {"annotations": {"cvk-guard.io/injected": "withdrawn"}}
+    for manifest in (workload(), workload(image="flash:2.tar"), workload(meta=withdrawn)):
+        assert DOWN in replace(manifest)
+    for pod in ({"volumes": SCRATCH}, {"nodeSelector": {HOSTNAME: "sw-1"}}):
+        assert DOWN in ns.refusal(workload(**pod))
+    assert label_of(ns.deployment()) == "true"
+
+
+def test_only_an_authorised_override_lets_a_reload_go_on(ns):
+    def goes_on(case):
+        reason, group = case
+        manifest = action(annotations={"cvk-guard.io/override": reason} if reason else {})
+        flags = ("--dry-run=server", "--as=operator", "--as-group=system:masters", f"--as-group={group}")  # fmt: skip
+        said = ns.send("create", manifest, flags=flags, user=ADMIN, check=False).stderr
+        assert DOWN in said or not said
+        return not said
+
+    cases = [("wedged", "on-call"), ("wedged", "others"), ("", "on-call")]
+    assert each_of(goes_on, cases) == [True, False, False]
+
+
+def test_a_bound_pod_cannot_gain_a_wildcard_whatever_it_selects(ns):
+    ns.create(workload("Pod", "linux", nodeSelector=ON_LINUX))
+    ns.running("linux")
     patch = json.dumps([{"op": "add", "path": "/spec/tolerations/-", "value": WILDCARD}])
-    assert DOWN in ns.kubectl("patch", "pod/pod", "--type=json", "-p", patch, check=False).stderr
+    assert DOWN in ns.kubectl("patch", "pod/linux", "--type=json", "-p", patch, check=False).stderr
 
 
-@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"Pod", "CronJob"}))
-def test_deleted_pods_are_replaced(ns, kind):
-    app = kind.lower()
-    gone = {pod["metadata"]["uid"] for pod in ns.running(app)}
-    ns.kubectl("delete", "pods", "-l", f"app={app}")
-    assert wait_for("a new Pod", lambda: {pod["metadata"]["uid"] for pod in ns.running(app)} - gone)
-
-
-def test_scaling_pausing_suspending_and_deleting_work(ns):
-    ns.kubectl("scale", "deployment/deployment", "statefulset/statefulset", "--replicas=2")
-    assert len(ns.running("statefulset", 2)) == 2
-    scaled = workload("Deployment", "deployment")
-    scaled["spec"]["replicas"] = 3
-    ns.apply(scaled)
-    assert [label_of(pod) for pod in ns.running("deployment", 3)] == ["true"] * 3
-    ns.kubectl("rollout", "pause", "deployment/deployment")
-    ns.kubectl("patch", "cronjob/cronjob", "job/job", "-p", '{"spec": {"suspend": true}}')
-    ns.kubectl("delete", "deployment/deployment", "job/job", "--cascade=foreground")
-    assert ns.pods("deployment") == []
-
-
-def test_cvks_manager_goes_on_working(ns):
-    ns.apply_as(MANAGER, cvk_worker())
-    ns.apply_as(MANAGER, cvk_worker(image="cisco-vk:2"))
-    assert ns.rolled_out("sw-1-vk")["metadata"]["generation"] == 2
-    protection = {
-        "annotations": {"ops.cisco.vk/drain-session": "1"},
-        "finalizers": ["ops.cisco.vk/iosxe-rollout-drain"],
-    }
-    for metadata in (protection, dict.fromkeys(protection)):
-        patch = json.dumps({"metadata": metadata})
-        ns.kubectl("patch", "pod/pod", "--type=merge", "-p", patch, *AS_MANAGER, user=ADMIN)
-
-
-@pytest.mark.parametrize("namespace", ["cvk-guard", "kube-system"])
-def test_our_namespace_and_kube_system_accept_pods(ns, namespace):
-    assert Namespace(ns.lab, namespace).create(workload("Pod", "rescue"))["metadata"]["uid"]
-
-
-PLACEMENTS = [
-    {"nodeSelector": ON_LINUX},
-    {"nodeSelector": {"kubernetes.io/arch": ""}},
-    {"nodeSelector": {"type": "metal"}},
-    {"nodeSelector": {"type": "virtual-kubelet"}},
-    {"nodeSelector": {"disk": "ssd"}},
-    {"nodeSelector": ON_LINUX, "nodeName": "sw-1"},
-    {"nodeSelector": ON_LINUX, "schedulerName": "other"},
-    {},
-]
-
-
-def test_exactly_what_the_engine_calls_off_device_by_selector_is_created(ns):
-    for kind in KINDS:
-        for pod in PLACEMENTS:
-            manifest = workload(kind, "new", **pod)
-            assert (DOWN in ns.dry_run_error(manifest)) is validate(manifest).is_in_scope, manifest
-
-
-def test_the_selectors_follow_the_policy(ns, installed):
-    scope = {
-        "includeNamespaces": ["edge-*", "lab-?", "shop"],
-        "excludeNamespaces": ["edge-test*", "edge-old"],
-        "trustedUsers": ["system:serviceaccount:ci.cd:*"],
-        "deviceNodes": {"labels": {"class": "switch"}, "absentLabels": []},
-    }
-    installed.helm("upgrade", values={"policy": {"scope": scope}})
-    wait_for("the new selectors", lambda: not ns.dry_run_error(workload(name="new")))
-    policy = compile_policy(scope=scope)
-    for name in ("edge-1", "edge-test-1", "edge-old", "lab-1", "lab-10", "shop", "my-shop"):
-        other = Namespace(installed.lab, name)
-        for pod in (*PLACEMENTS, {"nodeSelector": {"class": "server"}}):
-            manifest = workload("Pod", **pod)
-            judged = validate(manifest, policy=policy, namespace=name).is_in_scope
-            assert (DOWN in other.dry_run_error(manifest)) is judged, (name, pod)
-    shop = Namespace(installed.lab, "shop")
-    for user, status in (
-        ("system:serviceaccount:ci.cd:a", 0),
-        ("system:serviceaccount:ci-cd:a", 1),
-    ):
-        assert shop.apply_as(user, workload(name=f"by-{status}"), check=False).returncode == status
-
-
-@pytest.mark.parametrize("mode", ["observe", "warn"])
-def test_unless_the_mode_is_enforce_nothing_is_refused(ns, installed, mode):
-    installed.helm("upgrade", "--reset-values")
-    bad = [workload(kind, "new", nodeName="sw-1") for kind in KINDS]
-    wait_for("enforce mode", lambda: all(map(ns.dry_run_error, bad)))
-    installed.helm("upgrade", f"--set=policy.mode={mode}")
-    wait_for(f"{mode} mode", lambda: not any(map(ns.dry_run_error, bad)))
+def test_the_proof_by_device_taint_holds_without_the_server(programs):
+    scope = {"deviceNodes": {"taints": [TAINT]}}
+    with helm_release(programs, {"policy": {"scope": scope}}) as release:
+        ns, spread = Namespace(release.lab), VIOLATIONS["required-pod-affinity"]
+        tolerating = workload(tolerations=[{"key": TAINT["key"], "operator": "Exists"}], **spread)
+        wait_for("the webhooks", lambda: DOWN in ns.dry_run_error(tolerating))
+        assert ns.dry_run_error(workload(**spread)) == ""

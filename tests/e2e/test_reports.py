@@ -37,7 +37,7 @@ def test_one_replica_reports_only_on_change_and_another_takes_over(release):
         ]
 
     [leader] = wait_for("a scan with no CRD", scanning)
-    install_crd(lab.admin, "openreports.io", "Report", "reports")
+    install_crd(lab.admin, "openreports.io", "Report")
     path = f"/apis/openreports.io/v1alpha1/namespaces/{ns.name}/reports/cvk-guard"
     report = wait_for("the Report", lambda: lab.admin.find(path))
     [result] = [each for each in report["results"] if each["result"] == "fail"]

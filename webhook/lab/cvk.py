@@ -1,7 +1,8 @@
-"""CVK's objects in the lab. Its CRDs here are bare, and no controller acts on them."""
+"""CVK's objects in the lab. No controller acts on them."""
 
 import json
 
+from webhook.lab import cvk_schemas
 from webhook.lab.client import Client, Json
 from webhook.lab.device_replies import SimulatedApp, app_of
 from webhook.lab.processes import LOOPBACK, wait_for
@@ -13,14 +14,15 @@ _GATES = ("NodeIdentityReady", "TopologyReady", "GNOIConfigurationReady")
 
 
 def install_crds(client: Client) -> None:
-    install_crd(client, "cisco.vk", "CiscoDevice", "ciscodevices")
-    install_crd(client, "ops.cisco.vk", "IOSXESoftwareRollout", "iosxesoftwarerollouts")
-    install_crd(client, "ops.cisco.vk", "IOSXESoftwareUpgrade", "iosxesoftwareupgrades")
-    install_crd(client, "ops.cisco.vk", "IOSXEOperationalAction", "iosxeoperationalactions")
+    ops = "ops.cisco.vk"
+    install_crd(client, "cisco.vk", "CiscoDevice", cvk_schemas.DEVICE)
+    install_crd(client, ops, "IOSXESoftwareRollout", cvk_schemas.ROLLOUT)
+    install_crd(client, ops, "IOSXESoftwareUpgrade", cvk_schemas.UPGRADE)
+    install_crd(client, ops, "IOSXEOperationalAction", cvk_schemas.ACTION)
 
 
-def install_crd(client: Client, group: str, kind: str, plural: str) -> None:
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+def install_crd(client: Client, group: str, kind: str, schema: Json = cvk_schemas.ANY) -> None:
+    plural = f"{kind.lower()}s"
     version = {"name": "v1alpha1", "served": True, "storage": True, "subresources": {"status": {}}}
     spec = {
         "group": group,
@@ -38,10 +40,13 @@ def add_credentials(client: Client, namespace: str, ca_pem: str, name: str = "de
 
 
 def cisco_device(name: str, port: int, zone: str = "west-a", secret: str = "device") -> Json:
+    """A managed one, which campaigns upgrade."""
     labels = {
         _MANAGED: "true",
         "topology.kubernetes.io/region": "west",
         "topology.kubernetes.io/zone": zone,
+        "operations.cisco.vk/image-family": "cat9k",
+        "operations.cisco.vk/qualification-cohort": "c9300",
     }
     conditions = [{"type": each, "status": "True", "observedGeneration": 1} for each in _GATES]
     return {
@@ -53,11 +58,19 @@ def cisco_device(name: str, port: int, zone: str = "west-a", secret: str = "devi
             "address": LOOPBACK,
             "port": port,
             "username": USERNAME,
+            "physicalIdentity": f"serial-{name}",
             "credentialSecretRef": {"name": secret},
             "tls": {"enabled": True, "caSecretRef": {"name": secret}},
         },
         "status": {"phase": "Ready", "conditions": conditions},
     }
+
+
+def unmanaged_device(name: str, port: int, secret: str = "device") -> Json:
+    """One that is upgraded and rebooted by hand."""
+    device = cisco_device(name, port, secret=secret)
+    del device["spec"]["physicalIdentity"]
+    return {**device, "metadata": {"name": name}, "status": {"phase": "Ready"}}
 
 
 def add_device(client: Client, namespace: str, device: Json) -> None:

@@ -16,8 +16,16 @@ def device_node(name: str, zone: str) -> Json:
     }
     # As on a managed IOS-XE Node, there is no CPU to request.
     node = _node(name, labels, {"pods": "110", "memory": "2Gi", "storage": "10Gi"})
-    node["metadata"]["annotations"] = {"topology.cisco.vk/app-worker-pod-uid": "simulated"}
+    node["metadata"]["annotations"] = {
+        "topology.cisco.vk/managed": "true",
+        "topology.cisco.vk/app-worker-pod-uid": "simulated",
+    }
     return node
+
+
+def unmanaged_node(name: str) -> Json:
+    labels = {"provider": "cisco-apphosting", "type": "virtual-kubelet", "platform": "cisco-ios-xe"}
+    return _node(name, labels, {"pods": "16", "cpu": "8", "memory": "2Gi", "storage": "10Gi"})
 
 
 def ordinary_node(name: str) -> Json:

@@ -10,7 +10,9 @@ from webhook.lab.nodes import DEVICE_ZONES
 from webhook.lab.restconf import SimulatedDevice, Simulator
 
 NAMESPACE, CVK_NAMESPACE = "switches", "cvk-system"
-CHART_VALUES = {"devices": {"namespaces": [NAMESPACE], "cvkNamespace": CVK_NAMESPACE}}
+CHART_VALUES = {
+    "devices": {"namespaces": [NAMESPACE], "secretNames": ["device"], "cvkNamespace": CVK_NAMESPACE}
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ def running_switches(lab: Lab, *drainable_namespaces: str) -> Iterator[Switches]
     with closing(Simulator(lab.workspace.folder / "switch-certificates")) as simulator:
         cvk.install_crds(admin)
         for namespace in (NAMESPACE, CVK_NAMESPACE):
-            lab.add_namespace(namespace)
+            # With no owner: CVK would not run its workers beside a RoleBinding of `edit`.
+            admin.call("POST", "/api/v1/namespaces", {"metadata": {"name": namespace}})
         cvk.add_credentials(admin, NAMESPACE, simulator.ca_pem)
         policy = cvk.fleet_policy(*drainable_namespaces)
         admin.call("POST", f"/api/v1/namespaces/{CVK_NAMESPACE}/configmaps", policy)

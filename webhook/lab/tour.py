@@ -18,6 +18,7 @@ from webhook.lab.control_plane import ADMIN, OWNER
 from webhook.lab.device_replies import app_of
 from webhook.lab.errors import LabError
 from webhook.lab.install import run_in_pod
+from webhook.lab.nodes import add_node, unmanaged_node
 from webhook.lab.processes import wait_for
 from webhook.lab.restconf import SimulatedDevice
 from webhook.lab.switches import NAMESPACE as DEVICES
@@ -38,10 +39,13 @@ class Tour:
         """What is in the cluster before cvk-guard is."""
         self.lab.add_namespace(NAMESPACE)
         self.lab.run("kubectl", "apply", "-n", NAMESPACE, "-f", _example("fenced-device"))
-        # It has no Node, so no Pod: Kubernetes knows of nothing that runs there.
+        # An unmanaged device. Its taint keeps Pods off, so Kubernetes knows of nothing there.
+        node = unmanaged_node("sw-4")
+        node["spec"]["taints"] = [{"key": "example.com/spare", "effect": "NoSchedule"}]
         orphan = app_of("7d1f0c52-5b0e-4c1a-9a3e-2f6b8c4d0e11", f"{NAMESPACE}/forgotten")
         switch = self.switches.simulator.add(SimulatedDevice([orphan]))
-        cvk.add_device(self.lab.admin, DEVICES, cvk.cisco_device("sw-4", switch.port, "west-b"))
+        cvk.add_device(self.lab.admin, DEVICES, cvk.unmanaged_device("sw-4", switch.port))
+        add_node(self.lab.admin, node)
 
     def run(self, audit_log: Path) -> None:
         self._good_deployment()
@@ -67,7 +71,7 @@ class Tour:
                 shows = "" if rule is pdb_overlap.RULE else f"[{rule.id}]"
                 self._kubectl("apply", "-f", _example(rule.id), admitted=admitted, shows=shows)
         self.heading("The forecast has every blocker, and `devices` what a switch reports")
-        self._in_pod("forecast", "--rollout", "west", "sw-3", "sw-4", shows="[orphan-app]")
+        self._in_pod("forecast", "--workloads", "Drain", "sw-3", "sw-4", shows="[orphan-app]")
         self._in_pod("devices", "sw-4", shows="orphan")
         self._trace(audit_log)
 
