@@ -187,6 +187,7 @@ SOMEWHERE = {"match": {"namespaces": ["a"]}}
         ({"inject": {"refuseOnInjected": True}}, "", "inject.refuseOnInjected"),
         ({"existingConfigMap": "mine"}, "", "policy.existingConfigMap"),
         ({"existingConfigMap": "mine", "mode": "enforce"}, "", "policy.existingConfigMap"),
+        ({"existingConfigMap": "mine", "rules": {}}, "", "policy.existingConfigMap"),
         ({"existingConfigMap": "mine"}, "refuse-suspects", None),
         ({"existingConfigMap": "mine", "file": "spec: {}"}, "", None),
     ],
@@ -228,3 +229,16 @@ def test_a_reload_that_the_conditions_do_not_fit_is_named_until_an_upgrade(helm,
         )
 
     assert (unfit({}), unfit(spec)) == ([key], [])
+
+
+def test_a_namespace_of_digits_stays_text_and_null_means_no_device_namespace(programs):
+    command = [
+        programs.path("helm"),
+        "template",
+        CHART,
+        "-n",
+        "789",
+        "--set=devices.namespaces=null",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, re.findall(r"namespace: 789", result.stdout)) == (0, [])

@@ -182,7 +182,7 @@ def test_the_api_server_can_be_made_to_prove_who_it_is(release, tmp_path):
     (tmp_path / "client.pem").write_bytes(client.certificate_pem + client.key_pem)
     release.start(1, f"--client-ca={tmp_path / 'ca.crt'}", "--client-name=apiserver")
     ns = Namespace(release.lab)
-    assert "failed calling webhook" in ns.dry_run_error(workload())
+    assert "failed calling webhook" in ns.dry_run_error(workload(nodeName="sw-1"))
 
     user = dict.fromkeys(("client-certificate", "client-key"), str(tmp_path / "client.pem"))
     users = [{"name": f"cvk-guard.cvk-guard.svc:{release.port}", "user": user}]

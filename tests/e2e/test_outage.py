@@ -17,6 +17,7 @@ from tests.build import (
     budget,
     cvk_worker,
     label_of,
+    node_affinity,
     workload,
 )
 from tests.e2e.kube import Namespace
@@ -98,8 +99,10 @@ def test_no_write_drops_our_label_or_makes_it_untrue(ns):
     withdrawn = {"annotations": {"cvk-guard.io/injected": "withdrawn"}}
     for manifest in (workload(), workload(image="flash:2.tar"), workload(meta=withdrawn)):
         assert DOWN in replace(manifest)
-    for pod in ({"volumes": SCRATCH}, {"nodeSelector": {HOSTNAME: "sw-1"}}):
+    one_host, two_hosts = (node_affinity([(HOSTNAME, "In", "sw-1")], [(HOSTNAME, "In", each)]) for each in ("sw-1", "sw-2"))  # fmt: skip
+    for pod in ({"volumes": SCRATCH}, {"nodeSelector": {HOSTNAME: "sw-1"}}, {"affinity": one_host}):
         assert DOWN in ns.refusal(workload(**pod))
+    ns.apply(workload(affinity=two_hosts))
     assert label_of(ns.deployment()) == "true"
 
 
@@ -123,10 +126,34 @@ def test_a_bound_pod_cannot_gain_a_wildcard_whatever_it_selects(ns):
     assert DOWN in ns.kubectl("patch", "pod/linux", "--type=json", "-p", patch, check=False).stderr
 
 
-def test_the_proof_by_device_taint_holds_without_the_server(programs):
-    scope = {"deviceNodes": {"taints": [TAINT]}}
+def test_the_proofs_by_taint_and_by_affinity_hold_without_the_server(programs):
+    scope = {"deviceNodes": {"taints": [TAINT], "labels": {"generation": "3"}}}
     with helm_release(programs, {"policy": {"scope": scope}}) as release:
         ns, spread = Namespace(release.lab), VIOLATIONS["required-pod-affinity"]
         tolerating = workload(tolerations=[{"key": TAINT["key"], "operator": "Exists"}], **spread)
         wait_for("the webhooks", lambda: DOWN in ns.dry_run_error(tolerating))
         assert ns.dry_run_error(workload(**spread)) == ""
+        for below, is_off_device in (("3", True), ("4", False), (str(2**63 - 1), False)):
+            affinity = node_affinity([("generation", "Lt", below)])
+            assert (ns.dry_run_error(workload(affinity=affinity, tolerations=[WILDCARD])) == "") is is_off_device  # fmt: skip
+
+
+def test_an_upgrade_adds_and_removes_the_twins_under_a_running_replica(programs):
+    def names():
+        configurations = map(release.lab.admin.get, install.CONFIGURATIONS)
+        return [e["name"].partition(".")[0] for each in configurations for e in each["webhooks"]]
+
+    with helm_release(programs, {"policy": {"mode": "warn"}}) as release:
+        release.start()
+        for values in (
+            {},
+            {"webhook": {"whenDown": "refuse-all"}},
+            {},
+            {"policy": {"mode": "warn"}},
+        ):
+            release.helm("upgrade", "--reset-values", values=values)
+            wait_for("the bundles", lambda: b"" not in release.bundles())
+            assert (names()[:2] == ["inject-open", "inject"]) is (not values), names()
+            if not values:
+                install.wait_until_enforcing(release.lab)
+        release.kill_all()

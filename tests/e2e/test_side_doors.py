@@ -7,6 +7,7 @@ import pytest
 from tests.build import HOSTNAME, ON_DEVICES, ON_LINUX, VIOLATIONS, WILDCARD, workload
 from tests.e2e.kube import Namespace
 from webhook.lab.cluster import running_lab
+from webhook.lab.control_plane import ADMIN
 from webhook.lab.install import install
 from webhook.lab.processes import wait_for
 
@@ -42,6 +43,9 @@ def test_a_rollback_by_annotation_is_judged_by_the_revision_that_it_restores(ns)
         return said(ns, "annotate", "deployment/web", f"{ROLLBACK}={revision}")
 
     assert "[node-name]" in roll_back(1)
+    through_status = ("--subresource=status", "--type=merge", "-p", json.dumps({"metadata": {"annotations": {ROLLBACK: "1"}}}))  # fmt: skip
+    answer = ns.kubectl("patch", "deployment/web", *through_status, "-o", "json", user=ADMIN).stdout
+    assert ROLLBACK not in json.loads(answer)["metadata"]["annotations"]
     assert "kubectl rollout undo" in roll_back(9)
     annotated = workload(meta={"annotations": {ROLLBACK: "2"}}, image="flash:b.tar")
     assert "also sets the template" in ns.refusal(annotated)

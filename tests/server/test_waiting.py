@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from tests.build import DEFAULT, LABEL, budget, review_body, workload
 from webhook.adapters.cluster.cache import Cache
+from webhook.adapters.manifests.policy_file import parse_unfailing
 from webhook.core import engine
 from webhook.core.model.request import Phase
 from webhook.server.http.admission import Admission
@@ -20,7 +21,12 @@ def test_a_deployment_with_no_pdb_is_validated_again_only_when_one_arrives_there
     log = SimpleNamespace(backlog_bytes=0)
     audit = SimpleNamespace(spans=None, record=lambda *_, **__: "id", log=log)
     admission = Admission(
-        lambda: DEFAULT, cache, None, PolicyReview("a", "b", None), audit, Metrics()
+        lambda: DEFAULT,
+        cache,
+        None,
+        PolicyReview("a", "b", None, parse_unfailing),
+        audit,
+        Metrics(),
     )
 
     async def answer_while_a_pdb_arrives(namespace):

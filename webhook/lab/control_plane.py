@@ -3,6 +3,7 @@
 import json
 import secrets
 import ssl
+import threading
 from pathlib import Path
 
 from webhook.adapters.tls import folder
@@ -19,6 +20,8 @@ _CONTROLLERS = (
     "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,garbagecollector,job,"
     "namespace,replicaset,replicationcontroller,serviceaccount,statefulset"
 )
+# Tests run kubectl from several threads.
+_WRITING = threading.Lock()
 
 
 class ControlPlane:
@@ -121,7 +124,8 @@ class ControlPlane:
             "contexts": [{"name": "lab", "context": context}],
             "current-context": "lab",
         }
-        folder.write_atomically(path, json.dumps(config).encode())
+        with _WRITING:
+            folder.write_atomically(path, json.dumps(config).encode())
         return path
 
     def _run(self, program: str, *arguments: str) -> Child:

@@ -15,19 +15,21 @@ _GATES = ("NodeIdentityReady", "TopologyReady", "GNOIConfigurationReady")
 
 def install_crds(client: Client) -> None:
     ops = "ops.cisco.vk"
-    install_crd(client, "cisco.vk", "CiscoDevice", cvk_schemas.DEVICE)
-    install_crd(client, ops, "IOSXESoftwareRollout", cvk_schemas.ROLLOUT)
-    install_crd(client, ops, "IOSXESoftwareUpgrade", cvk_schemas.UPGRADE)
-    install_crd(client, ops, "IOSXEOperationalAction", cvk_schemas.ACTION)
+    install_crd(client, "cisco.vk", "CiscoDevice", cvk_schemas.DEVICE, "cvk")
+    install_crd(client, ops, "IOSXESoftwareRollout", cvk_schemas.ROLLOUT, "xerollout")
+    install_crd(client, ops, "IOSXESoftwareUpgrade", cvk_schemas.UPGRADE, "xeupgrade")
+    install_crd(client, ops, "IOSXEOperationalAction", cvk_schemas.ACTION, "xeop")
 
 
-def install_crd(client: Client, group: str, kind: str, schema: Json = cvk_schemas.ANY) -> None:
+def install_crd(
+    client: Client, group: str, kind: str, schema: Json = cvk_schemas.ANY, *short_names: str
+) -> None:
     plural = f"{kind.lower()}s"
     version = {"name": "v1alpha1", "served": True, "storage": True, "subresources": {"status": {}}}
     spec = {
         "group": group,
         "scope": "Namespaced",
-        "names": {"kind": kind, "plural": plural},
+        "names": {"kind": kind, "plural": plural, "shortNames": short_names},
         "versions": [{**version, "schema": {"openAPIV3Schema": schema}}],
     }
     client.call("POST", _CRDS, {"metadata": {"name": f"{plural}.{group}"}, "spec": spec})

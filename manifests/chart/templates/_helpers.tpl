@@ -66,7 +66,7 @@ clientConfig:
   {{- end }}
   service:
     name: cvk-guard
-    namespace: {{ .root.Release.Namespace }}
+    namespace: {{ .root.Release.Namespace | quote }}
     port: {{ .root.Values.service.port }}
     path: {{ .path }}
 {{- end -}}
@@ -99,11 +99,11 @@ rules:
 {{- end }}
 {{- end -}}
 
-{{/* The name of a managed CiscoDevice in `namespace`, if Helm can see one. */}}
+{{/* The name of a managed CiscoDevice in this namespace, if Helm can see one. */}}
 {{- define "cvk-guard.managedDevice" -}}
 {{- $found := "" -}}
-{{- if .root.Capabilities.APIVersions.Has "cisco.vk/v1alpha1/CiscoDevice" -}}
-{{- range (lookup "cisco.vk/v1alpha1" "CiscoDevice" .namespace "").items -}}
+{{- if lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "ciscodevices.cisco.vk" -}}
+{{- range (lookup "cisco.vk/v1alpha1" "CiscoDevice" . "").items -}}
 {{- if eq (get (.metadata.labels | default dict) "topology.cisco.vk/managed") "true" }}{{ $found = $found | default .metadata.name }}{{ end -}}
 {{- end -}}
 {{- end -}}
@@ -112,5 +112,5 @@ rules:
 
 {{/* The namespaces where a RoleBinding of ours reads Secrets, apart by spaces. */}}
 {{- define "cvk-guard.secretsRoleNamespaces" -}}
-{{- empty .Values.devices.secretNames | ternary .Values.devices.namespaces list | concat (list .Release.Namespace) | uniq | join " " -}}
+{{- empty .Values.devices.secretNames | ternary .Values.devices.namespaces list | default list | concat (list .Release.Namespace) | uniq | join " " -}}
 {{- end -}}

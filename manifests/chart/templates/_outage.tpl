@@ -38,7 +38,7 @@ settings that tell a suspect write. webhook/core/policy/registered.py checks a r
 {{- $because = "webhook.whenDown says so" -}}
 {{- else if $unseen -}}
 {{- $because = printf "the API server cannot tell what the policy refuses through %s" (uniq $unseen | join ", ") -}}
-{{- else if and .Values.policy.existingConfigMap (not $asked) (not (omit .Values.policy "existingConfigMap" "mode" "scope")) -}}
+{{- else if and .Values.policy.existingConfigMap (not $asked) (not .Values.policy.file) -}}
 {{- $because = "the chart cannot read policy.existingConfigMap. Give it a copy as policy.file, or set webhook.whenDown=refuse-suspects" -}}
 {{- end -}}
 {{- dict "whenDown" (empty $because | ternary "refuse-suspects" "refuse-all") "because" $because "guardTaints" (uniq $guards) "overrideGroups" $groups | toJson -}}

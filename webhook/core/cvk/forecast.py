@@ -126,7 +126,7 @@ class _Device:
                 Note("gate", f"A campaign would not take up this device now: {why}.")
                 for why in closed_gates(device, node, policy)
             ]
-        self._notes += self._try("reloads", self._of_reloads)
+        self._notes += self._try("reloads", self._of_reloads, opens_verdict=False)
         fetched = self._fleet.fetched
         if drain is None and fetched.fleet_policy_failed:
             reason = f"the managed fleet is unknown: {fetched.no_fleet_policy}"
@@ -147,14 +147,16 @@ class _Device:
             unchecked=list(self._unchecked),
         )
 
-    def _try(self, check: str, run: Callable[[], Iterable[T]]) -> list[T]:
+    def _try(
+        self, check: str, run: Callable[[], Iterable[T]], *, opens_verdict: bool = True
+    ) -> list[T]:
         """What a check found before it ran out of state stands."""
         found: list[T] = []
         try:
             for each in run():
                 found.append(each)
         except MissingStateError as error:
-            self._unchecked[Unchecked(check, str(error))] = True
+            self._unchecked[Unchecked(check, str(error))] = opens_verdict
         return found
 
     def _of_pods(self) -> Iterator[Blocker]:

@@ -22,7 +22,7 @@ _PAUSED = ("spec", "paused")
 
 def is_asked_for(request: Request) -> bool:
     """A paused Deployment keeps the annotation, and rolls back when it is resumed."""
-    if value_at(request.object, _ASKED) is None:
+    if not value_at(request.object, _ASKED):
         return False
     resumes = value_at(request.old_object, _PAUSED) and not value_at(request.object, _PAUSED)
     return bool(resumes) or not request.keeps(_ASKED)

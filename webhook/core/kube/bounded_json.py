@@ -37,6 +37,7 @@ _NOT_OPENING = bytes(set(range(256)) - set(b"{["))
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'{[}],"'))
 # Each byte as the change of depth that it makes, in two's complement.
 _DEPTH_CHANGE = bytes(1 if each in b"{[" else 255 if each in b"}]" else 0 for each in range(256))
+_BLANK_BRACKETS = bytes.maketrans(b"{[}]", b"    ")
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _SURROGATE_PAIR = re.compile(rb"\\(u[dD][89abAB]..)\\(u[dD][c-fC-F]..)")
 
@@ -163,10 +164,11 @@ def _without_escaped_quotes(text: bytes) -> bytes:
 
 
 def _with_blank_strings(text: bytes) -> bytes:
-    """Of the same length."""
+    """Of the same length, with no bracket in any string."""
     chunks = []
     for pieces, first in _split_at_quotes(text):
-        pieces[first::2] = map(bytes, map(len, pieces[first::2]))
+        if strings := pieces[first::2]:
+            pieces[first::2] = b'"'.join(strings).translate(_BLANK_BRACKETS).split(b'"')
         chunks.append(b'"'.join(pieces))
     return b"".join(chunks)
 

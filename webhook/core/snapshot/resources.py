@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import replace
 
+from webhook.core.kube import limits
 from webhook.core.kube.cvk_objects import read_action, read_device, read_rollout, read_upgrade
 from webhook.core.kube.decode import read
 from webhook.core.kube.demand import demand_of
@@ -118,7 +119,9 @@ def _completed(shape: PodShape) -> PodShape:
     """Pods that differ in one label, as a StatefulSet's do, still share all the rest."""
     spec, owner = _share(shape.spec), shape.owner and _share(shape.owner)
     labels = {key: _share_text(value) for key, value in shape.labels.items()}
-    return PodShape(labels, spec, owner, _share(demand_of(spec)))
+    # What is past a limit is not worth adding up: `record_of` reads the Pod again without it.
+    is_past_a_limit = any(limits.of_template((), {}, spec))
+    return PodShape(labels, spec, owner, _share(demand_of(PodSpec() if is_past_a_limit else spec)))
 
 
 @lru_cache(maxsize=4096)

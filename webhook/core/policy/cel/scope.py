@@ -40,6 +40,12 @@ _DEVICES_MEET = "[<<labels>>[e.key]].exists(v, {})".format(
     )
 )
 
+# Such a number is not compared here, so it proves nothing.
+_MAY_OVERFLOW = (
+    '(e.operator in ["Gt", "Lt"] && [string(<<labels>>[e.key]), string(e.values[0])]'
+    '.exists(n, n.matches("[0-9]{19}")))'
+)
+
 # The three proofs that a Pod cannot land on a device.
 BY_SELECTOR = any_of(
     f"<<absentLabels>>.exists(k, k in {_SELECTOR})",
@@ -47,7 +53,8 @@ BY_SELECTOR = any_of(
 )
 BY_AFFINITY = (
     f"size({NODE_TERMS}) > 0 && {NODE_TERMS}.all(term, term.?matchExpressions.orValue([]).exists(e,"
-    f" e.key in <<absentLabels>> && {_NEEDS_LABEL} || e.key in <<labels>> && !{_DEVICES_MEET}))"
+    f" e.key in <<absentLabels>> && {_NEEDS_LABEL} || e.key in <<labels>> && !{_DEVICES_MEET}"
+    f" && !{_MAY_OVERFLOW}))"
 )
 
 
@@ -107,18 +114,18 @@ def data(value: object) -> str:
 
 def matching(match: MatchSpec) -> str:
     tests = (
-        _matches("request.namespace.matches({})", match.namespaces),
-        _matches("request.kind.kind.matches({})", match.kinds),
-        _matches(f"{cel.USER}.matches({{}})", match.users),
-        _matches(f"{cel.GROUPS}.exists(g, g.matches({{}}))", match.groups),
-        _matches(f'{_NAMES}.exists(n, n != "" && n.matches({{}}))', match.names),
+        _matches("request.namespace.matches(<<pattern>>)", match.namespaces),
+        _matches("request.kind.kind.matches(<<pattern>>)", match.kinds),
+        _matches(f"{cel.USER}.matches(<<pattern>>)", match.users),
+        _matches(f"{cel.GROUPS}.exists(g, g.matches(<<pattern>>))", match.groups),
+        _matches(f'{_NAMES}.exists(n, n != "" && n.matches(<<pattern>>))', match.names),
         "true" if match.namespace_selector is UNSET else _selects(match.namespace_selector),
     )
     return all_of(*tests)
 
 
 def _matches(test: str, globs: tuple[str, ...] | UnsetType) -> str:
-    return "true" if globs is UNSET else test.format(cel.pattern_of(globs))
+    return "true" if globs is UNSET else test.replace("<<pattern>>", cel.pattern_of(globs))
 
 
 def _selects(selector: LabelSelector) -> str:

@@ -90,15 +90,19 @@ _HAD_OUR_LABEL = all_of(
     f'{_label("oldObject")} == "true"',
 )
 _LACKS_THE_LABEL = f'{_label("object")} != "true"'
+# For each term, the lists of hosts that it must be among.
+_HOSTS_BY_TERM = (
+    f"{NODE_TERMS}.map(term, (term.?matchExpressions.orValue([]) + term.?matchFields.orValue([]))"
+    f'.filter(e, e.operator == "In" && e.key in {literal(HOST_KEYS)}).map(e, e.values))'
+)
 # Those of `contract.doubts`, for which we would withdraw our label.
 _RAISES_A_DOUBT = any_of(
     f"{_SPREAD}.exists(c, size(c.?matchLabelKeys.orValue([])) > 0)",
     f'"{HOSTNAME_LABEL}" in pod.?nodeSelector.orValue({{}})',
     all_of(
         f"pod.?affinity != {cel.pod_spec('oldObject')}.?affinity",
-        f"size({NODE_TERMS}) > 0",
-        f"{NODE_TERMS}.all(term, (term.?matchExpressions.orValue([]) + term.?matchFields"
-        f'.orValue([])).exists(e, e.operator == "In" && e.key in {literal(HOST_KEYS)}))',
+        f"[{_HOSTS_BY_TERM}].exists(terms, size(terms) > 0 && terms.all(t, size(t) > 0) && ("
+        "terms.exists(t, size(t) > 1) || terms.all(t, t[0].all(v, v == terms[0][0][0]))))",
     ),
 )
 
