@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from webhook.core.engine import devices, fence, pdbs, workloads
 from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.unjudged import failed
-from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS, KINDS
+from webhook.core.kube.kinds import DRAINABLE_KINDS, KINDS
 from webhook.core.kube.patch import patched
 from webhook.core.kube.pdbs import AUTOSCALER, PDB
 from webhook.core.model.decision import Decision, Exemption
