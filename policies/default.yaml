@@ -20,9 +20,13 @@ spec:
     excludeNamespaces:
       - kube-system
       - cvk-system
+    # More of them, which keeps the defaults.
+    extraExcludeNamespaces: []
     # Callers whose writes are never judged or patched. Keep CVK's manager.
     trustedUsers:
       - system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller
+    # More of them, which keeps the default.
+    extraTrustedUsers: []
     # What is true of every device Node. The off-device proof rests on it.
     deviceNodes:
       # Labels that every device Node has.
@@ -36,12 +40,92 @@ spec:
       # Taints that you give every device Node. CVK sets none by itself.
       taints: []
 
+  # Custom resources that hold a Pod template. Yours are added to those that are shipped, and
+  # replace one of the same group and kind.
+  workloadKinds:
+    - group: argoproj.io
+      kind: Rollout
+      resource: rollouts
+      templatePath: spec.template
+      perNode: false
+      runsToCompletion: false
+    - group: keda.sh
+      kind: ScaledJob
+      resource: scaledjobs
+      templatePath: spec.jobTargetRef.template
+      perNode: false
+      runsToCompletion: true
+    - group: apps.kruise.io
+      kind: CloneSet
+      resource: clonesets
+      templatePath: spec.template
+      perNode: false
+      runsToCompletion: false
+    - group: apps.kruise.io
+      kind: StatefulSet
+      resource: statefulsets
+      templatePath: spec.template
+      perNode: false
+      runsToCompletion: false
+    - group: apps.kruise.io
+      kind: DaemonSet
+      resource: daemonsets
+      templatePath: spec.template
+      perNode: true
+      runsToCompletion: false
+    - group: apps.kruise.io
+      kind: BroadcastJob
+      resource: broadcastjobs
+      templatePath: spec.template
+      perNode: true
+      runsToCompletion: true
+    - group: apps.kruise.io
+      kind: AdvancedCronJob
+      resource: advancedcronjobs
+      templatePath: spec.template.jobTemplate.spec.template
+      perNode: false
+      runsToCompletion: true
+    - group: apps.kruise.io
+      kind: AdvancedCronJob
+      resource: advancedcronjobs
+      templatePath: spec.template.broadcastJobTemplate.spec.template
+      perNode: true
+      runsToCompletion: true
+    - group: apps.kruise.io
+      kind: UnitedDeployment
+      resource: uniteddeployments
+      templatePath: spec.template.deploymentTemplate.spec.template
+      perNode: false
+      runsToCompletion: false
+    - group: apps.kruise.io
+      kind: UnitedDeployment
+      resource: uniteddeployments
+      templatePath: spec.template.statefulSetTemplate.spec.template
+      perNode: false
+      runsToCompletion: false
+    - group: apps.kruise.io
+      kind: UnitedDeployment
+      resource: uniteddeployments
+      templatePath: spec.template.advancedStatefulSetTemplate.spec.template
+      perNode: false
+      runsToCompletion: false
+    - group: apps.kruise.io
+      kind: UnitedDeployment
+      resource: uniteddeployments
+      templatePath: spec.template.cloneSetTemplate.spec.template
+      perNode: false
+      runsToCompletion: false
+
   # The label operations.cisco.vk/drain-safe.
   inject:
     # Add the label where it is true. Earlier ones are kept true anyway.
     drainSafe: true
     # Let findings that exist only because of our own label refuse, too.
     refuseOnInjected: false
+    # Tools that cannot bear an added label. These two are Terraform's.
+    skipFieldManagers:
+      - Terraform
+      - HashiCorp
 
   # Each rule's action (deny, warn, audit or ignore) and its settings.
   rules:
@@ -53,8 +137,9 @@ spec:
     # Finds nodeName on a template or a new Pod.
     node-name:
       action: deny
-      # Accept a nodeName that names a Node known not to be a device.
-      allowOrdinaryNodes: false
+      # Whether a nodeName that names a Node known not to be a device proves a workload off-
+      # device. Unset, it does for a Pod and not for a template.
+      # allowOrdinaryNodes:
     # Finds a toleration that matches a guard taint, wildcards included.
     guard-toleration:
       action: deny
@@ -75,6 +160,9 @@ spec:
     # Finds an unlabelled workload that CVK could not drain.
     drain-blocker:
       action: warn
+    # Finds a DaemonSet that would put a Pod on devices.
+    daemonset-on-devices:
+      action: warn
     # Finds a drain-safe workload under a budget that allows no eviction at any size.
     pdb-never-evicts:
       action: deny
@@ -86,6 +174,9 @@ spec:
       action: warn
     # Finds a drain-safe workload with several budgets.
     pdb-overlap:
+      action: warn
+    # Finds a single replica that the injected label makes evictable.
+    single-replica:
       action: warn
     # Finds a Pod put on a device that carries a guard taint or is being reloaded by hand.
     fenced-device:

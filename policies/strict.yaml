@@ -11,6 +11,11 @@ spec:
     # A workload that cannot be drained must say so, with operations.cisco.vk/drain-safe: "false".
     drain-blocker:
       action: deny
+    daemonset-on-devices:
+      action: deny
+    # Not even on a Pod, and not even for an ordinary Node.
+    node-name:
+      allowOrdinaryNodes: false
     pdb-overlap:
       action: deny
     # No reload of a device that cannot be asked what it runs.

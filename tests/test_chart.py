@@ -10,6 +10,7 @@ import yaml
 
 from tests.build import ROOT
 from tests.build import policy as compiled
+from tests.core.policy.test_policy_warnings import SCOPES
 from tests.cvk_audit import unsafe_namespaces
 from webhook import __version__
 from webhook.adapters.manifests.policy_file import load_policy, parse_policy
@@ -199,7 +200,7 @@ def test_everything_waits_where_the_chart_cannot_tell_what_is_suspect(helm, poli
     ]
     webhooks = {e["name"].partition(".")[0]: e for each in configurations for e in each["webhooks"]}
     closed = {name for name, each in webhooks.items() if each["failurePolicy"] == "Fail"}
-    assert closed == {"inject", "workloads", "devices"}
+    assert closed == {"inject", "workloads", "custom-workloads", "devices"}
     assert {f"{name}-open" in webhooks for name in closed} == {because is None}
     why = configurations[1]["metadata"]["annotations"].get("cvk-guard.io/refuse-all-because")
     assert because in why if because else why is None
@@ -242,3 +243,14 @@ def test_a_namespace_of_digits_stays_text_and_null_means_no_device_namespace(pro
     ]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, re.findall(r"namespace: 789", result.stdout)) == (0, [])
+
+
+@pytest.mark.parametrize(("scope", "dropped"), SCOPES)
+def test_the_chart_warns_of_the_same_dropped_defaults_as_the_server(helm, scope, dropped):
+    rendered = by_kind(helm(values={"policy": {"scope": scope}, "enabled": True}))
+    annotations = rendered["ValidatingWebhookConfiguration"]["metadata"]["annotations"]
+    warning = annotations.get("cvk-guard.io/warning", "")
+    assert (warning.count(" drops "), all(each in warning for each in dropped)) == (
+        len(dropped),
+        True,
+    )

@@ -20,6 +20,8 @@ def schema() -> Json:
     policy_keys = policy_schema()["properties"]["spec"]["properties"]
     values = {
         "global": _MAPPING,
+        # For the `condition` of a parent chart, which Helm passes down.
+        "enabled": _SWITCH,
         "policy": closed({"file": _TEXT, "existingConfigMap": _TEXT, **policy_keys}),
         "image": closed(
             {

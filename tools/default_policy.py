@@ -40,11 +40,13 @@ def render() -> str:
 
 
 def _section(values: Json, schema: Json, indent: str) -> Iterator[str]:
-    for key, value in values.items():
-        described = schema["properties"][key]
+    for key, described in schema["properties"].items():
         for line in textwrap.wrap(described.get("description", ""), 96 - len(indent)):
             yield f"{indent}# {line}"
-        if "properties" in described:
+        value = values.get(key)
+        if value is None:
+            yield f"{indent}# {key}:"
+        elif "properties" in described:
             yield f"{indent}{key}:"
             yield from _section(value, described, indent + "  ")
         else:

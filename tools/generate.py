@@ -40,6 +40,7 @@ def chart_facts() -> str:
     facts = {
         "mode": defaults["mode"],
         "scope": defaults["scope"],
+        "workloadKinds": defaults["workloadKinds"],
         "guardTaints": defaults["rules"][guard_toleration.RULE.id]["taints"],
         "denyingByDefault": DENYING_BY_DEFAULT,
         "manager": manager_in("%s"),

@@ -1,5 +1,5 @@
-# The policy. Any key of a policy's spec can stand here too: mode, scope, inject, rules,
-# customRules, overrides and exceptions. The webhook selectors are rendered from the same values.
+# The policy. Any key of a policy's spec can stand here too: mode, scope, workloadKinds, inject,
+# rules, customRules, overrides and exceptions. The webhooks are rendered from the same values.
 policy:
   # A whole policy file: --set-file policy.file=policies/strict.yaml
   # A key given here, such as policy.mode or policy.scope.trustedUsers, replaces that of the file.

@@ -20,6 +20,7 @@ spec:
     metadata:
       labels:
         app: west-b-probe
+        operations.cisco.vk/drain-safe: "true"
     spec:
       nodeSelector:
         provider: cisco-apphosting

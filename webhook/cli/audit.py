@@ -42,6 +42,9 @@ def _with_filter(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--kind", help="Such as Deployment.")
     @click.option("--rule", help="With a finding of this rule.")
     @click.option("--outcome", type=click.Choice(OUTCOMES), help="What the caller got.")
+    @click.option(
+        "--would-refuse", is_flag=True, help="Only what passed, and `enforce` would have refused."
+    )
     @click.option("--dry-runs", is_flag=True, help="Include dry runs.")
     @wraps(command)
     def run(*arguments: Any, **keys: Any) -> None:

@@ -2,11 +2,21 @@
 
 import gc
 from datetime import UTC, datetime
+from functools import partial
+from itertools import filterfalse
 
 import click
 
 from webhook.adapters.manifests.checker import ManifestChecker
-from webhook.adapters.manifests.objects import Loaded, read_manifests, read_texts
+from webhook.adapters.manifests.excludes import is_excluded
+from webhook.adapters.manifests.kustomize import patches_among
+from webhook.adapters.manifests.objects import (
+    Loaded,
+    Manifest,
+    files_in,
+    read_files,
+    read_texts,
+)
 from webhook.adapters.manifests.policy_file import load_policy
 from webhook.adapters.manifests.source import STDIN
 from webhook.cli.common import (
@@ -17,9 +27,11 @@ from webhook.cli.common import (
     policy_option,
 )
 from webhook.cli.output.report import Report, Result
+from webhook.core.kube.workload import template_within
 from webhook.core.model.errors import InputError
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.core.snapshot.state import Snapshot
+from webhook.core.util.paths import format_path
 from webhook.core.util.text import printable
 
 
@@ -37,6 +49,13 @@ from webhook.core.util.text import printable
 @kubeconfig_option
 @click.option("--fix", is_flag=True, help="Fix the files in place. With -, print the result.")
 @click.option("--diff", is_flag=True, help="Print what --fix would change, and write nothing.")
+@click.option(
+    "--exclude",
+    "excludes",
+    metavar="GLOB",
+    multiple=True,
+    help="Leave out the files, folders and Helm templates that match. Repeatable.",
+)
 @click.option("--allow-empty", is_flag=True, help="Finding no Kubernetes object is no error.")
 @fail_on_option
 @formats_option("sarif", "junit", "github")
@@ -48,6 +67,7 @@ def check(
     kubeconfig: str | None,
     fix: bool,
     diff: bool,
+    excludes: tuple[str, ...],
     allow_empty: bool,
     fail_on: str,
     output: str,
@@ -65,8 +85,11 @@ def check(
     # Nothing here becomes garbage, and looking for some takes a third of a large run.
     gc.disable()
     checker = ManifestChecker(load_policy(policy_file), datetime.now(UTC), namespace)
-    loaded = _read(paths, allow_empty)
-    for first, second, *_ in checker.duplicates(loaded.manifests):
+    loaded, patches = _read(paths, excludes, allow_empty)
+    is_left_out = partial(_is_of_an_excluded_template, excludes)
+    manifests = list(filterfalse(is_left_out, loaded.manifests))
+    _note_unknown_kinds(manifests, checker)
+    for first, second, *_ in checker.duplicates(manifests):
         here, there = (f"{printable(each.file)}:{each.line_of()}" for each in (second, first))
         click.echo(
             f"{here}: this {second.kind} is also at {there}; the nearer one counts.", err=True
@@ -76,26 +99,52 @@ def check(
     if (fix or diff) and loaded.errors:
         raise InputError("Nothing was fixed, since a budget could be in a file that is unread.")
     if fix or diff:
+        from webhook.adapters.manifests.fix.fixer import Fixer
         from webhook.cli.output.fixing import fix_texts
 
-        fixed = fix_texts(loaded.texts, checker, live, as_diff=diff)
-        is_changed, loaded = fixed != loaded.texts, read_texts(fixed)
+        fixer = Fixer(loaded.texts, checker, live, read_files(patches).manifests, is_left_out)
+        fixed = fix_texts(fixer, as_diff=diff)
+        is_changed = fixed != loaded.texts
+        manifests = list(filterfalse(is_left_out, read_texts(fixed).manifests))
 
-    judged, _ = checker.judge_all(loaded.manifests, live)
+    judged, _ = checker.judge_all(manifests, live)
     results = [Result(each.request, each.decision, each.manifest) for each in judged]
-    skipped = len(loaded.manifests) - len(results) + loaded.other_documents
-    Report(results, loaded.errors, skipped).finish(output, fail_on, aside=prints_text)
+    skipped = len(manifests) - len(results) + loaded.other_documents
+    Report(results, loaded.errors, skipped, patches).finish(output, fail_on, aside=prints_text)
     if diff and is_changed:
         raise SystemExit(1)
 
 
-def _read(paths: tuple[str, ...], allow_empty: bool) -> Loaded:
-    loaded = read_manifests(paths)
-    if not (loaded.manifests or loaded.errors or allow_empty):
+def _read(
+    paths: tuple[str, ...], excludes: tuple[str, ...], allow_empty: bool
+) -> tuple[Loaded, dict[str, str]]:
+    """The second has the kustomize patches, which are left out."""
+    files = [each for path in paths for each in files_in(path, partial(is_excluded, excludes))]
+    patches = patches_among(files)
+    loaded = read_files(each for each in files if each not in patches)
+    if not (loaded.manifests or loaded.errors or patches or allow_empty):
         raise InputError(f"No Kubernetes object was found in {', '.join(paths)}.")
     for line in (*loaded.warnings, *loaded.errors):
         click.echo(line, err=True)
-    return loaded
+    return loaded, patches
+
+
+def _is_of_an_excluded_template(excludes: tuple[str, ...], manifest: Manifest) -> bool:
+    return manifest.template is not None and is_excluded(excludes, manifest.template.file)
+
+
+def _note_unknown_kinds(manifests: list[Manifest], checker: ManifestChecker) -> None:
+    """A skipped kind that makes Pods must not look like one that was found clean."""
+    unknown = (e for e in manifests if "." in e.group and (e.group, e.kind) not in checker.kinds)
+    paths = {(e.group, e.kind): way for e in unknown if (way := template_within(e.body))}
+    for (group, kind), way in paths.items():
+        click.echo(
+            printable(
+                f"{kind} of {group} is not checked, and seems to hold a Pod template at "
+                f"{format_path(way)}. Add it to the policy's workloadKinds."
+            ),
+            err=True,
+        )
 
 
 def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot:

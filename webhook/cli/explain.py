@@ -19,9 +19,11 @@ from webhook.cli.output.explanation import as_text
 from webhook.cli.output.formats import echo_json
 from webhook.core.engine import explain as engine
 from webhook.core.kube.kinds import KINDS
+from webhook.core.kube.workload import has_template
 from webhook.core.model.cluster import Pod
 from webhook.core.model.errors import FieldError, InputError, MissingStateError
 from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.policy.compiled import Policy
 from webhook.core.snapshot.state import Snapshot, as_workload
 from webhook.core.util.text import did_you_mean, quoted
 
@@ -66,7 +68,7 @@ def explain(
     is_mistyped = name and not (is_live or Path(type_name or "/").exists())
     if is_mistyped and (hint := did_you_mean(type_name, _KINDS_BY_NAME)):
         raise InputError(f"{quoted(type_name)} is neither a folder nor a type of workload.{hint}")
-    manifests = [] if is_live else _workload_manifests(target)
+    manifests = [] if is_live else _workload_manifests(target, policy)
     if state_paths:
         snapshot = snapshot_of(read_strictly(state_paths), namespace, policy, now)
     else:
@@ -81,7 +83,7 @@ def explain(
             results.append(engine.explain(workload, namespace, policy, snapshot, now))
         for manifest in manifests:
             try:
-                workload = manifest.workload()
+                workload = manifest.workload(policy)
                 its_namespace = manifest.metadata("namespace") or namespace
                 results.append(engine.explain(workload, its_namespace, policy, snapshot, now))
             except FieldError as error:
@@ -97,8 +99,13 @@ def explain(
         raise SystemExit(REFUSED)
 
 
-def _workload_manifests(path: str) -> list[Manifest]:
-    manifests = [each for each in read_strictly((path,)) if (each.group, each.kind) in KINDS]
+def _workload_manifests(path: str, policy: Policy) -> list[Manifest]:
+    manifests = [
+        each
+        for each in read_strictly((path,))
+        if (kind := each.workload_kind(policy))
+        and (not kind.is_custom or has_template(kind, each.body))
+    ]
     if not manifests:
         raise InputError(f"No Pod or workload was found in {path}.")
     return manifests

@@ -1,24 +1,48 @@
 """Reading a cluster once, for a command."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TypeVar
 
-from webhook.adapters.cluster.api import Api, ApiError, connect
+from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.cache import Cache
+from webhook.adapters.cluster.connection import connect
+from webhook.adapters.cluster.custom_kinds import list_custom
+from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.errors import InputError
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.policy.compiled import Policy
+from webhook.core.snapshot.custom_objects import CustomObjects
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import listed
 
+T = TypeVar("T")
 
-def read_cluster(kubeconfig: str | None, hint: str = "", *, keeps_whole: bool = False) -> Snapshot:
+
+def read_cluster(kubeconfig: str | None, hint: str = "") -> Snapshot:
     """What the caller may not list is missing from the snapshot, with the reason."""
+    return with_cluster(kubeconfig, snapshot_from, hint)
 
-    async def read() -> Snapshot:
+
+def with_cluster(kubeconfig: str | None, read: Callable[[Api], Awaitable[T]], hint: str = "") -> T:
+    async def run() -> T:
         async with reached(kubeconfig, hint) as api:
-            return await snapshot_from(api, keeps_whole=keeps_whole)
+            return await read(api)
 
-    return asyncio.run(read())
+    return asyncio.run(run())
+
+
+async def read_for_a_scan(api: Api, policy: Policy) -> tuple[Snapshot, CustomObjects]:
+    return await asyncio.gather(
+        snapshot_from(api, keeps_whole=True), list_custom(api, policy.kinds, keeps_whole=True)
+    )
+
+
+def unlisted_for_a_scan(snapshot: Snapshot, custom: CustomObjects) -> list[str]:
+    """Without these, results are absent and not merely unchecked."""
+    errors = unlisted(snapshot, (ResourceKind.NODES, *WORKLOAD_RESOURCES))
+    return errors + [f"Cannot list {name}: {why}" for name, why in custom.unlisted.items()]
 
 
 async def snapshot_from(api: Api, *, keeps_whole: bool = False) -> Snapshot:

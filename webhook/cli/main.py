@@ -13,6 +13,7 @@ from webhook.cli.common import BAD_INPUT
 from webhook.core.model.errors import InputError
 
 COMMANDS = (
+    "preflight",
     "check",
     "explain",
     "scan",

@@ -13,7 +13,6 @@ from webhook.cli.output.formats import echo_json
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
-from webhook.core.policy.manager import with_cvk_in
 from webhook.core.policy.schema import policy_schema
 from webhook.core.util.text import counted, printable, quoted
 
@@ -129,7 +128,7 @@ def export_vap(
     from webhook.adapters.manifests.writing import dump
     from webhook.core.policy.cel.export import Export
 
-    loaded = with_cvk_in(cvk_namespace, load_policy(file or policy_file, own_namespace))
+    loaded = load_policy(file or policy_file, own_namespace, cvk_namespace)
     export = Export(loaded, datetime.now(UTC).date())
     notes = [f"Not expressed: {each}" for each in export.not_expressed()]
     click.echo("\n".join(notes), err=True)

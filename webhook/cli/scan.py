@@ -16,10 +16,8 @@ from webhook.cli.common import (
 from webhook.cli.device_options import cvk_namespace_option
 from webhook.cli.output.report import Report, Result
 from webhook.core.engine.scan import scan as scan_snapshot
-from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.errors import InputError
 from webhook.core.model.resource_kinds import ResourceKind
-from webhook.core.policy.manager import with_cvk_in
 
 
 @click.command(short_help="Judge what already runs in a cluster.")
@@ -41,13 +39,13 @@ def scan(
 ) -> None:
     """Judge each workload in a cluster as if it were created now. This only reads.
 
-    Run it before installing. It also reports Pods that are on devices, device Nodes that contradict
+    It also reports Pods that are on devices, device Nodes that contradict
     the policy, and exceptions that are expired or unused.
     """
-    from webhook.cli.live import read_cluster, unlisted
+    from webhook.cli.live import read_for_a_scan, unlisted_for_a_scan, with_cluster
 
-    policy = with_cvk_in(cvk_namespace, load_policy(policy_file))
-    snapshot = read_cluster(kubeconfig, keeps_whole=True)
+    policy = load_policy(policy_file, cvk_namespace=cvk_namespace)
+    snapshot, custom = with_cluster(kubeconfig, lambda api: read_for_a_scan(api, policy))
     note_default_policy(policy_file)
     if (
         namespace
@@ -55,12 +53,11 @@ def scan(
         and snapshot.labels_of(namespace) is None
     ):
         raise click.BadParameter(f"the cluster has no {namespace}.", param_hint="--namespace")
-    # Without these, results are absent and not merely unchecked.
-    errors = unlisted(snapshot, (ResourceKind.NODES, *WORKLOAD_RESOURCES))
+    errors = unlisted_for_a_scan(snapshot, custom)
     for error in errors:
         click.echo(error, err=True)
     results = [
         Result(each.request, each.decision, pods_on_devices=each.pods_on_devices)
-        for each in scan_snapshot(policy, snapshot, datetime.now(UTC), namespace)
+        for each in scan_snapshot(policy, snapshot, datetime.now(UTC), namespace, custom)
     ]
     Report(results, list(map(InputError, errors))).finish(output, fail_on)

@@ -11,7 +11,8 @@ from dataclasses import replace
 from functools import partial
 
 from webhook.adapters.audit.output import Output
-from webhook.adapters.cluster.api import Api, NoClusterError, connect
+from webhook.adapters.cluster.api import Api
+from webhook.adapters.cluster.connection import NoClusterError, connect
 from webhook.adapters.cluster.named import Notifier
 from webhook.core.model.errors import InputError
 from webhook.server.components import Components

@@ -34,6 +34,9 @@ subjects:
 {{- define "cvk-guard.scopeAnnotation" -}}
 {{- $scope := include "cvk-guard.scope" . | fromJson -}}
 cvk-guard.io/scope: {{ omit $scope "workloads" "because" | toJson | quote }}
+{{- with include "cvk-guard.dropped" . | fromJsonArray }}
+cvk-guard.io/warning: {{ join " " . | quote }}
+{{- end }}
 {{- with $scope.because }}
 cvk-guard.io/refuse-all-because: {{ quote . }}
 {{- end }}

@@ -4,19 +4,29 @@ in our code can. The conditions are written in webhook/core/policy/cel/registrat
 */}}
 
 {{/* A regular expression for a list of globs, in which * and ? are wildcards. */}}
-{{- define "cvk-guard.pattern" -}}
+{{- define "cvk-guard.regex" -}}
 {{- $choices := list -}}
 {{- range . -}}
 {{- $choices = append $choices (regexQuoteMeta . | replace "\\*" ".*" | replace "\\?" ".") -}}
 {{- end -}}
-{{ empty $choices | ternary "a^" (printf "^(?s:%s)$" (join "|" $choices)) | toJson }}
+{{ empty $choices | ternary "a^" (printf "^(?s:%s)$" (join "|" $choices)) }}
+{{- end -}}
+
+{{/* The Pod template of the custom object `o`, in CEL. Takes the kinds. */}}
+{{- define "cvk-guard.customTemplate" -}}
+(
+{{- range . -}}
+{{- $way := printf "dyn(o)[?\"%s\"]" (replace "." "\"][?\"" .templatePath) -}}
+{{- printf "request.kind.group == %q && request.kind.kind == %q && %s.?spec.hasValue() ? %s.value() : " .group .kind $way $way -}}
+{{- end -}}
+dyn({}))
 {{- end -}}
 
 {{/* An `expression` of files/facts.json, with its placeholders filled from `scope`. */}}
 {{- define "cvk-guard.cel" -}}
-{{- $text := .expression -}}
+{{- $text := replace "<<customTemplate>>" (include "cvk-guard.customTemplate" .scope.workloadKinds) .expression -}}
 {{- range $key := list "includeNamespaces" "excludeNamespaces" "trustedUsers" -}}
-{{- $text = replace (printf "<<%s>>" $key) (include "cvk-guard.pattern" (get $.scope $key)) $text -}}
+{{- $text = replace (printf "<<%s>>" $key) (include "cvk-guard.regex" (get $.scope $key) | toJson) $text -}}
 {{- end -}}
 {{- range $key, $value := dict "labels" .scope.labels "absentLabels" .scope.absentLabels "deviceTaints" .scope.taints "guardTaints" .scope.guardTaints "overrideGroups" .scope.overrideGroups -}}
 {{- $text = replace (printf "<<%s>>" $key) (printf "dyn(%s)" (toJson $value)) $text -}}
@@ -34,6 +44,10 @@ in our code can. The conditions are written in webhook/core/policy/cel/registrat
 rules:
   {{- range $webhook.rules }}
   - {{ toJson . }}
+  {{- else }}
+  {{- range $group, $resources := include "cvk-guard.customResources" $scope.workloadKinds | fromJson }}
+  - {{ dict "apiGroups" (list $group) "apiVersions" (list "*") "operations" (list "CREATE" "UPDATE") "resources" $resources "scope" "Namespaced" | toJson }}
+  {{- end }}
   {{- end }}
 matchConditions:
   {{- range $name, $expression := $webhook.conditions }}

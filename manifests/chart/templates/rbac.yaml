@@ -61,6 +61,11 @@ rules:
     resources: {{ toJson $resources }}
     verbs: [list, watch]
   {{- end }}
+  {{- range $group, $resources := include "cvk-guard.workloadKinds" . | fromJsonArray | include "cvk-guard.customResources" | fromJson }}
+  - apiGroups: [{{ $group | quote }}]
+    resources: {{ toJson $resources }}
+    verbs: [list]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

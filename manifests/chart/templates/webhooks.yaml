@@ -13,6 +13,7 @@ metadata:
   {{- include "cvk-guard.registrationMetadata" . | nindent 2 }}
 webhooks:
   {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "workloads" "path" "/validate" "more" $judged) | trim | nindent 2 }}
+  {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "custom-workloads" "path" "/validate" "more" $judged) | trim | nindent 2 }}
   # In every namespace: devices often live beside CVK, which is excluded from the other rules.
   {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "devices" "path" "/validate") | trim | nindent 2 }}
   # Open when down, or no Pod in the cluster could be scheduled.

@@ -14,7 +14,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from webhook.adapters.cluster import listing
-from webhook.adapters.cluster.api import ApiError, connect
+from webhook.adapters.cluster.api import ApiError
+from webhook.adapters.cluster.connection import connect
 from webhook.adapters.tls.issue import general_name, new_key, private_pem
 from webhook.lab.processes import free_ports
 

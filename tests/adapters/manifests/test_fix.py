@@ -11,6 +11,7 @@ from tests.build import (
     KINDS,
     LABEL,
     NOW,
+    ON_DEVICES,
     REQUIRED,
     SCRATCH,
     TERM,
@@ -68,6 +69,10 @@ def fix(text, under=DEFAULT):
     return fixer.texts["a"], fixer.changes
 
 
+def on_devices(*arguments, **keys):
+    return workload(*arguments, nodeSelector=ON_DEVICES, **keys)
+
+
 def rules_in(text):
     judged, _ = ManifestChecker(DEFAULT, NOW, "edge").judge_all(read_texts({"a": text}).manifests)
     return {finding.rule for each in judged for finding in each.decision.findings}
@@ -106,8 +111,15 @@ def test_every_kind_in_every_form_is_fixed_once(tmp_path, form):
         (tmp_path / "a").write_bytes(FORMS[form](yaml.safe_dump_all(group)))
         fixed, changes = fix(read_text(str(tmp_path / "a")))
         left = [each for each in changes if not each.is_made]
-        assert all("a JSON file" in each.text and form in ("json", "flow") for each in left)
-        assert rules_in(fixed) <= {"drain-blocker", *(each.rule for each in left)}
+        for each in left:
+            assert "stay undrainable" in each.text or (
+                "a JSON file" in each.text and form in ("json", "flow")
+            )
+        assert rules_in(fixed) <= {
+            "drain-blocker",
+            "daemonset-on-devices",
+            *(each.rule for each in left),
+        }
         assert fix(fixed) == (fixed, left)
         assert ("\n" in fixed.replace("\r\n", "")) == ("crlf" not in form)
 
@@ -115,21 +127,26 @@ def test_every_kind_in_every_form_is_fixed_once(tmp_path, form):
 @pytest.mark.parametrize(
     ("manifests", "under", "why"),
     [
-        ([workload(affinity={"podAffinity": {REQUIRED: [OWN_TERM]}})], DEFAULT, "beside another"),
         (
-            [workload(affinity={"podAntiAffinity": {REQUIRED: [TERM]}})],
+            [on_devices(affinity={"podAffinity": {REQUIRED: [OWN_TERM]}})],
             DEFAULT,
-            "other Pods than its own",
+            "no spread can stand",
+        ),
+        ([on_devices("StatefulSet", affinity=EVERYTHING["affinity"])], DEFAULT, "stay undrainable"),
+        (
+            [on_devices(affinity={"podAntiAffinity": {REQUIRED: [TERM]}})],
+            DEFAULT,
+            "no spread can stand",
         ),
         ([workload(nodeName="sw-1", nodeSelector={HOSTNAME: "sw-2"})], DEFAULT, "another host"),
         ([workload(), budget(maxUnavailable=0)], DEFAULT, "would be refused under its budget"),
         (
-            [workload(labels={LABEL: "true"}), workload("StatefulSet")],
+            [workload(labels={LABEL: "true"}), workload("StatefulSet", labels={LABEL: "true"})],
             DEFAULT,
             "would cover other Pods",
         ),
         (
-            [workload(tolerations=[WILDCARD])],
+            [on_devices(tolerations=[WILDCARD])],
             policy(scope={"deviceNodes": {"taints": [{"key": "a", "effect": "NoSchedule"}]}}),
             "name that taint",
         ),
@@ -156,7 +173,7 @@ def test_what_cannot_be_fixed_safely_is_left_with_the_reason(manifests, under, w
         ),
         yaml.safe_dump_all(
             [
-                workload(affinity=EVERYTHING["affinity"]),
+                on_devices(affinity=EVERYTHING["affinity"]),
                 workload("Job", "other", labels={"app": "web"}),
             ]
         ),

@@ -132,7 +132,7 @@ def test_an_author_takes_over_the_claim_by_removing_the_annotation():
 def test_an_update_that_cannot_be_drained_loses_our_label_and_is_warned(new):
     decision, stored = admit(new, labelled_by_us())
     assert (label_of(stored), annotation_of(stored)) == (None, "withdrawn")
-    assert found(decision) == [("drain-blocker", "warn")] * 2
+    assert found(decision) == [("drain-blocker", "warn")]
     assert "is withdrawn by this change" in decision.findings[0].message
     assert state(new, stored)[0] is None
 

@@ -54,10 +54,8 @@ def test_one_result_per_top_level_workload_with_its_pods_on_devices():
 def test_a_workload_is_judged_with_the_label_that_it_would_get():
     decision = scanned(*family())["Deployment/o"].decision
     assert (found(decision), len(decision.patch)) == ([("pdb-missing", "warn")], 2)
-    assert (
-        found(scanned(*family(), budget(selects="o", maxUnavailable=1))["Deployment/o"].decision)
-        == []
-    )
+    covered = scanned(*family(), budget(selects="o", maxUnavailable=1))["Deployment/o"]
+    assert found(covered.decision) == [("single-replica", "warn")]
 
 
 def test_pods_of_a_custom_owner_are_one_result_and_finished_pods_are_none():

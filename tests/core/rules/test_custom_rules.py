@@ -28,13 +28,14 @@ def custom(expression=NO_CLASS, path="podSpec", **spec):
 @pytest.mark.parametrize("kind", KINDS)
 def test_one_expression_covers_every_kind_in_scope(kind):
     under = custom(path="podSpec.priorityClassName")
-    [finding] = validate(workload(kind, priorityClassName="high"), policy=under).findings
+    findings = validate(workload(kind, priorityClassName="high"), policy=under).findings
+    [finding] = [each for each in findings if each.rule != "daemonset-on-devices"]
     assert (finding.action, finding.message, finding.path.endswith("spec.priorityClassName")) == (
         "deny",
         "No.",
         True,
     )
-    assert found(validate(workload(kind), policy=under)) == []
+    assert found(validate(workload(kind), policy=under)) == found(validate(workload(kind)))
     assert (
         found(
             validate(workload(kind, priorityClassName="high", nodeSelector=ON_LINUX), policy=under)

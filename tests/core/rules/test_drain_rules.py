@@ -75,12 +75,14 @@ def test_tolerations_block_a_drain_as_in_cvk(toleration, blocks):
 
 
 @pytest.mark.parametrize("kind", UNDRAINABLE_KINDS)
-def test_other_kinds_cannot_claim_and_are_warned_only_when_they_target_devices(kind):
+def test_other_kinds_cannot_claim_and_those_that_end_are_warned_only_when_they_target_devices(kind):
     assert [each.path for each in claims(workload(kind, labels=CLAIM))] == ["kind"]
-    assert found(validate(workload(kind, volumes=SCRATCH))) == []
+    warning = [("daemonset-on-devices" if kind == "DaemonSet" else "drain-blocker", "warn")]
+    unasked = [] if kind in ("Pod", "Job", "CronJob") else warning
+    assert found(validate(workload(kind, volumes=SCRATCH))) == unasked
     targeting = workload(kind, volumes=SCRATCH, nodeSelector=ON_DEVICES)
     drain = [each for each in found(validate(targeting)) if each[0] != "device-unsupported"]
-    assert drain == [("drain-blocker", "warn")]
+    assert drain == warning
 
 
 @pytest.mark.parametrize(

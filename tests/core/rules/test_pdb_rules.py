@@ -12,6 +12,7 @@ from tests.build import (
     autoscaler,
     budget,
     cluster,
+    device,
     found,
     labelled_by_us,
     owned_by,
@@ -37,7 +38,7 @@ def safe(replicas=1, kind="Deployment", name="web", **keys):
 
 
 def judged(arriving, *stored, old=None, **keys):
-    return validate(arriving, old, snapshot=cluster(WORKER, *stored), **keys)
+    return validate(arriving, old, snapshot=cluster(WORKER, device(), *stored), **keys)
 
 
 def scale(replicas, *stored):
@@ -92,7 +93,7 @@ def test_the_messages():
         safe(nodeSelector=ON_LINUX),
         workload(labels={LABEL: "false"}),
         workload(),
-        workload("StatefulSet"),
+        workload("StatefulSet", labels={LABEL: "false"}),
     ],
 )
 def test_only_drain_safe_workloads_are_of_concern(manifest):
@@ -124,7 +125,7 @@ def test_selectors(selector, selected):
 def test_an_empty_selector_of_v1beta1_and_a_budget_in_another_namespace_select_nothing():
     beta = {**budget(selects={}, maxUnavailable=1), "apiVersion": "policy/v1beta1"}
     assert found(judged(safe(), beta)) == MISSING
-    elsewhere = cluster(WORKER, budget(maxUnavailable=1), namespace="other")
+    elsewhere = cluster(WORKER, device(), budget(maxUnavailable=1), namespace="other")
     assert found(validate(safe(), snapshot=elsewhere)) == MISSING
 
 
@@ -166,13 +167,16 @@ def test_an_old_bad_budget_warns_and_does_not_trap():
     )
 
 
-def test_our_label_never_gets_a_workload_refused_but_a_budget_is_judged_in_full():
+def test_our_label_never_gets_a_workload_refused_nor_its_budget():
     strict = budget(maxUnavailable=0)
     assert found(judged(labelled_by_us(), strict)) == [("pdb-never-evicts", "warn")]
     assert not judged(
         labelled_by_us(), strict, policy=policy(inject={"refuseOnInjected": True})
     ).allowed
-    assert found(judged(strict, labelled_by_us())) == NEVER
+    assert found(judged(strict, labelled_by_us())) == [("pdb-never-evicts", "warn")]
+    assert found(judged(strict, safe())) == NEVER
+    refusing = policy(inject={"refuseOnInjected": True})
+    assert found(judged(strict, labelled_by_us(), policy=refusing)) == NEVER
 
 
 def test_an_autoscaled_workload_is_judged_at_its_minimum_from_every_side():
@@ -190,7 +194,7 @@ def test_a_change_of_size_is_advised_and_never_refused():
     assert found(scale(None, safe(3), budget(minAvailable=1))) == []
     assert found(scale(1, safe(0), budget())) == [("pdb-never-evicts", "warn")]
     assert found(judged(safe(1), budget(), old=safe(0))) == [("pdb-never-evicts", "warn")]
-    assert [each.rule for each in scale(1).unchecked] == PDB_RULES
+    assert [each.rule for each in scale(1).unchecked] == [*PDB_RULES, "single-replica"]
 
 
 @pytest.mark.parametrize("terms", [{"minAvailable": "1"}, {"minAvailable": 1, "maxUnavailable": 1}])
@@ -208,7 +212,7 @@ def test_a_budget_that_kubernetes_would_reject_is_unreadable(terms):
     ],
 )
 def test_missing_state_is_unchecked_and_static_rules_go_on(part, unchecked):
-    snapshot = cluster(WORKER, budget(minAvailable="50%"))
+    snapshot = cluster(WORKER, device(), budget(minAvailable="50%"))
     snapshot.missing[part] = "forbidden"
     decision = validate(safe(2, tolerations=[WILDCARD]), snapshot=snapshot)
     assert [(each.rule, each.reason) for each in decision.unchecked] == [

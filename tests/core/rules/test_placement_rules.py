@@ -35,7 +35,8 @@ FIELDS = {
 @pytest.mark.parametrize("rule", VIOLATIONS)
 def test_each_rule_refuses_each_kind_at_its_own_path(rule, kind):
     decision = validate(workload(kind, **VIOLATIONS[rule]))
-    assert found(decision) == [(rule, "deny")]
+    also = [("daemonset-on-devices", "warn")] if kind == "DaemonSet" else []
+    assert found(decision) == [(rule, "deny"), *also]
     assert (
         decision.findings[0].path == f"{SPEC_PATHS.get(kind, 'spec.template.spec')}.{FIELDS[rule]}"
     )
@@ -55,7 +56,7 @@ def test_one_refusal_carries_every_finding():
         "    Fix: remove this toleration, or give it the key of the taint that you need.",
         f"[required-pod-affinity] spec.affinity.podAntiAffinity.{REQUIRED}[0] is required Pod "
         "anti-affinity, which stops CVK from draining the device.",
-        f"    Fix: move the term to {PREFERRED}, as {{weight: 100, podAffinityTerm: <the term>}}.",
+        "    Fix: ask your platform team for an exception: it would stay undrainable anyway.",
         "Decision uid-1",
     ]
 

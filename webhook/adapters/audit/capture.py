@@ -35,7 +35,7 @@ def decision_record(
         if request.excesses or request.old_excesses:
             new, old, left_out, facts = None, None, (WHOLE_OBJECT,), None
         else:
-            new, old, left_out = redacted(request)
+            new, old, left_out = redacted(request, policy.kinds)
             facts = facts_of(decision, snapshot, fetched)
     except Exception as error:
         # The answer stands, and so must its record. The error's text may quote the object.
@@ -58,6 +58,7 @@ def decision_record(
         namespace=request.namespace,
         name=request.object_name,
         dry_run=request.dry_run,
+        field_managers=request.field_managers,
         allowed=decision.allowed,
         scope=decision.scope.value,
         policy_digest=policy.digest,

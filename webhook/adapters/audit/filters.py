@@ -17,6 +17,8 @@ class Filter:
     rule: str | None = None
     outcome: str | None = None
     dry_runs: bool = False
+    # What `enforce` mode would have refused, and another mode let pass.
+    would_refuse: bool = False
 
 
 def parse_since(text: str) -> datetime:

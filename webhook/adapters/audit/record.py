@@ -40,6 +40,7 @@ class DecisionRecord(_Chained, frozen=True, kw_only=True, tag="decision"):
     namespace: str
     name: str
     dry_run: bool
+    field_managers: tuple[str, ...] = ()
     allowed: bool
     scope: str = ""
     policy_digest: str

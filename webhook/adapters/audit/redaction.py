@@ -10,6 +10,8 @@ from webhook.core.kube.volumes import volume_source
 from webhook.core.model.cvk import OPS_GROUP
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
+from webhook.core.model.workload import WorkloadKind
+from webhook.core.policy.workload_kinds import WorkloadKinds
 from webhook.core.util.paths import Steps, value_at
 
 LEFT_OUT = "(left out)"
@@ -43,9 +45,9 @@ _OF_OPERATIONS: tuple[Steps, ...] = (
 _PLAIN_KINDS = ("PodDisruptionBudget", "Scale", "HorizontalPodAutoscaler", "Binding")
 
 
-def redacted(request: Request) -> tuple[Any, Any, tuple[str, ...]]:
+def redacted(request: Request, kinds: WorkloadKinds) -> tuple[Any, Any, tuple[str, ...]]:
     """The new object, the old one, and the names of the fields that lost something."""
-    redactor = _Redactor(request)
+    redactor = _Redactor(request, kinds)
     new, old = redactor.whole(request.object), redactor.whole(request.old_object)
     if isinstance(old, dict):
         # An update that changed only what is left out must not look like one that changed nothing.
@@ -60,15 +62,18 @@ def redacted(request: Request) -> tuple[Any, Any, tuple[str, ...]]:
 class _Redactor:
     """Copies along the paths that it changes, and shares the rest."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, kinds: WorkloadKinds) -> None:
         self._request = request
-        kind = KINDS.get((request.group, request.kind))
+        self._custom = kinds.custom.get((request.group, request.kind))
+        kind = kinds.find(request.group, request.kind, request.object)
         self.template = kind.template if kind else None
         self.left_out: set[str] = set()
 
     def whole(self, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return raw and LEFT_OUT
+        if self._custom:
+            return self._custom_workload(raw, self._custom)
         if self.template is not None:
             kept: Json = self._holder(raw, self.template)
             if isinstance(status := kept.pop("status", None), dict):
@@ -85,6 +90,22 @@ class _Redactor:
                 self.left_out.add("spec")
         elif self._request.kind == "ConfigMap":
             kept["data"] = _only(raw.get("data"), ((POLICY_KEY,),))
+        return kept
+
+    def _custom_workload(self, raw: Json, rows: list[WorkloadKind]) -> Json:
+        """Any other field may hold a credential, as a KEDA trigger can."""
+        kept = _only(raw, (("apiVersion",), ("kind",), ("spec", "replicas")))
+        kept["metadata"] = self._metadata(raw.get("metadata"))
+        if value_at(raw, ("spec", "workloadRef")):
+            kept.setdefault("spec", {})["workloadRef"] = LEFT_OUT
+        for row in rows:
+            if isinstance(template := value_at(raw, row.template), dict):
+                parent: dict[Any, Any] = kept
+                for step in row.template[:-1]:
+                    parent = parent.setdefault(step, {})
+                of_pods = _only(template, (("metadata",), ("spec",)))
+                parent[row.template[-1]] = self._holder(of_pods, ())
+        self.left_out |= raw.keys() - {"apiVersion", "kind", "metadata"}
         return kept
 
     def _holder(self, raw: Any, steps: Steps) -> Any:

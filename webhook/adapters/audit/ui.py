@@ -72,5 +72,6 @@ def _filter_of(form: dict[str, str]) -> Filter:
         since=parse_since(form["since"]) if form["since"] else None,
         until=parse_until(form["until"]) if form["until"] else None,
         dry_runs=bool(form["dry_runs"]),
+        would_refuse=False,
         **{name: form[name] for name in _TEXT_FIELDS},
     )

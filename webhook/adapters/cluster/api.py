@@ -1,20 +1,17 @@
 """Raw JSON calls through kubernetes-asyncio, whose models are too slow and too large for us."""
 
-import os
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from pathlib import Path
 from typing import Any
 
 import aiohttp
 import msgspec
 
-from webhook import __version__
+from webhook.adapters.cluster.kubeconfig import KubeconfigError
 from webhook.core.kube.bounded_json import decode_object
-from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
 from webhook.core.util.paths import value_at
 from webhook.core.util.text import shown
@@ -42,14 +39,13 @@ def malformed_reply() -> ApiError:
     return ApiError(0, "the reply is malformed")
 
 
-class NoClusterError(InputError):
-    """Nothing says where a cluster is."""
-
-
 class Api:
-    def __init__(self, client: Any, credential_error: type[Exception]) -> None:
+    def __init__(
+        self, client: Any, credential_error: type[Exception], on_401: Callable[[], None]
+    ) -> None:
         # What the client raises when it cannot refresh its token.
         self._credential_error = credential_error
+        self._on_401 = on_401
         self._client = client
         self.host: str = client.configuration.host
         self._last_date: tuple[str, float] | None = None
@@ -115,12 +111,14 @@ class Api:
             async with response:
                 if date := response.headers.get("Date"):
                     self._last_date = date, time.monotonic()
+                if response.status == 401:
+                    self._on_401()
                 if response.status >= 300:
                     raise await _error_of(response)
                 yield response
         except TimeoutError:
             raise ApiError(0, f"{self.host} did not answer in time") from None
-        except (aiohttp.ClientError, OSError, self._credential_error) as error:
+        except (aiohttp.ClientError, OSError, KubeconfigError, self._credential_error) as error:
             raise ApiError(0, shown(str(error)) or type(error).__name__) from None
 
 
@@ -133,42 +131,3 @@ async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
     cause = str(value_at(status, ("details", "causes", 0, "reason")) or "")
     wait = response.headers.get("Retry-After", "")
     return ApiError(response.status, message, float(wait) if wait.isdecimal() else 0, cause)
-
-
-@asynccontextmanager
-async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
-    """Look where kubectl does: the flag, KUBECONFIG, ~/.kube/config, then the Pod's account."""
-    home_config = os.path.expanduser("~/.kube/config")  # noqa: ASYNC240
-    files = kubeconfig or os.environ.get("KUBECONFIG") or _if_exists(home_config)
-    if not files and "KUBERNETES_SERVICE_HOST" not in os.environ:
-        raise NoClusterError(
-            "No cluster is configured: there is no kubeconfig, and this is no Pod."
-        )
-    if files and not any(map(_if_exists, files.split(os.pathsep))):
-        raise InputError(f"{files}: there is no such kubeconfig.")
-
-    # Here, so that only a command that talks to a cluster pays for its 700 generated classes.
-    from kubernetes_asyncio import client, config
-
-    configuration = client.Configuration()
-    try:
-        if files:
-            await config.load_kube_config(files, None, configuration, persist_config=False)
-        else:
-            config.load_incluster_config(configuration)
-        # Python 3.13 wants key identifiers and a key usage of a CA, which older clusters lack and
-        # kubectl does not ask for. The chain and the name are verified all the same.
-        configuration.disable_strict_ssl_verification = True
-        api_client = client.ApiClient(configuration)
-    except Exception as error:
-        # A YAML error quotes the file, which holds credentials.
-        known = isinstance(error, config.ConfigException | OSError)
-        reason = shown(str(error)) if known else "it is not a kubeconfig"
-        raise InputError(f"{files or 'The ServiceAccount'} cannot be used: {reason}") from None
-    api_client.user_agent = f"cvk-guard/{__version__}"
-    async with api_client:
-        yield Api(api_client, config.ConfigException)
-
-
-def _if_exists(path: str) -> str | None:
-    return path if Path(path).is_file() else None

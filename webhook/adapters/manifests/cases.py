@@ -15,7 +15,7 @@ from webhook.adapters.manifests.documents import Document
 from webhook.adapters.manifests.objects import Manifest, manifests_at, read_strictly
 from webhook.adapters.manifests.policy_file import load_policy, only_document, placed
 from webhook.adapters.manifests.source import read_text
-from webhook.adapters.manifests.state import JUDGED_KINDS, creation_of, within_limits
+from webhook.adapters.manifests.state import creation_of, within_limits
 from webhook.core.model.errors import InputError
 from webhook.core.model.findings import UNREADABLE, Action, strongest
 from webhook.core.model.objects import Record
@@ -116,9 +116,9 @@ class _Run:
         arriving, old = self._objects(("manifest",)), self._objects(("old",)) if case.old else []
         state = [each for n in range(len(case.state)) for each in self._objects(("state", n))]
         snapshot = checker.state([*state, *arriving])
-        arriving = [each for each in arriving if (each.group, each.kind) in JUDGED_KINDS]
+        arriving = [each for each in arriving if (each.group, each.kind) in checker.kinds]
         if not arriving or (old and (len(arriving), len(old)) != (1, 1)):
-            kinds = listed(sorted(kind for _, kind in JUDGED_KINDS), "or")
+            kinds = listed(sorted({kind for _, kind in checker.kinds}), "or")
             raise self._error(("manifest",), f"needs a {kinds}; with `old`, exactly one.")
         caller: dict[str, Any] = {"user": User(case.user, case.groups)}
         if old:

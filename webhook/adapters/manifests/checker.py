@@ -5,15 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from itertools import chain, groupby
 
 from msgspec.structs import replace
 
 from webhook.adapters.manifests.objects import Manifest
-from webhook.adapters.manifests.state import JUDGED_KINDS, creation_of, snapshot_of
+from webhook.adapters.manifests.state import creation_of, judged_kinds, snapshot_of
 from webhook.core import engine
+from webhook.core.engine.context import ReviewContext
 from webhook.core.kube.defaults import with_defaults
-from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.typos import typos
 from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.findings import UNREADABLE, Action
@@ -21,6 +22,7 @@ from webhook.core.model.limits import MAX_FINDINGS
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.grading import grade
+from webhook.core.rules.base import WorkloadCase
 from webhook.core.snapshot.state import Snapshot
 
 
@@ -37,6 +39,10 @@ class ManifestChecker:
     now: datetime
     # Of manifests that name none.
     namespace: str
+
+    @cached_property
+    def kinds(self) -> set[tuple[str, str]]:
+        return judged_kinds(self.policy)
 
     def judge_all(
         self, manifests: Sequence[Manifest], cluster: Snapshot | None = None
@@ -57,7 +63,7 @@ class ManifestChecker:
             judged += [
                 self.judge(each, creation_of(each, self.namespace), snapshot)
                 for each in in_file
-                if (each.group, each.kind) in JUDGED_KINDS
+                if (each.group, each.kind) in self.kinds
             ]
         return judged, snapshot
 
@@ -65,26 +71,32 @@ class ManifestChecker:
         """The groups of manifests that would be one object in a cluster."""
         by_key = defaultdict(list)
         for each in manifests:
-            if (each.group, each.kind) in JUDGED_KINDS and (name := each.metadata("name")):
-                by_key[each.kind, each.metadata("namespace") or self.namespace, name].append(each)
+            if (each.group, each.kind) in self.kinds and (name := each.metadata("name")):
+                namespace = each.metadata("namespace") or self.namespace
+                by_key[each.group, each.kind, namespace, name].append(each)
         return [group for group in by_key.values() if len(group) > 1]
 
     def state(self, manifests: Iterable[Manifest], cluster: Snapshot | None = None) -> Snapshot:
         return snapshot_of(
-            manifests, self.namespace, self.policy, self.now, JUDGED_KINDS, over=cluster
+            manifests, self.namespace, self.policy, self.now, self.kinds, over=cluster
         )
 
+    def case_of(self, judged: Judged, snapshot: Snapshot) -> WorkloadCase:
+        """A workload as the rules saw it."""
+        context = ReviewContext(judged.request, self.policy, snapshot, self.now)
+        return context.workload_case(judged.manifest.workload(self.policy))
+
     def judge(self, manifest: Manifest, request: Request, snapshot: Snapshot) -> Judged:
-        kind = KINDS.get((request.group, request.kind))
+        kind = manifest.workload_kind(self.policy)
         # The built-in rules know the defaults that concern them.
-        if kind and self.policy.spec.custom_rules:
+        if kind and not kind.is_custom and self.policy.spec.custom_rules:
             new, old = (
                 each and with_defaults(kind, each, request.namespace)
                 for each in (request.object, request.old_object)
             )
             request = replace(request, object=new, old_object=old)
         decision = engine.admit(request, self.policy, snapshot, self.now)
-        if found := typos(manifest.group, manifest.kind, manifest.body)[:MAX_FINDINGS]:
+        if found := typos((manifest.group, manifest.kind), kind, manifest.body)[:MAX_FINDINGS]:
             # What the rules make of such a manifest would mislead.
             findings = tuple(grade(UNREADABLE, Action.DENY, each, self.policy) for each in found)
             decision = Decision(RequestType.UNKNOWN, findings)

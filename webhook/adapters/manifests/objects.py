@@ -3,21 +3,23 @@
 import logging
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from webhook.adapters.manifests.documents import Document, parse_documents
+from webhook.adapters.manifests.helm_sources import HelmSource, HelmSources
 from webhook.adapters.manifests.source import STDIN, read_text
 from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.pdbs import PDB
 from webhook.core.kube.workload import read_workload
 from webhook.core.model.errors import FieldError, FileError, InputError
 from webhook.core.model.objects import Json
-from webhook.core.model.workload import Workload
+from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.policy.compiled import Policy
 from webhook.core.util.paths import Steps, parse_path, value_at
 from webhook.core.util.text import MAX_SHOWN, quoted
 
@@ -37,6 +39,7 @@ class Manifest:
     document: Document
     # The way from the document's root to the object, which a List makes non-empty.
     steps: Steps
+    template: HelmSource | None = None
 
     def line_of(self, path: str = "") -> int:
         return self.document.line_of(self.steps + parse_path(path))
@@ -44,8 +47,20 @@ class Manifest:
     def error_at(self, error: FieldError) -> InputError:
         return FileError(self.file, self.line_of(error.path), f"{error}")
 
-    def workload(self) -> Workload:
-        return read_workload(KINDS[self.group, self.kind], self.body)
+    def workload_kind(self, policy: Policy) -> WorkloadKind | None:
+        return policy.kinds.find(self.group, self.kind, self.body)
+
+    def workload(self, policy: Policy) -> Workload:
+        kind = self.workload_kind(policy)
+        assert kind is not None
+        return read_workload(kind, self.body)
+
+    def place_of(self, path: str = "") -> tuple[str, int]:
+        """Where its author finds the field: in Helm's template, if it came of one."""
+        line = self.line_of(path)
+        return (
+            (self.template.file, line - self.template.line) if self.template else (self.file, line)
+        )
 
     def metadata(self, key: str) -> str:
         value = value_at(self.body, ("metadata", key))
@@ -65,8 +80,11 @@ class Loaded:
 
 def read_manifests(paths: Iterable[str]) -> Loaded:
     """Read all that can be read. One bad file does not hide what the others hold."""
+    return read_files(each for path in paths for each in files_in(path))
+
+
+def read_files(files: Iterable[str]) -> Loaded:
     loaded = Loaded()
-    files = (each for path in paths for each in files_in(path))
     for file in {os.path.realpath(each): each for each in files}.values():
         try:
             _add(loaded, file, read_text(file))
@@ -90,12 +108,18 @@ def manifests_at(file: str, document: Document, steps: Steps) -> list[Manifest]:
 
 
 def _add(loaded: Loaded, file: str, text: str) -> None:
+    sources = HelmSources(text)
     for document in parse_documents(text, file):
+        first = len(loaded.manifests)
         loaded.warnings += [
             f"{file}:{line}: the key {quoted(key)} is given twice; the last one counts."
             for key, line in document.duplicates
         ]
         _collect(loaded, file, document, (), {})
+        if template := sources.above(document.line):
+            loaded.manifests[first:] = [
+                replace(e, template=template) for e in loaded.manifests[first:]
+            ]
     loaded.texts[file] = text
 
 
@@ -109,8 +133,10 @@ def read_strictly(paths: Iterable[str]) -> list[Manifest]:
     return loaded.manifests
 
 
-def files_in(path: str) -> Iterator[str]:
+def files_in(path: str, is_excluded: Callable[[str], bool] = lambda _: False) -> Iterator[str]:
     folder = Path(path)
+    if path != STDIN and is_excluded(path):
+        return
     if path == STDIN or not folder.is_dir():
         yield path
         return
@@ -119,9 +145,11 @@ def files_in(path: str) -> Iterator[str]:
         # A link can lead back to a folder that has been read.
         is_new = (real := os.path.realpath(parent)) not in seen
         seen.add(real)
-        folders[:] = sorted(each for each in folders if is_new and not each.startswith("."))
-        for name in sorted(names) if is_new else ():
-            if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
+        for entries in (folders, names):
+            visible = (each for each in entries if is_new and not each.startswith("."))
+            entries[:] = sorted(e for e in visible if not is_excluded(os.path.join(parent, e)))
+        for name in names:
+            if name.lower().endswith(_SUFFIXES):
                 yield os.path.normpath(os.path.join(parent, name))
 
 

@@ -1,6 +1,7 @@
 """A policy from its text, with every problem placed on its line."""
 
 import logging
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from webhook.adapters.manifests.documents import Document, parse_documents
@@ -8,6 +9,7 @@ from webhook.adapters.manifests.source import read_text
 from webhook.core.model.errors import InputError, UnknownNamesError
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.core.policy.manager import with_cvk_in
 from webhook.core.util.paths import format_path
 from webhook.core.util.text import quoted
 
@@ -17,35 +19,41 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def load_policy(path: str | None, own_namespace: str = DEFAULT_OWN_NAMESPACE) -> Policy:
+def load_policy(
+    path: str | None, own_namespace: str = DEFAULT_OWN_NAMESPACE, cvk_namespace: str | None = None
+) -> Policy:
     """The policy in the file, or the default one when no file is named."""
     if path is None:
-        return Policy(own_namespace=own_namespace)
-    policy, warnings = parse_policy(read_text(path), path, own_namespace)
+        return with_cvk_in(cvk_namespace, Policy(own_namespace=own_namespace))
+    policy, warnings = parse_policy(read_text(path), path, own_namespace, cvk_namespace)
     for warning in warnings:
         log.warning(warning)
     return policy
 
 
-def parse_policy(text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
+def parse_policy(
+    text: str, name: str, own_namespace: str, cvk_namespace: str | None = None
+) -> tuple[Policy, list[str]]:
     """The policy and its warnings. Raises InputError with one line for each error."""
     # jsonschema is slow to import, and `check` with the default policy never needs it.
     from webhook.core.policy.validation import read_spec
 
     # A file cut short by a failed write must not mean "the defaults".
     document = only_document(text, name, "`spec: {}` for the default policy")
-    spec, problems = read_spec(document.value)
+    spec, problems = read_spec(document.value, datetime.now(UTC).date(), cvk_namespace)
     lines = placed(document, problems, name, "The policy")
     if spec is not None and not document.duplicates:
-        return Policy(spec, own_namespace), lines
+        return with_cvk_in(cvk_namespace, Policy(spec, own_namespace)), lines
     only_names = not document.duplicates and all(each.is_unknown_name for each in problems)
     raise (UnknownNamesError if only_names else InputError)("\n".join(lines))
 
 
-def parse_unfailing(text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
+def parse_unfailing(
+    text: str, name: str, own_namespace: str, cvk_namespace: str | None = None
+) -> tuple[Policy, list[str]]:
     """Raises InputError only. Every replica reads the same text, so a crash would hit them all."""
     try:
-        return parse_policy(text, name, own_namespace)
+        return parse_policy(text, name, own_namespace, cvk_namespace)
     except InputError:
         raise
     except Exception as error:

@@ -11,7 +11,7 @@ from webhook.adapters.manifests.objects import Manifest
 from webhook.core import engine
 from webhook.core.kube.bounded_json import decode_object, is_small
 from webhook.core.kube.kinds import DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
-from webhook.core.kube.pdbs import PDB
+from webhook.core.kube.pdbs import PDB, SCALED_OBJECT, autoscaler_made_by_keda
 from webhook.core.model.cluster import Pod
 from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE, Device, Operation
 from webhook.core.model.errors import FieldError, MissingStateError
@@ -25,8 +25,12 @@ from webhook.core.snapshot.reduction import record_of
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.core.snapshot.state import Snapshot, Source
 
-JUDGED_KINDS = {*KINDS, PDB, UPGRADE, ACTION, ROLLOUT}
+_OTHER_JUDGED_KINDS = (PDB, UPGRADE, ACTION, ROLLOUT)
 _RESOURCES = {(resource.group, resource.kind): resource for resource in RESOURCES}
+
+
+def judged_kinds(policy: Policy) -> set[tuple[str, str]]:
+    return {*KINDS, *policy.kinds.custom, *_OTHER_JUDGED_KINDS}
 
 
 def creation_of(manifest: Manifest, default_namespace: str) -> Request:
@@ -65,6 +69,8 @@ def snapshot_of(
     snapshot = over or Snapshot(Source.FILES)
     # What a workload becomes can depend on Nodes, Namespaces and classes, so those go first.
     for manifest in sorted(manifests, key=lambda each: (each.group, each.kind) in KINDS):
+        if (manifest.group, manifest.kind) == SCALED_OBJECT:
+            _add_scaled_object(manifest, default_namespace, snapshot)
         resource = _RESOURCES.get((manifest.group, manifest.kind))
         if resource is None:
             continue
@@ -86,6 +92,15 @@ def snapshot_of(
     if not (snapshot.nodes or over):
         snapshot.missing[ResourceKind.NODES] = "none is among the manifests"
     return snapshot
+
+
+def _add_scaled_object(manifest: Manifest, default_namespace: str, snapshot: Snapshot) -> None:
+    try:
+        autoscaler = autoscaler_made_by_keda(manifest.body)
+    except FieldError as error:
+        raise manifest.error_at(error) from None
+    key = manifest.metadata("namespace") or default_namespace, autoscaler.name
+    snapshot.put(ResourceKind.AUTOSCALERS, key, autoscaler)
 
 
 def dumped_state(

@@ -44,23 +44,17 @@ def annotation_of_error(error: InputError) -> Annotation:
 
 
 def sarif(annotations: list[Annotation], unchecked: list[str]) -> Json:
-    rules = [
-        {
-            "id": rule,
-            "shortDescription": {"text": f"Finds {RULES[rule].finds}." if rule in RULES else rule},
-        }
-        for rule in dict.fromkeys(each.rule for each in annotations)
-    ]
+    rules = list(map(_descriptor, dict.fromkeys(each.rule for each in annotations)))
     results = [
         {
             "ruleId": each.rule,
             "level": _LEVELS[each.action],
-            "message": {"text": each.text},
+            "message": _message(each.text),
             "locations": [{"physicalLocation": _location(each)}],
         }
         for each in annotations
     ]
-    notices = [{"level": "note", "message": {"text": each}} for each in unchecked]
+    notices = [{"level": "note", "message": _message(each)} for each in unchecked]
     run = {
         "tool": {"driver": {"name": "cvk-guard", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notices}],
@@ -68,6 +62,23 @@ def sarif(annotations: list[Annotation], unchecked: list[str]) -> Json:
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}
+
+
+def _descriptor(rule_id: str) -> Json:
+    rule = RULES.get(rule_id)
+    short = f"Finds {rule.finds}." if rule else rule_id
+    why = rule.why if rule else "The input cannot be judged, or breaks a rule of your policy's own."
+    return {
+        "id": rule_id,
+        "shortDescription": _message(short),
+        "fullDescription": _message(why),
+        "help": _message(f"{why} Each result ends with its fix."),
+    }
+
+
+def _message(text: str) -> Json:
+    # In SARIF, a single brace starts a placeholder.
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
 def _location(annotation: Annotation) -> Json:

@@ -1,24 +1,22 @@
 """The output side of `check --fix` and `--diff`."""
 
-import difflib
-
 import click
 
-from webhook.adapters.manifests.checker import ManifestChecker
+from webhook.adapters.manifests.fix.diff import unified_diff
+from webhook.adapters.manifests.fix.documents import Documents
 from webhook.adapters.manifests.fix.fixer import Fixer
 from webhook.adapters.manifests.source import STDIN, rewrite
-from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.text import printable
 
 
-def fix_texts(
-    texts: dict[str, str], checker: ManifestChecker, cluster: Snapshot | None, *, as_diff: bool
-) -> dict[str, str]:
-    fixer = Fixer(texts, checker, cluster)
+def fix_texts(fixer: Fixer, *, as_diff: bool) -> dict[str, str]:
+    texts = dict(fixer.texts)
     fixer.run()
     for name, text in fixer.texts.items():
         if as_diff:
-            click.echo(_diff(name, texts[name], text).encode(errors="surrogateescape"), nl=False)
+            if text != texts[name]:
+                diff = unified_diff(name, Documents(texts[name]).texts, fixer.documents[name])
+                click.echo(diff.encode(errors="surrogateescape"), nl=False)
         elif name == STDIN:
             click.echo(text.encode(), nl=False)
         elif text != texts[name]:
@@ -31,16 +29,3 @@ def fix_texts(
             f"{printable(change.file)}: {change.subject}: [{change.rule}] {reported}", err=True
         )
     return fixer.texts
-
-
-def _diff(name: str, before: str, after: str) -> str:
-    lines = difflib.unified_diff(_lines(before), _lines(after), name, name)
-    return "".join(
-        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
-    )
-
-
-def _lines(text: str) -> list[str]:
-    *whole, rest = text.split("\n")
-    lines = [f"{line}\n" for line in whole]
-    return [*lines, rest] if rest else lines

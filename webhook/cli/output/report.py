@@ -1,7 +1,8 @@
 """The results of `check` and `scan`, as text and as JSON."""
 
+import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import click
 import msgspec
@@ -31,7 +32,11 @@ class Result:
     pods_on_devices: tuple[Pod, ...] = ()
 
     def line_of(self, path: str = "") -> int | None:
-        return self.manifest.line_of(path) if self.manifest else None
+        return self.manifest.place_of(path)[1] if self.manifest else None
+
+    @property
+    def file(self) -> str | None:
+        return self.manifest.place_of()[0] if self.manifest else None
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,17 @@ class Report:
     # Input that could not be read. The caller has shown these already.
     errors: Sequence[InputError]
     skipped: int = 0
+    # The kustomize patches that were left out, each with the folder to build.
+    patches: dict[str, str] = field(default_factory=dict)
 
     def finish(self, output: str, fail_on: str, *, aside: bool = False) -> None:
         """Print it, and exit with its status. `aside` leaves standard output to something else."""
         if output == "json":
             results = [_result_json(result) for result in self.results]
             errors = list(map(str, self.errors))
-            echo_json({"results": results, "summary": self._summary(), "errors": errors})
+            found = {"results": results, "summary": self._summary(), "errors": errors}
+            patches = [{"file": file, "build": folder} for file, folder in self.patches.items()]
+            echo_json({**found, "patches": patches} if patches else found)
         elif output != "text":
             self._echo_for_ci(output, Action(fail_on))
         elif self.results or not self.errors:
@@ -63,7 +72,7 @@ class Report:
 
         annotations, cases = list(map(ci.annotation_of_error, self.errors)), []
         for result in self.results:
-            file = result.manifest.file if result.manifest else ""
+            file = result.file or ""
             subject, failures = messages.subject(result.request), list[str]()
             notes = [
                 f"unchecked [{each.rule}]: {each.reason}" for each in result.decision.unchecked
@@ -107,6 +116,11 @@ class Report:
         for reason, (first, *others) in subjects.items():
             whom = f"{first} and {len(others)} more" if others else first
             yield f"unchecked {' '.join(rules[reason])} for {whom}: {reason}."
+        for file, folder in self.patches.items():
+            yield printable(
+                f"unchecked: {file} is a kustomize patch. To judge what it makes: "
+                f"kustomize build {shlex.quote(folder)} | cvk-guard check -"
+            )
 
     def _last_line(self) -> str:
         summary = self._summary()
@@ -116,6 +130,8 @@ class Report:
         line = f"Checked {counted(summary['checked'], 'object')}: {', '.join(parts)}."
         if self.skipped:
             line += f" Skipped {self.skipped} of other kinds."
+        if self.patches:
+            line += f" Left out {counted(len(self.patches), 'patch file')}."
         if self.errors:
             line += f" {counted(len(self.errors), 'input')} could not be read."
         return line
@@ -125,7 +141,7 @@ def _result_json(result: Result) -> Json:
     request, decision = result.request, result.decision
     pods = [{"name": pod.name, "node": pod.node} for pod in result.pods_on_devices]
     return {
-        "file": result.manifest.file if result.manifest else None,
+        "file": result.file,
         "line": result.line_of(),
         "kind": request.kind,
         "namespace": request.namespace,
@@ -146,13 +162,13 @@ def _result_lines(result: Result) -> list[str]:
     manifest, decision, pods = result.manifest, result.decision, result.pods_on_devices
     head = f"{messages.subject(result.request)} {_verdict(result)}".rstrip()
     if manifest:
-        head = f"{printable(manifest.file)}:{manifest.line_of()}: {head}"
+        head = f"{printable(result.file or '')}:{result.line_of()}: {head}"
     elif not (decision.findings or pods):
         return []
     lines = [head]
     for finding in decision.findings:
         action = click.style(finding.action, fg=_COLOURS[finding.action], bold=True)
-        place = f"line {manifest.line_of(finding.path)}: " if manifest else ""
+        place = f"line {result.line_of(finding.path)}: " if manifest else ""
         lines.append(f"  {place}{action} [{finding.rule}] {finding.message}")
         lines.append(f"      Fix: {finding.fix}")
     if pods:
@@ -167,6 +183,8 @@ def _verdict(result: Result) -> str:
     verb, gets = ("is", "gets") if result.manifest else ("would be", "would get")
     if decision.scope is RequestType.POLICY:
         return ""
+    if decision.scope is RequestType.UNKNOWN and not decision.findings:
+        return "is not checked"
     if not decision.allowed:
         return click.style(f"{verb} refused", fg="red", bold=True)
     if isinstance(decision.scope, Exemption):

@@ -4,6 +4,9 @@ These follow CVK's code, which is not always the scheduler's: see `_blocks_drain
 """
 
 from collections.abc import Iterator
+from itertools import chain
+
+from msgspec.structs import replace
 
 from webhook.core.cvk.blocker import Reason
 from webhook.core.cvk.label import is_labelled_kind
@@ -58,9 +61,28 @@ def blockers(workload: Workload) -> Iterator[Violation]:
                 f"is a volume of type {shown(source)}",
                 str(volume.get("name")),
                 Reason.VOLUME,
-                fix="remove the volume and its mounts (only secret, configMap, projected and "
-                "downwardAPI volumes can be drained)",
+                fix="remove the volume (only secret, configMap, projected and downwardAPI "
+                "volumes can be drained)",
             )
+
+
+def causes(workload: Workload, *, with_doubts: bool) -> list[Violation]:
+    """Each sort of blocker once, at its first field. Under the wrong kind, no other matters."""
+    if wrong_kind := kind_blocker(workload):
+        return [wrong_kind]
+    by_sort: dict[str, list[Violation]] = {}
+    for each in chain(blockers(workload), doubts(workload) if with_doubts else ()):
+        by_sort.setdefault(each.reason or each.problem, []).append(each)
+    return [
+        replace(
+            first,
+            problem=f"{first.problem} (and {len(rest)} more like it)",
+            value=frozenset(each.value for each in (first, *rest)),
+        )
+        if rest
+        else first
+        for first, *rest in by_sort.values()
+    ]
 
 
 def kind_blocker(workload: Workload) -> Violation | None:
@@ -68,8 +90,9 @@ def kind_blocker(workload: Workload) -> Violation | None:
     if is_labelled_kind(workload):
         return None
     fix = "run it as a Deployment"
-    if owner is None or kind not in DRAINABLE_OWNER:
-        problem = f"is {kind}, not Deployment or ReplicaSet"
+    if owner is None or kind not in DRAINABLE_OWNER or workload.kind.is_custom:
+        of = f" of {workload.kind.group}" if workload.kind.is_custom else ""
+        problem = f"is {kind}{of}, not Deployment or ReplicaSet"
         return _cause("kind", problem, kind, Reason.OWNER_KIND, fix=fix)
     wanted = DRAINABLE_OWNER[kind]
     if (owner.api_version, owner.kind) == (wanted.api_version, wanted.name):

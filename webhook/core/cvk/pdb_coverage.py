@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import msgspec
 
-from webhook.core.cvk.label import claims_drain_safe
+from webhook.core.cvk.label import claims_drain_safe, label_is_ours
 from webhook.core.kube.kinds import DRAINABLE_RESOURCES, WORKLOAD_RESOURCES
 from webhook.core.kube.selectors import cost_of, selects
 from webhook.core.model.cluster import Autoscaler, Pdb
@@ -30,12 +30,15 @@ class PdbCase:
     lookups: Lookups
     # The field of the arriving object that a finding points at.
     path: str = ""
-    is_drain_safe: Callable[[Workload], bool] = claims_drain_safe
+    # Whether a workload is drain-safe, in scope, and could land on a device.
+    is_drained: Callable[[Workload, StepLimit], bool] = lambda each, _: claims_drain_safe(each)
     dry_run: bool = False
     # What arrives. Each takes the place of its stored version.
     workload: Workload | None = None
     pdb: Pdb | None = None
     autoscaler: Autoscaler | None = None
+    # Whether this very request adds our label to the workload.
+    gains_label: bool = False
     # On an update of a PDB, its stored version: the workloads that it leaves matter too.
     former_pdb: Pdb | None = None
     step_limit: StepLimit = field(default_factory=lambda: StepLimit(PDB_STEPS, None))
@@ -91,13 +94,14 @@ class PdbCase:
         autoscaler = self.autoscaler_of(workload) if workload.replicas else None
         return max(1, autoscaler.min_replicas) if autoscaler else workload.replicas
 
-    def violation(self, problem: str, fix: str, value: Hashable) -> Violation:
+    def violation(self, workload: Workload, problem: str, fix: str, value: Hashable) -> Violation:
         return Violation(
             path=self.path,
             problem=problem,
             fix=fix,
             value=value,
             from_label=True,
+            from_our_label=workload is not self.workload and label_is_ours(workload, None),
             stands_alone=True,
         )
 
@@ -115,7 +119,7 @@ class PdbCase:
         for workload in (self.workload,) if self.workload else self._under_either_version():
             if self.workload is None:
                 self.step_limit.spend(_steps_to_scope(workload))
-            if workload.replicas > 0 and self.is_drain_safe(workload):
+            if workload.replicas > 0 and self.is_drained(workload, self.step_limit):
                 found.append(workload)
         return found
 

@@ -98,6 +98,8 @@ def _review(context: ReviewContext) -> Decision:
     if fence.concerns(request):
         return fence.review(context)
     reviewer = _REVIEWERS.get((request.phase, request.subresource, request.group, request.kind))
+    if reviewer is None and workloads.is_of_a_custom_kind(request, context.policy):
+        reviewer = workloads.review_custom
     if reviewer is None or request.operation not in ("CREATE", "UPDATE"):
         return Decision(Exemption.NOT_JUDGED)
     if (exempt := exemption(request, context.policy)) is not None:

@@ -8,7 +8,8 @@ from webhook.core.cvk.label import claims_drain_safe, is_labelled_kind
 from webhook.core.engine.results import Cases, RuleResult, recorded, run_rules
 from webhook.core.model.decision import IN_SCOPE, Decision, Fault, RequestType, Scope
 from webhook.core.model.errors import MissingStateError, NotRecordedError
-from webhook.core.model.findings import Action, Answer, Finding, Unchecked, Violation
+from webhook.core.model.findings import SEVERITY, Answer, Finding, Unchecked, Violation
+from webhook.core.model.objects import Taint
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
 from webhook.core.model.workload import Workload
@@ -19,6 +20,7 @@ from webhook.core.rules import guard_toleration
 from webhook.core.rules.base import FenceCase, WorkloadCase
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.lazy import lazy
 
 
@@ -50,11 +52,22 @@ class ReviewContext:
         return self._configured[0]
 
     def workload_case(self, workload: Workload) -> WorkloadCase:
-        return WorkloadCase(workload, self.policy.devices, self.lookups, self.request)
+        devices, skipped = self.policy.devices, self._skipped_manager
+        return WorkloadCase(workload, devices, self.lookups, self.request, self._guards, skipped)
+
+    @property
+    def _guards(self) -> tuple[Taint, ...]:
+        guards: tuple[Taint, ...] = self.rules[guard_toleration.RULE.id].settings.taints
+        return guards
+
+    @lazy
+    def _skipped_manager(self) -> str | None:
+        policy = self.policy
+        skipped = (each for each in self.request.field_managers if each in policy.skipped_managers)
+        return next(skipped, None) if policy.spec.inject.drain_safe else None
 
     def fence_case(self, node_name: str, path: str, binder: str | None = None) -> FenceCase:
-        guards = self.rules[guard_toleration.RULE.id].settings.taints
-        devices = self.policy.devices
+        guards, devices = self._guards, self.policy.devices
         return FenceCase(node_name, path, binder, guards, devices, self.lookups, self.now)
 
     def scope_of(self, workload: Workload) -> Scope:
@@ -71,15 +84,19 @@ class ReviewContext:
             and self.scope_of(workload) in IN_SCOPE
         )
 
+    def is_drained(self, workload: Workload, step_limit: StepLimit) -> bool:
+        """Whether CVK might one day evict its Pods."""
+        case = self.workload_case(workload)
+        return self.is_drain_safe(workload) and case.could_land(case.reach_within(step_limit))
+
     def plan_label(
         self, workload: Workload, old: Workload | None, scope: Scope, *, may_add: bool = True
     ) -> Injection | None:
         spec = self.policy.spec
         if spec.mode == "observe":
             return None
-        return plan(
-            workload, old, in_scope=scope in IN_SCOPE, may_add=may_add and spec.inject.drain_safe
-        )
+        may_add = may_add and spec.inject.drain_safe and not self._skipped_manager
+        return plan(workload, old, in_scope=scope in IN_SCOPE, may_add=may_add)
 
     def judge(
         self,
@@ -96,7 +113,9 @@ class ReviewContext:
         if results and old:
             again = (rules[rule_id] for rule_id in results if rules[rule_id].rule.case in old)
             for rule_id, earlier in run_rules(again, old).items():
-                results[rule_id].existing = {each.value for each in earlier.violations}
+                results[rule_id].existing = {
+                    value for e in earlier.violations for value in e.values
+                }
         if self.fetched.answers is not None:
             for rule_id, configured in rules.items():
                 if configured.rule.asks_about_every_node:
@@ -141,7 +160,7 @@ class ReviewContext:
                     configured.action,
                     violation,
                     self.policy,
-                    existing=violation.value in result.existing,
+                    existing=result.existed(violation),
                     label_is_ours=label_is_ours,
                     never_refuses=scope is RequestType.ADVICE
                     or (crashed and is_binding(self.request)),
@@ -150,7 +169,7 @@ class ReviewContext:
                 )
                 for violation in violations
             ]
-        kept = self._without_duplicates(findings) if len(findings) > 1 else tuple(findings)
+        kept = self._without_duplicates(findings, results) if len(findings) > 1 else tuple(findings)
         deferred = {each.rule for each in findings} - {each.rule for each in kept}
         return Decision(
             scope,
@@ -162,16 +181,31 @@ class ReviewContext:
             deferred=tuple(sorted(deferred)),
         )
 
-    def _without_duplicates(self, findings: list[Finding]) -> tuple[Finding, ...]:
-        defers = {rule_id for rule_id, each in self.rules.items() if each.rule.defers_to_refusals}
-        refused = {
-            finding.path
-            for finding in findings
-            if finding.action is Action.DENY and finding.rule not in defers
-        }
+    def _without_duplicates(
+        self, findings: list[Finding], results: dict[str, RuleResult]
+    ) -> tuple[Finding, ...]:
+        if any(each.would_refuse for each in findings):
+            minor = {
+                (rule_id, each.path)
+                for rule_id, result in results.items()
+                for each in result.violations
+                if each.yields_to_refusals
+            }
+            findings = [e for e in findings if e.would_refuse or (e.rule, e.path) not in minor]
+        defers = {rule_id for rule_id, each in self.rules.items() if each.rule.defers}
+        loudest: dict[str, tuple[bool, int]] = {}
+        for each in findings:
+            if each.rule not in defers and not each.exception:
+                loudest[each.path] = max(_loudness(each), loudest.get(each.path, (False, 0)))
         return tuple(
-            each for each in findings if each.rule not in defers or each.path not in refused
+            each
+            for each in findings
+            if each.rule not in defers or _loudness(each) > loudest.get(each.path, (False, 0))
         )
+
+
+def _loudness(finding: Finding) -> tuple[bool, int]:
+    return finding.would_refuse, SEVERITY[finding.action]
 
 
 def is_binding(request: Request) -> bool:

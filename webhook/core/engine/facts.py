@@ -9,7 +9,7 @@ from webhook.core.kube.kinds import KINDS, POD
 from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
 from webhook.core.model.cvk import UPGRADE, Connection, Device, Operation
 from webhook.core.model.decision import Decision, Read
-from webhook.core.model.facts import DeviceFact, Facts, PodFact, WorkloadFact
+from webhook.core.model.facts import DeviceFact, Facts, PodFact, Reach, WorkloadFact
 from webhook.core.model.objects import PodSpec
 from webhook.core.model.readings import NOT_ASKED, Fetched
 from webhook.core.model.request import Request
@@ -29,6 +29,7 @@ def facts_of(decision: Decision, snapshot: Snapshot, fetched: Fetched) -> Facts:
     facts, queries = Facts(answers=decision.answers), set()
     found: dict[int, object] = {}
     classes: dict[str, RuntimeClass] = {}
+    reach: dict[str, Reach] = {}
     for read in decision.reads:
         answers = read.answer if isinstance(read.answer, tuple) else (read.answer,)
         if read.subject == lookups.NAMESPACE_LABELS:
@@ -40,7 +41,9 @@ def facts_of(decision: Decision, snapshot: Snapshot, fetched: Fetched) -> Facts:
             if isinstance(read.answer, RuntimeClass):
                 classes[read.argument] = read.answer
             if read.subject != lookups.GAPS:
-                queries.add(lookups.query_of(read.subject, read.argument))
+                queries.add(query := lookups.query_of(read.subject, read.argument))
+                if isinstance(read.answer, Reach):
+                    reach[query] = read.answer
     # A campaign's answer is recorded, and its devices are kept for the reader.
     asked = map(snapshot.records[ResourceKind.DEVICES].get, fetched.readings)
     devices = {e.key: e for e in (*asked, *found.values()) if isinstance(e, Device)}
@@ -59,6 +62,7 @@ def facts_of(decision: Decision, snapshot: Snapshot, fetched: Fetched) -> Facts:
         ),
         operations=tuple(each for each in records if isinstance(each, Operation)),
         reduced=tuple(each for each in records if isinstance(each, Reduced)),
+        reach=reach,
         reads=tuple(sorted(queries)),
     )
 
@@ -89,7 +93,7 @@ def state_from(facts: Facts, request: Request) -> tuple[Snapshot, Fetched]:
         is_recorded = set(facts.reads).__contains__
     namespace = request.namespace
     snapshot = Snapshot(Source.CLUSTER if facts.has_cluster else Source.NONE)
-    snapshot.is_recorded = is_recorded
+    snapshot.is_recorded, snapshot.recorded_reach = is_recorded, facts.reach
     snapshot.missing = {plural: why for why, plurals in facts.missing.items() for plural in plurals}
     snapshot.put(ResourceKind.NAMESPACES, ("", namespace), facts.namespace_labels)
     for node in facts.nodes:

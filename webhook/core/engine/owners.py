@@ -11,8 +11,8 @@ from webhook.core.snapshot.state import Snapshot, as_workload
 
 _RECORDS_PER_STEP = 500
 
-# The namespace, kind and name of a top-level object.
-Head = tuple[str, str, str]
+# The namespace, kind, name and API group of a top-level object.
+Head = tuple[str, str, str, str]
 
 
 @dataclass(slots=True)
@@ -43,6 +43,12 @@ class OwnerGroups(dict[Head, OwnerGroup]):
                         by_owner[owner] = self._group_of(snapshot, namespace, as_workload(record))
                     by_owner[owner].pods.append(record)
 
+    def add_custom(self, namespace: str, workload: Workload) -> None:
+        """After `gather`: it speaks for what it has made."""
+        kind = workload.kind
+        head = namespace, kind.name, workload.name, kind.group
+        self.setdefault(head, OwnerGroup(workload)).workload = workload
+
     def in_order(self) -> Iterator[tuple[Head, OwnerGroup]]:
         """Takes them out. Sorting them all at once would be one long step."""
         heads = list(self)
@@ -59,8 +65,10 @@ class OwnerGroups(dict[Head, OwnerGroup]):
             workload = parent
         # Where the owner is no built-in kind, what it made is all that we can see of it.
         owner = workload.meta.controller
-        kind, name = (owner.kind, owner.name) if owner else (workload.kind.name, workload.name)
-        group = self.setdefault((namespace, kind, name), OwnerGroup(workload))
+        head = namespace, workload.kind.name, workload.name, workload.kind.group
+        if owner is not None:
+            head = namespace, owner.kind, owner.name, owner.group
+        group = self.setdefault(head, OwnerGroup(workload))
         if workload.replicas > group.workload.replicas:
             group.workload = workload
         return group

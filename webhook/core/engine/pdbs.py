@@ -26,7 +26,7 @@ class _Scale(Record, frozen=True):
 
 def case_of(context: ReviewContext, path: str, **arriving: Any) -> PdbCase:
     dry_run = context.request.dry_run
-    return PdbCase(context.lookups, path, context.is_drain_safe, dry_run, **arriving)
+    return PdbCase(context.lookups, path, context.is_drained, dry_run, **arriving)
 
 
 def review_pdb(context: ReviewContext) -> Decision:

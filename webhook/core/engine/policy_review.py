@@ -46,7 +46,7 @@ def review_policy(request: Request, parse: Parse, configurations: Iterable[Json]
         policy, warnings = parse(text, POLICY_KEY, request.namespace)
     except InputError as error:
         return Decision(RequestType.POLICY, _errors(request, error))
-    findings = [_warning(line, "change it, or leave it is.") for line in warnings]
+    findings = [_warning(line, "change it, or leave it as it is.") for line in warnings]
     # The chart's ConfigMap arrives just ahead of the registration that it names.
     is_the_charts = registered_scope(request.object) is not None
     if keys := mismatches_with(policy, [request.object] if is_the_charts else configurations):

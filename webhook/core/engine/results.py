@@ -1,6 +1,6 @@
 """What the rules say about one version of an object, before the policy grades it."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Hashable, Iterable, Set
 from itertools import islice
 from typing import Any
 
@@ -23,14 +23,15 @@ class RuleResult(Struct):
     # What stopped the rule before its end.
     failure: Exception | None = None
     # The offending values that the old object had too.
-    existing: Collection[Hashable] = ()
+    existing: Set[Hashable] = frozenset()
+
+    def existed(self, violation: Violation) -> bool:
+        return bool(self.existing) and violation.values <= self.existing
 
     @property
     def answers(self) -> tuple[Answer, ...]:
         return tuple(
-            Answer(
-                e.path, e.problem, e.fix, e.from_label, e.is_mild, e.value in self.existing, e.count
-            )
+            Answer(e.path, e.problem, e.fix, e.from_label, e.is_mild, self.existed(e), e.count)
             for e in self.violations
         )
 
@@ -38,7 +39,7 @@ class RuleResult(Struct):
         """Keeps those that could refuse first, and one more that counts the rest."""
         if len(self.violations) <= MAX_FINDINGS + 1:
             return
-        ordered = sorted(self.violations, key=lambda e: (e.is_mild, e.value in self.existing))
+        ordered = sorted(self.violations, key=lambda e: (e.is_mild, self.existed(e)))
         self.violations, rest = ordered[:MAX_FINDINGS], ordered[MAX_FINDINGS:]
         summary = replace(
             rest[0],

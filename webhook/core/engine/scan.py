@@ -5,12 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import islice
 
 from msgspec.structs import replace
 
 from webhook.core.cvk.label import label_is_ours
 from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.owners import OwnerGroup, OwnerGroups
+from webhook.core.engine.recreation import (
+    as_sent,
+    is_an_operators,
+    judged_anew,
+    request_for,
+    with_its_object,
+)
 from webhook.core.engine.scan_findings import (
     description_finding,
     exception_decision,
@@ -38,12 +46,15 @@ from webhook.core.scheduling.devices import contradictions, is_device
 from webhook.core.scheduling.filters import node_affinity
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.view import View
+from webhook.core.snapshot.custom_objects import CustomObjects
 from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot, as_workload
 from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.text import quoted
 
 # A running Pod can differ from today's template in what these rules read.
 _POD_RULES = (scheduler_name.RULE.id, guard_toleration.RULE.id, required_pod_affinity.RULE.id)
+# Of one operator's object, in one step. `preflight` judges every Pod.
+_MOST_SPECS = 20
 
 
 @dataclass(frozen=True)
@@ -51,39 +62,60 @@ class Scanned:
     request: Request
     decision: Decision
     pods_on_devices: tuple[Pod, ...] = ()
+    # What speaks for the object of the request: itself, or what it has made.
+    workload: Workload | None = None
 
 
 def scan(
-    policy: Policy, snapshot: Snapshot, now: datetime, namespace: str | None = None
+    policy: Policy,
+    snapshot: Snapshot,
+    now: datetime,
+    namespace: str | None = None,
+    custom: CustomObjects | None = None,
 ) -> Iterator[Scanned]:
-    return filter(None, scan_in_steps(policy, snapshot, now, namespace))
+    return filter(None, scan_in_steps(policy, snapshot, now, namespace, custom))
 
 
 def scan_in_steps(
-    policy: Policy, snapshot: Snapshot, now: datetime, namespace: str | None = None
+    policy: Policy,
+    snapshot: Snapshot,
+    now: datetime,
+    namespace: str | None = None,
+    custom: CustomObjects | None = None,
 ) -> Iterator[Scanned | None]:
     """In short steps, so that a server can answer reviews between them. Not each has a result."""
     used: set[str | None] = set()
     unchecked: set[str] = set()
-    is_complete = namespace is None and not snapshot.missing
+    custom = custom or CustomObjects()
+    is_complete = namespace is None and not (snapshot.missing or custom.unlisted)
     reduced = {
         key: each for key, each in snapshot.reduced.items() if namespace in (None, key[1][0])
     }
     groups = OwnerGroups()
     yield from groups.gather(snapshot, namespace)
-    for (in_namespace, kind, name), group in groups.in_order():
-        request = Request(kind=kind, namespace=in_namespace, name=name, object=_named(group))
-        head = group.workload.kind.plural, (in_namespace, group.workload.name)
+    for in_namespace, workload in custom.workloads:
+        if namespace in (None, in_namespace):
+            groups.add_custom(in_namespace, workload)
+    for (in_namespace, kind, name, api_group), group in groups.in_order():
+        workload = group.workload
+        head = Request(group=api_group, kind=kind, namespace=in_namespace, name=name)
+        # Exceptions match what is really sent, which for an operator's object is not the head.
+        is_sent = is_an_operators(workload) or not workload.meta.controller
+        request = request_for(in_namespace, workload) if is_sent else head
+        key = workload.kind.plural, (in_namespace, workload.name)
         context = ReviewContext(request, policy, snapshot, now)
         try:
-            result = _scan_group(context, group, reduced.pop(head, None))
+            its_gaps = None if workload.kind.is_custom else reduced.pop(key, None)
+            decision, on_devices = _scan_group(context, group, its_gaps)
         except Exception as error:
             # One workload must not cost the others their scan.
-            result = Scanned(request, failed(request, policy, error))
+            decision, on_devices = failed(request, policy, error), ()
+        result = Scanned(head, decision, on_devices, workload)
         used.update(finding.exception for finding in result.decision.findings)
         unchecked.update(entry.rule for entry in result.decision.unchecked)
         yield result
-    for _, each in sorted(reduced.items()):
+    unread = [each for each in custom.reduced if namespace in (None, each.namespace)]
+    for each in (*(reduced[key] for key in sorted(reduced)), *unread):
         finding = reduced_finding(each, policy, is_judged=False)
         request = Request(kind=each.kind, namespace=each.namespace, name=each.name)
         yield Scanned(request, Decision(RequestType.POLICY, (finding,)))
@@ -94,10 +126,10 @@ def scan_in_steps(
     for name, node in sorted(snapshot.current_nodes.items()):
         yield _scan_node(name, contradictions(node, policy.devices))
     for exception in policy.spec.exceptions:
-        if decision := exception_decision(
+        if stale := exception_decision(
             exception, now, exception.name in used, is_complete, unchecked
         ):
-            yield Scanned(Request(kind="Exception", name=exception.name), decision)
+            yield Scanned(Request(kind="Exception", name=exception.name), stale)
 
 
 def _scan_node(name: str, problems: list[str]) -> Scanned | None:
@@ -107,11 +139,9 @@ def _scan_node(name: str, problems: list[str]) -> Scanned | None:
     return Scanned(Request(kind="Node", name=name), Decision(RequestType.POLICY, findings))
 
 
-def _named(group: OwnerGroup) -> Json:
-    return {"metadata": {"generateName": group.workload.meta.generate_name}}
-
-
-def _scan_group(context: ReviewContext, group: OwnerGroup, reduced: Reduced | None) -> Scanned:
+def _scan_group(
+    context: ReviewContext, group: OwnerGroup, reduced: Reduced | None
+) -> tuple[Decision, tuple[Pod, ...]]:
     policy, nodes, workload = context.policy, context.snapshot.current_nodes, group.workload
     pods = sorted(group.pods, key=lambda pod: pod.name)
     on_devices = tuple(
@@ -124,12 +154,14 @@ def _scan_group(context: ReviewContext, group: OwnerGroup, reduced: Reduced | No
         rules = context.rules.about(*cases_of(context, workload)) if scope in IN_SCOPE else {}
         unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in rules)
         decision = Decision(scope, (finding,), unchecked=unchecked)
-        return Scanned(context.request, decision, on_devices)
+        return decision, on_devices
     if not is_covered:
-        return Scanned(context.request, Decision(Exemption.EXCLUDED_NAMESPACE), on_devices)
+        return Decision(Exemption.EXCLUDED_NAMESPACE), on_devices
 
-    key = workload.kind.plural, (context.request.namespace, workload.name)
-    workload = replace(workload, raw=context.snapshot.whole_objects.get(key, {}))
+    if workload.is_pod and is_an_operators(workload) and (anew := _next_refusal(context, pods)):
+        return anew, on_devices
+
+    workload = with_its_object(context.request.namespace, workload, context.snapshot)
     scope = context.scope_of(workload)
     patch: tuple[Json, ...] = ()
     adds_label = False
@@ -140,7 +172,7 @@ def _scan_group(context: ReviewContext, group: OwnerGroup, reduced: Reduced | No
         scope = RequestType.TARGETS_DEVICE
     decision = Decision(scope)
     if scope in IN_SCOPE:
-        cases = cases_of(context, workload)
+        cases = cases_of(context, workload, gains_label=adds_label)
         if workload.kind is JOB and not pods:
             # It has finished or is suspended, so it needs no Node.
             del cases[PlacementCase]
@@ -150,7 +182,17 @@ def _scan_group(context: ReviewContext, group: OwnerGroup, reduced: Reduced | No
     decision = replace(
         decision, patch=patch, adds_label=adds_label, findings=decision.findings + misplaced
     )
-    return Scanned(context.request, decision, on_devices)
+    return decision, on_devices
+
+
+def _next_refusal(context: ReviewContext, pods: list[Pod]) -> Decision | None:
+    """Where a Pod runs now says nothing of what its operator gets for the next one."""
+    grounds = context.policy, context.snapshot, context.now
+    for pod in islice({id(each.shape.spec): each for each in pods}.values(), _MOST_SPECS):
+        decision = judged_anew(pod.namespace, as_sent(pod), *grounds)
+        if any(each.would_refuse or each.exception for each in decision.findings):
+            return decision
+    return None
 
 
 def _add_of_pods(

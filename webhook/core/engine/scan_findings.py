@@ -39,13 +39,15 @@ def description_finding(name: str, problem: str) -> Finding:
     )
 
 
+def managers_in(snapshot: Snapshot) -> list[tuple[str, str]]:
+    """The namespace and name of each Deployment that runs as CVK's manager would."""
+    deployments = snapshot.records[DEPLOYMENT.plural].items()
+    return sorted(key for key, e in deployments if e.pod.service_account_name == MANAGER_ACCOUNT)
+
+
 def manager_notices(policy: Policy, snapshot: Snapshot) -> dict[str, str]:
     """By namespace, for each Deployment that runs as a manager that is not trusted."""
-    running = {
-        namespace
-        for (namespace, _), each in snapshot.records[DEPLOYMENT.plural].items()
-        if each.pod.service_account_name == MANAGER_ACCOUNT
-    }
+    running = {namespace for namespace, _ in managers_in(snapshot)}
     notices = {each: untrusted_manager(manager_in(each), policy) for each in sorted(running)}
     return {namespace: notice for namespace, notice in notices.items() if notice}
 

@@ -4,8 +4,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from webhook.core.cvk.contract import blockers
-from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, claims_drain_safe, label_is_ours
+from webhook.core.cvk.contract import blockers, causes
+from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, WITHDRAWN, claims_drain_safe, label_is_ours
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.engine import pdbs, rollback
 from webhook.core.engine.context import ReviewContext
@@ -13,15 +13,16 @@ from webhook.core.engine.results import Cases
 from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
 from webhook.core.kube.kinds import DEPLOYMENT
-from webhook.core.kube.workload import PLACEMENT_FIELDS, keeps_template, read_workload
-from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, Scope
+from webhook.core.kube.workload import PLACEMENT_FIELDS, has_template, keeps_template, read_workload
+from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, RequestType, Scope
 from webhook.core.model.errors import FieldError
-from webhook.core.model.findings import Action, Unchecked
+from webhook.core.model.findings import EVERY_RULE, Action, Unchecked
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Toleration
-from webhook.core.model.request import Phase
+from webhook.core.model.request import Phase, Request
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.policy.compiled import Policy
 from webhook.core.policy.grading import grade
 from webhook.core.policy.scope import scope_doubts
 from webhook.core.rules import drain_blocker, pdb_missing
@@ -47,13 +48,37 @@ def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
         return Decision(Exemption.UNCHANGED)
 
     workload = read_workload(kind, request.object, stored=updating)
-    old = _old_workload(kind, request.old_object) if updating else None
+    old = _old_workload(context) if updating else None
     if request.phase is Phase.MUTATE:
         return _mutate(context, workload, old, _scope_of(context, workload, request.excesses))
     decision = _judge(context, workload, old)
     if not updating and any(each.rule == pdb_missing.RULE.id for each in decision.findings):
         return replace(decision, awaits=ResourceKind.PDBS)
     return decision
+
+
+def is_of_a_custom_kind(request: Request, policy: Policy) -> bool:
+    is_judged = request.phase is Phase.VALIDATE and not request.subresource
+    return is_judged and (request.group, request.kind) in policy.kinds.custom
+
+
+def review_custom(context: ReviewContext) -> Decision:
+    request, policy = context.request, context.policy
+    kind = policy.kinds.find(request.group, request.kind, request.object)
+    assert kind is not None
+    if has_template(kind, request.object):
+        return review(kind, context)
+    if request.excesses:
+        return past_limits(request.excesses, request.old_excesses, policy)
+    return without_a_template(kind, request.object)
+
+
+def without_a_template(kind: WorkloadKind, raw: object) -> Decision:
+    # An Argo Rollout that borrows a Deployment's template is judged through that Deployment.
+    if value_at(raw, ("spec", "workloadRef")):
+        return Decision(Exemption.NOT_JUDGED)
+    reason = f"there is no Pod template at {format_path(kind.template)}"
+    return Decision(RequestType.UNKNOWN, unchecked=(Unchecked(EVERY_RULE, reason),))
 
 
 def _judge(context: ReviewContext, workload: Workload, old: Workload | None) -> Decision:
@@ -69,7 +94,21 @@ def _judge(context: ReviewContext, workload: Workload, old: Workload | None) -> 
     if excesses := [*request.excesses, *limits.of_workload(workload)]:
         return _past_limits(context, scope, (workload, old), excesses, is_ours)
     earlier = cases_of(context, old) if old else None
-    return context.judge(scope, cases_of(context, workload), earlier, label_is_ours=is_ours)
+    had_label = old is not None and claims_drain_safe(old)
+    cases = cases_of(context, workload, gains_label=is_ours and not had_label)
+    decision = context.judge(scope, cases, earlier, label_is_ours=is_ours)
+    if had_label and workload.meta.annotations.get(INJECTED) == WITHDRAWN:
+        return _without_the_withdrawal(decision, workload)
+    return decision
+
+
+def _without_the_withdrawal(decision: Decision, workload: Workload) -> Decision:
+    """The first phase has warned of the cause for which it withdrew our label."""
+    paths = [each.path for each in causes(workload, with_doubts=True)[:1]]
+    said = [(drain_blocker.RULE.id, Action.WARN, path) for path in paths]
+    kept = tuple(e for e in decision.findings if (e.rule, e.action, e.path) not in said)
+    deferred = {each.rule for each in decision.findings} - {each.rule for each in kept}
+    return replace(decision, findings=kept, deferred=(*decision.deferred, *deferred))
 
 
 def _scope_of(context: ReviewContext, workload: Workload, unparsed: tuple[Excess, ...]) -> Scope:
@@ -121,13 +160,13 @@ def _past_limits(
     )
 
 
-def cases_of(context: ReviewContext, workload: Workload) -> Cases:
+def cases_of(context: ReviewContext, workload: Workload, *, gains_label: bool = False) -> Cases:
     cases: Cases = {WorkloadCase: context.workload_case(workload)}
     if workload.names_a_node and workload.is_pod:
         cases[FenceCase] = context.fence_case(workload.pod.node_name, "spec.nodeName")
     if context.is_drain_safe(workload):
         path = "spec.template.metadata.labels"
-        cases[PdbCase] = pdbs.case_of(context, path, workload=workload)
+        cases[PdbCase] = pdbs.case_of(context, path, workload=workload, gains_label=gains_label)
     if not workload.bound:
         namespace = context.request.namespace
         cases[PlacementCase] = PlacementCase(
@@ -136,9 +175,11 @@ def cases_of(context: ReviewContext, workload: Workload) -> Cases:
     return cases
 
 
-def _old_workload(kind: WorkloadKind, raw: object) -> Workload | None:
+def _old_workload(context: ReviewContext) -> Workload | None:
+    request = context.request
+    kind = context.policy.kinds.find(request.group, request.kind, request.old_object)
     try:
-        return read_workload(kind, raw, stored=True)
+        return read_workload(kind, request.old_object, stored=True) if kind else None
     except FieldError:
         # It excuses nothing, but it must not stop the update that fixes it.
         return None
@@ -157,7 +198,8 @@ def _mutate(
     if planned is None:
         return Decision(scope)
     patch, cause = planned.patch_for(workload), planned.withdrawn_for
-    if cause is None:
+    case = context.workload_case(workload)
+    if cause is None or not case.could_land(case.reach):
         return Decision(scope, patch=patch, adds_label=planned.adds_label_to(workload))
     notice = replace(
         cause,

@@ -20,7 +20,7 @@ from webhook.core.model.cvk import (
     Rollout,
 )
 from webhook.core.model.errors import FieldError
-from webhook.core.model.objects import Json, Labels, LabelSelector, Named, Record
+from webhook.core.model.objects import Json, Labels, LabelSelector, Named, Record, Taint
 from webhook.core.util.paths import value_at
 
 FLEET_POLICY_LABEL = ("app.kubernetes.io/component", "topology-policy")
@@ -52,6 +52,7 @@ class _DeviceSpec(Record, frozen=True):
     node_name: str = ""
     credential_secret_ref: Named = Named()
     tls: _Tls = _Tls()
+    taints: tuple[Taint, ...] = ()
 
 
 class _DeviceStatus(Record, frozen=True):
@@ -142,6 +143,7 @@ def read_device(raw: Any) -> Device:
             needs_worker_files=tls.enabled and bool(tls.ca_file or tls.cert_file),
         ),
         generation=meta.generation,
+        taints=spec.taints,
         phase=status.phase,
         conditions=status.conditions,
         maintenance_phase=str(status.maintenance_session.get("phase") or ""),

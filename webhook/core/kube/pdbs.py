@@ -6,14 +6,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from webhook.core.kube.decode import read
+from webhook.core.kube.kinds import DEPLOYMENT
 from webhook.core.model.cluster import Autoscaler, Pdb, PdbStatus
 from webhook.core.model.errors import FieldError
-from webhook.core.model.objects import LabelSelector, ObjectMeta, Record
+from webhook.core.model.objects import LabelSelector, Named, ObjectMeta, Record
 from webhook.core.util.paths import value_at
 
 PDB = ("policy", "PodDisruptionBudget")
 AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
 
+SCALED_OBJECT = ("keda.sh", "ScaledObject")
 _PERCENTAGE = re.compile(r"0?(100|[0-9]{1,2})%")
 
 
@@ -31,6 +33,11 @@ class _Target(Record, frozen=True):
 class _AutoscalerSpec(Record, frozen=True):
     scale_target_ref: _Target = _Target()
     min_replicas: int = 1
+
+
+class _ScaledObjectSpec(Record, frozen=True):
+    scale_target_ref: _Target = _Target()
+    min_replica_count: int = 0
 
 
 def read_pdb(raw: Any) -> Pdb:
@@ -71,6 +78,15 @@ def read_autoscaler(raw: Any) -> Autoscaler:
     spec = read(raw, ("spec",), _AutoscalerSpec)
     target = spec.scale_target_ref.kind, spec.scale_target_ref.name
     return Autoscaler(read(raw, ("metadata",), ObjectMeta).name, target, spec.min_replicas)
+
+
+def autoscaler_made_by_keda(raw: Any) -> Autoscaler:
+    """The one that KEDA makes of a ScaledObject. It takes over from zero by itself."""
+    spec = read(raw, ("spec",), _ScaledObjectSpec)
+    named = read(raw, ("spec", "advanced", "horizontalPodAutoscalerConfig"), Named).name
+    name = named or f"keda-hpa-{read(raw, ('metadata',), ObjectMeta).name}"
+    target = spec.scale_target_ref.kind or DEPLOYMENT.name, spec.scale_target_ref.name
+    return Autoscaler(name, target, max(1, spec.min_replica_count))
 
 
 def terms_of(pdb: Pdb) -> str:

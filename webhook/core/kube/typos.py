@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec import inspect
 
-from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.pdbs import PDB
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import (
@@ -22,7 +21,8 @@ from webhook.core.model.objects import (
     SpreadConstraint,
     Toleration,
 )
-from webhook.core.util.paths import Steps, format_path
+from webhook.core.model.workload import WorkloadKind
+from webhook.core.util.paths import Steps, format_path, value_at
 from webhook.core.util.text import MAX_SHOWN, listed, quoted
 
 # For a mapping, its known keys with their shapes. For a list, its item's shape, in a list. For a
@@ -51,18 +51,20 @@ _NEIGHBOURS = (
 )
 
 
-def typos(group: str, kind: str, body: Json) -> list[Violation]:
-    return list(_walk(body, _shape_of_kind(group, kind), ()))
+def typos(key: tuple[str, str], kind: WorkloadKind | None, body: Json) -> list[Violation]:
+    """`key` is the group and the kind's name. `kind` is None for what is no workload."""
+    steps = kind.template if kind and kind.is_custom else ()
+    return list(_walk(value_at(body, steps), _shape_of_kind(key, kind), steps))
 
 
 @cache
-def _shape_of_kind(group: str, kind: str) -> Shape:
+def _shape_of_kind(key: tuple[str, str], kind: WorkloadKind | None) -> Shape:
     metadata = {"name": TEXT, "namespace": TEXT, "labels": TEXT, "annotations": None}
     selector = _shape_of(inspect.type_info(LabelSelector))
-    if (group, kind) == PDB:
+    if key == PDB:
         spec = {"selector": selector, "minAvailable": TEXT, "maxUnavailable": TEXT}
         return {"metadata": metadata, "spec": spec}
-    if (group, kind) not in KINDS:
+    if kind is None:
         return {"metadata": metadata, "spec": {"deviceRef": TEXT, "strategy": TEXT, "action": None}}
     shape: Shape = {
         "metadata": metadata,
@@ -79,10 +81,13 @@ def _shape_of_kind(group: str, kind: str) -> Shape:
             "topologySpreadConstraints": [_shape_of(inspect.type_info(SpreadConstraint))],
         },
     }
-    for step in reversed(KINDS[group, kind].template):
+    if kind.is_custom:
+        # We do not know which other keys are right around its template.
+        return shape
+    for step in reversed(kind.template):
         shape = {step: shape, "metadata": metadata} if step == "spec" else {step: shape}
-    if KINDS[group, kind].has_scale:
-        shape["spec"] |= {"replicas": TEXT, "selector": selector if group else TEXT}
+    if kind.has_scale:
+        shape["spec"] |= {"replicas": TEXT, "selector": selector if kind.group else TEXT}
     return shape
 
 

@@ -30,6 +30,8 @@ def read_workload(kind: WorkloadKind, raw: Any, *, stored: bool = False) -> Work
         selector, replicas = spec.selector, spec.replicas
     elif kind.has_scale:
         replicas = read(raw, ("spec",), _Scaled).replicas
+    elif kind.is_custom:
+        replicas = count if isinstance(count := value_at(raw, ("spec", "replicas")), int) else 1
     elif kind.template:
         replicas = _pods_now(kind, raw)
     return Workload(
@@ -43,6 +45,20 @@ def read_workload(kind: WorkloadKind, raw: Any, *, stored: bool = False) -> Work
         raw,
         kind.has_volume_claim_templates and bool(value_at(raw, ("spec", "volumeClaimTemplates"))),
     )
+
+
+def has_template(kind: WorkloadKind, raw: Any) -> bool:
+    """A Go client writes an absent one as `spec: {containers: null}`."""
+    spec = value_at(raw, (*kind.template, "spec"))
+    return any(spec.values()) if isinstance(spec, dict) else spec is not None
+
+
+def template_within(raw: Any, steps: Steps = ()) -> Steps | None:
+    """The way to what looks like a Pod template, in an object of an unknown kind."""
+    if steps and isinstance(value_at(raw, ("spec", "containers")), list):
+        return steps
+    children = raw.items() if isinstance(raw, dict) and len(steps) < 10 else ()
+    return next(filter(None, (template_within(e, (*steps, key)) for key, e in children)), None)
 
 
 def _pods_now(kind: WorkloadKind, raw: Any) -> int:

@@ -43,6 +43,15 @@ class Demand(Record, frozen=True, gc=True, weakref=True):
     ports: tuple[HostPort, ...] = ()
 
 
+class Origin(Record, frozen=True):
+    """How a Pod was created, where none of Kubernetes' own controllers did that."""
+
+    field_manager: str
+    generate_name: str
+    # Otherwise the scheduler chose its Node.
+    had_node_name: bool
+
+
 class PodShape(Record, frozen=True, gc=True, weakref=True):
     """What a workload's Pods have in common. They share one of these."""
 
@@ -50,6 +59,7 @@ class PodShape(Record, frozen=True, gc=True, weakref=True):
     spec: PodSpec
     owner: OwnerReference | None
     demand: Demand = Demand()
+    origin: Origin | None = None
 
 
 class Pod(Record, frozen=True):

@@ -1,6 +1,6 @@
 """CVK's own objects, as far as we read them. None of these records has a password."""
 
-from webhook.core.model.objects import Labels, LabelSelector, Record, Sparse
+from webhook.core.model.objects import Labels, LabelSelector, Record, Sparse, Taint
 
 OPS_GROUP = "ops.cisco.vk"
 DEVICE = ("cisco.vk", "CiscoDevice")
@@ -49,6 +49,8 @@ class Device(Sparse, frozen=True):
     conditions: tuple[Condition, ...] = ()
     maintenance_phase: str = ""
     worker_is_current: bool = True
+    # Those of its spec, which CVK puts on its Node.
+    taints: tuple[Taint, ...] = ()
 
     @property
     def key(self) -> tuple[str, str]:

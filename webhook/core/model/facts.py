@@ -33,6 +33,15 @@ class DeviceFact(Sparse, frozen=True):
     reading: Reading
 
 
+class Reach(Sparse, frozen=True):
+    """How many devices could ever take a workload's Pods, of how many there are."""
+
+    devices: int
+    of: int
+    # Whether its selector and affinity leave it no ordinary Node.
+    selects_only_devices: bool = False
+
+
 class Facts(Sparse, frozen=True):
     # Why resources could not be relied on, and which.
     missing: dict[str, tuple[str, ...]] = {}
@@ -46,6 +55,8 @@ class Facts(Sparse, frozen=True):
     devices: tuple[DeviceFact, ...] = ()
     operations: tuple[Operation, ...] = ()
     reduced: tuple[Reduced, ...] = ()
+    # By the name of the read.
+    reach: dict[str, Reach] = {}
     # Every read that these facts answer, also those that found nothing. None in a record of the
     # first release, which kept what it expected the rules to read.
     reads: tuple[str, ...] | None = None

@@ -46,20 +46,29 @@ class Violation(Struct, frozen=True, kw_only=True):
     # The rest of a sentence that starts with `path`.
     problem: str
     fix: str
-    # The offending value without its position, so that an update can tell old from new.
+    # The offending value without its position, so that an update can tell old from new. A
+    # frozenset stands for several.
     value: Hashable
     # True when the violation exists only because the workload has the drain-safe label.
     from_label: bool = False
+    # True when that label is ours, on a workload other than the one that arrives.
+    from_our_label: bool = False
     # True when `problem` is a whole sentence, because it is about more than one object.
     stands_alone: bool = False
     # True when it warns at most, whatever the rule's action.
     is_mild: bool = False
+    # True when it is not worth a warning while another rule refuses the object.
+    yields_to_refusals: bool = False
     # True when someone who may has given a reason to go ahead.
     is_overridden: bool = False
     # For a cause that stops a drain, its name in a forecast.
     reason: str = ""
     # Above 1 for the one that stands for all of a rule's violations past the limit.
     count: int = 1
+
+    @property
+    def values(self) -> frozenset[Hashable]:
+        return self.value if isinstance(self.value, frozenset) else frozenset([self.value])
 
 
 class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -74,6 +83,12 @@ class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):
     exception: str | None = None
     # Above 1 for the one that stands for all of a rule's findings past the limit.
     count: int = 1
+
+    @property
+    def would_refuse(self) -> bool:
+        """In `enforce` mode."""
+        is_capped = self.lowered_by == (Lowering.MODE,)
+        return (self.lowered_from if is_capped else self.action) is Action.DENY
 
 
 class Answer(Sparse, frozen=True):

@@ -165,6 +165,7 @@ class PodSpec(Sparse, frozen=True, gc=True, weakref=True):
     resource_claims: tuple[Named, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     service_account_name: str = ""
+    restart_policy: str = ""
 
     @property
     def uses_default_scheduler(self) -> bool:

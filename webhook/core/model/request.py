@@ -36,6 +36,8 @@ class Request(Struct, frozen=True, kw_only=True):
     name: str = ""
     user: User = User()
     dry_run: bool = False
+    # Of this write, and of the earlier ones to the spec.
+    field_managers: tuple[str, ...] = ()
     # Raw JSON, because patches must be built against exactly what the API server holds.
     object: Any = None
     old_object: Any = None

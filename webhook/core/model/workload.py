@@ -29,6 +29,8 @@ class WorkloadKind(Struct, frozen=True, kw_only=True, dict=True):
     # The way to the Pod template. A Pod is its own template.
     template: Steps = ("spec", "template")
     short_name: str = ""
+    # It comes from the policy. The cache does not follow it, and its controller is not exempt.
+    is_custom: bool = False
     # The ServiceAccount in kube-system under which its controller makes Pods.
     controller_account: str = ""
     # The built-in kind that makes objects of this one.
@@ -84,6 +86,8 @@ class Workload(Struct, frozen=True, gc=False):
     raw: Json
     # A StatefulSet with `volumeClaimTemplates`.
     claims_volumes: bool = False
+    # Who has written its spec. Only the snapshot keeps this; a request has its own.
+    field_managers: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -96,6 +100,12 @@ class Workload(Struct, frozen=True, gc=False):
     @property
     def is_pod(self) -> bool:
         return not self.kind.template
+
+    @property
+    def is_long_running(self) -> bool:
+        if self.is_pod:
+            return self.pod.restart_policy in ("", "Always")
+        return not self.kind.runs_to_completion
 
     @property
     def names_a_node(self) -> bool:

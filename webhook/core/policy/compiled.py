@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from webhook.core.model.findings import Action, Unchecked
 from webhook.core.model.objects import Json
@@ -12,7 +13,8 @@ from webhook.core.model.request import Request
 from webhook.core.policy.digest import digest_of
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE, ExceptionSpec, PolicySpec, RuleTable
 from webhook.core.policy.exceptions import ExceptionIndex
-from webhook.core.policy.matching import Globs, Matcher
+from webhook.core.policy.matching import Globs, Matcher, subjects_of
+from webhook.core.policy.workload_kinds import WorkloadKinds, with_shipped
 from webhook.core.rules.base import AnyRule
 from webhook.core.rules.custom import rule_of
 from webhook.core.rules.registry import RULES
@@ -59,11 +61,13 @@ class Policy:
     def __init__(
         self, spec: PolicySpec | None = None, own_namespace: str = DEFAULT_OWN_NAMESPACE
     ) -> None:
-        self.spec = spec = spec or PolicySpec()
+        self.spec = spec = _with_extras(spec or PolicySpec())
+        self.kinds = WorkloadKinds(spec.workload_kinds)
         self.own_namespace = own_namespace
         self.mode_cap = _MODE_CAPS[spec.mode]
         self.devices = spec.scope.device_nodes
         self.trusted_users = Globs(spec.scope.trusted_users)
+        self.skipped_managers = Globs(spec.inject.skip_field_managers)
         self._known = [*RULES.values(), *map(rule_of, spec.custom_rules)]
         self.rules = _configure(self._known, [spec.rules])
         self._included = Globs(spec.scope.include_namespaces)
@@ -77,7 +81,7 @@ class Policy:
     def resolved(self) -> Json:
         """The spec with every default filled in, as plain JSON."""
         rules = {rule_id: each.as_policy() for rule_id, each in self.rules.items()}
-        spec = msgspec.structs.replace(self.spec, rules=rules)
+        spec = replace(self.spec, rules=rules)
         return msgspec.json.decode(msgspec.json.encode(spec), type=Json)
 
     def _covers_namespace(self, namespace: str) -> bool:
@@ -89,8 +93,9 @@ class Policy:
             return self.rules, []
         matching: list[int] = []
         unchecked: list[Unchecked] = []
+        subjects = subjects_of(request, self.kinds)
         for index, matcher in enumerate(self._overrides):
-            outcome = matcher.matches(request, snapshot)
+            outcome = matcher.matches(subjects, snapshot)
             if outcome:
                 matching.append(index)
             elif outcome is None:
@@ -103,8 +108,9 @@ class Policy:
     ) -> tuple[ExceptionSpec | None, list[Unchecked]]:
         """The matching exception that lasts longest, expired or not."""
         unchecked: list[Unchecked] = []
-        for exception, matcher in self._exceptions.candidates(rule_id, request):
-            outcome = matcher.matches(request, snapshot)
+        subjects = subjects_of(request, self.kinds)
+        for exception, matcher in self._exceptions.candidates(rule_id, subjects):
+            outcome = matcher.matches(subjects, snapshot)
             if outcome:
                 return exception, unchecked
             if outcome is None:
@@ -115,6 +121,19 @@ class Policy:
     def _apply_overrides(self, indexes: tuple[int, ...]) -> RuleSet:
         tables = [self.spec.rules, *(self.spec.overrides[n].rules for n in indexes)]
         return _configure(self._known, tables)
+
+
+def _with_extras(spec: PolicySpec) -> PolicySpec:
+    """With each list that extends another folded into it."""
+    scope = spec.scope
+    folded = replace(
+        scope,
+        exclude_namespaces=scope.exclude_namespaces + scope.extra_exclude_namespaces,
+        extra_exclude_namespaces=(),
+        trusted_users=scope.trusted_users + scope.extra_trusted_users,
+        extra_trusted_users=(),
+    )
+    return replace(spec, scope=folded, workload_kinds=with_shipped(spec.workload_kinds))
 
 
 def _configure(known: list[AnyRule], tables: list[RuleTable]) -> RuleSet:

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from webhook.core.model.objects import LabelSelector, Record
+from webhook.core.policy.patterns import text_like
+from webhook.core.policy.workload_kinds import MOST_KINDS, WorkloadKindSpec
 from webhook.core.rules.custom import MOST_RULES, CustomRuleSpec
 from webhook.core.scheduling.devices import DeviceNodes
 
@@ -13,15 +15,13 @@ API_VERSION = "cvk-guard.io/v1"
 DEFAULT_OWN_NAMESPACE = "cvk-guard"
 
 
-def _text(pattern: str, expects: str) -> Meta:
-    return Meta(extra_json_schema={"pattern": pattern, "x-expects": expects})
-
-
-Text = Annotated[str, _text(r"\S", "must not be blank")]
+Text = Annotated[str, text_like(r"\S", "must not be blank")]
 NamespaceGlob = Annotated[
-    str, _text(r"^[a-z0-9*?-]+$", "must hold only a-z, 0-9, - and the wildcards * and ?")
+    str, text_like(r"^[a-z0-9*?-]+$", "must hold only a-z, 0-9, - and the wildcards * and ?")
 ]
-NameGlob = Annotated[str, _text(r"^[^\s\[\]]+$", "must be a name; the only wildcards are * and ?")]
+NameGlob = Annotated[
+    str, text_like(r"^[^\s\[\]]+$", "must be a name; the only wildcards are * and ?")
+]
 _NOT_EMPTY = Meta(min_length=1)
 # Rule id to `action` and that rule's settings. The schema for it comes from the registry.
 RuleTable = dict[str, dict[str, Any]]
@@ -44,10 +44,16 @@ class ScopeSpec(Record, frozen=True):
         tuple[NamespaceGlob, ...],
         Meta(description="Namespaces never to judge. cvk-guard's own is always left out too."),
     ] = ("kube-system", "cvk-system")
+    extra_exclude_namespaces: Annotated[
+        tuple[NamespaceGlob, ...], Meta(description="More of them, which keeps the defaults.")
+    ] = ()
     trusted_users: Annotated[
         tuple[Text, ...],
         Meta(description="Callers whose writes are never judged or patched. Keep CVK's manager."),
     ] = ("system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller",)
+    extra_trusted_users: Annotated[
+        tuple[Text, ...], Meta(description="More of them, which keeps the default.")
+    ] = ()
     device_nodes: DeviceNodes = DeviceNodes()
 
 
@@ -62,6 +68,10 @@ class InjectSpec(Record, frozen=True):
         bool,
         Meta(description="Let findings that exist only because of our own label refuse, too."),
     ] = False
+    skip_field_managers: Annotated[
+        tuple[Text, ...],
+        Meta(description="Tools that cannot bear an added label. These two are Terraform's."),
+    ] = ("Terraform", "HashiCorp")
 
 
 class MatchSpec(Record, frozen=True):
@@ -81,7 +91,7 @@ class OverrideSpec(Record, frozen=True):
 
 
 class ExceptionSpec(Record, frozen=True):
-    name: Annotated[str, _text(r"^[\w.-]{1,63}$", "must be up to 63 letters, digits, . _ or -")]
+    name: Annotated[str, text_like(r"^[\w.-]{1,63}$", "must be up to 63 letters, digits, . _ or -")]
     rules: Annotated[tuple[str, ...], _NOT_EMPTY]
     reason: Text
     expires: date
@@ -97,6 +107,14 @@ class PolicySpec(Record, frozen=True):
         ),
     ] = "enforce"
     scope: ScopeSpec = ScopeSpec()
+    workload_kinds: Annotated[
+        tuple[WorkloadKindSpec, ...],
+        Meta(
+            max_length=MOST_KINDS,
+            description="Custom resources that hold a Pod template. Yours are added to those that "
+            "are shipped, and replace one of the same group and kind.",
+        ),
+    ] = ()
     inject: InjectSpec = InjectSpec()
     rules: Annotated[
         RuleTable,

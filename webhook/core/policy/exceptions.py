@@ -29,11 +29,15 @@ class ExceptionIndex:
                 for start in starts:
                     by_length.setdefault(len(start), defaultdict(list))[start].append(entry)
 
-    def candidates(self, rule_id: str, request: Request) -> Iterator[tuple[ExceptionSpec, Matcher]]:
+    def candidates(
+        self, rule_id: str, subjects: tuple[Request, ...]
+    ) -> Iterator[tuple[ExceptionSpec, Matcher]]:
         found: dict[int, _Entry] = {}
-        for namespace in (request.namespace, _ANY):
+        for namespace in (subjects[0].namespace, _ANY):
             if by_length := self._entries.get((rule_id, namespace)):
-                for name in (request.object_name, request.generate_name):
+                for name in {
+                    n for each in subjects for n in (each.object_name, each.generate_name)
+                }:
                     for length, by_start in by_length.items():
                         for entry in by_start.get(name[:length], ()):
                             found[entry[0]] = entry

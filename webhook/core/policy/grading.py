@@ -34,7 +34,8 @@ def grade(
         caps[Lowering.EXISTING] = Action.WARN
     if never_refuses:
         caps[Lowering.ADVICE] = Action.WARN
-    if violation.from_label and label_is_ours and not policy.spec.inject.refuse_on_injected:
+    is_ours = violation.from_our_label or (violation.from_label and label_is_ours)
+    if is_ours and not policy.spec.inject.refuse_on_injected:
         caps[Lowering.INJECTED_LABEL] = Action.WARN
 
     excepted_by = None

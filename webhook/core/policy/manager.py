@@ -9,6 +9,7 @@ from webhook.core.util.text import quoted
 
 # The same in every release of CVK's chart. Anyone can create one, so the name alone earns nothing.
 MANAGER_ACCOUNT = "cisco-virtual-kubelet-controller"
+DEFAULT_CVK_NAMESPACE = "cvk-system"
 TRUST_FIX = (
     "if CVK is installed there, set the chart's devices.cvkNamespace (--cvk-namespace) to it."
 )
@@ -17,6 +18,10 @@ _MANAGER = re.compile(f"system:serviceaccount:([^:]+):{MANAGER_ACCOUNT}")
 
 def manager_in(namespace: str) -> str:
     return f"system:serviceaccount:{namespace}:{MANAGER_ACCOUNT}"
+
+
+def is_a_manager(username: str) -> bool:
+    return bool(_MANAGER.fullmatch(username))
 
 
 def with_cvk_in(namespace: str | None, policy: Policy) -> Policy:

@@ -5,11 +5,17 @@ import re
 from collections.abc import Iterable
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from webhook.core.kube.selectors import keys_of, selects
 from webhook.core.model.request import Request
 from webhook.core.policy.document import MatchSpec
+from webhook.core.policy.workload_kinds import WorkloadKinds
 from webhook.core.snapshot.state import NAMESPACE_NAME_LABEL, Snapshot
+from webhook.core.util.paths import value_at
+
+ACCOUNT_PREFIX = "system:serviceaccount:"
+_OWNERS = ("metadata", "ownerReferences")
 
 
 def is_glob(pattern: str) -> bool:
@@ -43,14 +49,14 @@ class Matcher:
         self._groups = _globs(spec.groups)
         self._selector = None if spec.namespace_selector is UNSET else spec.namespace_selector
 
-    def matches(self, request: Request, snapshot: Snapshot) -> bool | None:
+    def matches(self, subjects: tuple[Request, ...], snapshot: Snapshot) -> bool | None:
         """None when the answer depends on namespace labels that are not known."""
+        request = subjects[0]
         if (
             (self._namespaces and request.namespace not in self._namespaces)
-            or (self._kinds and request.kind not in self._kinds)
             or (self._users and request.user.username not in self._users)
             or (self._groups and not any(group in self._groups for group in request.user.groups))
-            or (self._names and not _has_name(request, self._names))
+            or not any(map(self._is_about, subjects))
         ):
             return False
         if self._selector is None:
@@ -59,6 +65,33 @@ class Matcher:
         if labels is None and keys_of(self._selector) - {NAMESPACE_NAME_LABEL}:
             return None
         return selects(self._selector, {**(labels or {}), NAMESPACE_NAME_LABEL: request.namespace})
+
+    def _is_about(self, request: Request) -> bool:
+        if self._kinds and request.kind not in self._kinds:
+            return False
+        return not self._names or _has_name(request, self._names)
+
+
+def subjects_of(request: Request, kinds: WorkloadKinds) -> tuple[Request, ...]:
+    """The request, and the custom workload on whose behalf an operator sends it.
+
+    Anyone can write an owner reference, so it counts only from another namespace's ServiceAccount,
+    or where there is no caller.
+    """
+    owners, user = value_at(request.object, _OWNERS), request.user.username
+    if not isinstance(owners, list) or (user and not _is_of_elsewhere(user, request.namespace)):
+        return (request,)
+    for owner in owners:
+        if value_at(owner, ("controller",)) is True:
+            group, kind = str(owner.get("apiVersion")).partition("/")[0], str(owner.get("kind"))
+            if (group, kind) in kinds.custom:
+                name = str(owner.get("name"))
+                return request, replace(request, kind=kind, name=name, object=None)
+    return (request,)
+
+
+def _is_of_elsewhere(user: str, namespace: str) -> bool:
+    return user.startswith(ACCOUNT_PREFIX) and not user.startswith(f"{ACCOUNT_PREFIX}{namespace}:")
 
 
 def _has_name(request: Request, names: Globs) -> bool:

@@ -22,8 +22,6 @@ _TYPE_NAMES = {
 class Problem(Struct, frozen=True):
     steps: Steps
     text: str
-    # False for a warning: the policy still loads.
-    fatal: bool = True
     # True for a key or a value that a later release might know.
     is_unknown_name: bool = False
     # Within a text of several lines, from 1.

@@ -13,6 +13,7 @@ from webhook.core.model.findings import Action
 from webhook.core.model.objects import Json, Taint
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import RuleTable
+from webhook.core.policy.workload_kinds import WorkloadKindSpec
 from webhook.core.rules import guard_toleration, live_workload
 from webhook.core.rules.base import AnyRule
 from webhook.core.rules.registry import RULES
@@ -63,6 +64,10 @@ def mismatches(policy: Policy, registered: Json) -> list[str]:
     # The first release's conditions know no taints, and hold every judged write.
     if "taints" in registered:
         fits["scope.deviceNodes.taints"] = _taints(registered["taints"]) == set(devices.taints)
+    if "workloadKinds" in registered:
+        fits["workloadKinds"] = _kinds(registered["workloadKinds"]) == _kinds(
+            policy.spec.workload_kinds
+        )
     if registered.get("whenDown") == "refuse-suspects" and policy.spec.mode == "enforce":
         fits |= dict.fromkeys(_refusals_past_the_conditions(policy), False)
         fits |= _fit_of_settings(policy, registered)
@@ -101,6 +106,14 @@ def _taints(given: object) -> set[Taint]:
         return set(msgspec.convert(given, list[Taint]))
     except msgspec.ValidationError:
         return set()
+
+
+def _kinds(given: object) -> set[tuple[str, ...]]:
+    try:
+        kinds = msgspec.convert(given, list[WorkloadKindSpec])
+    except msgspec.ValidationError:
+        return set()
+    return {(each.group, each.kind, each.resource, each.template_path) for each in kinds}
 
 
 def _is_list_of(given: object, values: set[str]) -> bool:

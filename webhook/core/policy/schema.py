@@ -10,6 +10,7 @@ from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE
 from webhook.core.model.findings import Action
 from webhook.core.model.objects import Json
 from webhook.core.policy.document import API_VERSION, PolicySpec
+from webhook.core.policy.workload_kinds import KIND_PATTERN, SHIPPED
 from webhook.core.rules.base import AnyRule
 from webhook.core.rules.custom import ID_PATTERN
 from webhook.core.rules.registry import RULES
@@ -17,19 +18,30 @@ from webhook.core.rules.registry import RULES
 _ACTIONS = {"enum": [action.value for action in Action]}
 _OTHER_KINDS = ("PodDisruptionBudget", "HorizontalPodAutoscaler", "Scale", "Binding")
 MATCHABLE_KINDS = sorted(
-    [*(kind for _, kind in KINDS), *_OTHER_KINDS, UPGRADE[1], ACTION[1], ROLLOUT[1]]
+    {
+        *(kind for _, kind in KINDS),
+        *(each.kind for each in SHIPPED),
+        *_OTHER_KINDS,
+        UPGRADE[1],
+        ACTION[1],
+        ROLLOUT[1],
+    }
 )
 
 
 @lru_cache(maxsize=8)
-def policy_schema(custom_ids: tuple[str, ...] | None = None) -> Json:
-    """With no `custom_ids`, as for an editor, any id of a custom rule's form will do."""
+def policy_schema(
+    custom_ids: tuple[str, ...] | None = None, custom_kinds: tuple[str, ...] = ()
+) -> Json:
+    """With no `custom_ids`, as for an editor, any id or kind of the right form will do."""
     spec = schema_of(PolicySpec)
     keys = spec["properties"]
     table = closed({rule.id: rule_schema(rule) for rule in RULES.values()})
     only_action = closed({"action": _ACTIONS})
     rule_id: Json = {"enum": [*RULES, *(custom_ids or ())]}
+    kind: Json = {"enum": [*MATCHABLE_KINDS, *custom_kinds]}
     if custom_ids is None:
+        kind = {"anyOf": [kind, {"type": "string", "pattern": KIND_PATTERN}]}
         table["patternProperties"] = {ID_PATTERN: only_action}
         rule_id = {"anyOf": [rule_id, {"type": "string", "pattern": ID_PATTERN}]}
     table["properties"] |= dict.fromkeys(custom_ids or (), only_action)
@@ -38,7 +50,7 @@ def policy_schema(custom_ids: tuple[str, ...] | None = None) -> Json:
     override["rules"] = table
     exception["rules"]["items"] = rule_id
     for entry in (override, exception):
-        entry["match"]["properties"]["kinds"]["items"] = {"enum": MATCHABLE_KINDS}
+        entry["match"]["properties"]["kinds"]["items"] = kind
     text_map = {"type": "object", "additionalProperties": {"type": "string"}}
     metadata = closed({"name": {"type": "string"}, "labels": text_map, "annotations": text_map})
     return {
@@ -77,6 +89,9 @@ def _inline(node: Any, definitions: Json) -> Any:
         node = {**definition, **node}
         if "properties" in node:
             node["additionalProperties"] = False
+    if node.get("anyOf", [None])[-1] == {"type": "null"}:
+        # A key with no value is absent by the time that it is checked.
+        node = {**node["anyOf"][0], **{key: e for key, e in node.items() if key != "anyOf"}}
     dropped = ("$ref", "title", "default")
     return {key: _inline(item, definitions) for key, item in node.items() if key not in dropped}
 

@@ -5,7 +5,7 @@ from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy.compiled import Policy, RuleSet
-from webhook.core.rules import guard_toleration
+from webhook.core.rules import guard_toleration, node_name
 from webhook.core.rules.base import WorkloadCase
 from webhook.core.scheduling.devices import is_device, is_off_device
 from webhook.core.scheduling.targeting import names_a_host
@@ -18,6 +18,8 @@ def placement_scope(case: WorkloadCase, policy: Policy, rules: RuleSet) -> Scope
     on_ordinary_node = node is not None and not is_device(node, case.devices)
     if workload.bound and node is not None:
         return Exemption.ON_ORDINARY_NODE if on_ordinary_node else RequestType.TARGETS_DEVICE
+    if on_ordinary_node and rules[node_name.RULE.id].settings.trusts_the_node_of(workload):
+        return Exemption.OFF_DEVICE
     if is_off_device(workload, case.devices, case.lookups):
         return Exemption.OFF_DEVICE
     if policy.spec.scope.workloads == "may-land":

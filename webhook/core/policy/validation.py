@@ -1,38 +1,45 @@
 """What is wrong with a policy document, key by key, in its author's words."""
 
 from collections.abc import Iterator
+from datetime import date
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
-from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
 from webhook.core.model.objects import Json
 from webhook.core.policy.document import ExceptionSpec, OverrideSpec, PolicySpec
 from webhook.core.policy.problems import Problem, problems_by_schema
 from webhook.core.policy.schema import policy_schema
-from webhook.core.rules import custom, guard_toleration
+from webhook.core.policy.warnings import warnings_about
+from webhook.core.rules import custom
 from webhook.core.rules.registry import RULES
-from webhook.core.util.paths import Steps, value_at
+from webhook.core.util.paths import value_at
 from webhook.core.util.text import quoted
 
+# Rules and match conditions know these by their name alone.
+_RESERVED_KINDS = ("Pod", "Binding", "ConfigMap")
 
-def read_spec(document: Any) -> tuple[PolicySpec | None, list[Problem]]:
+
+def read_spec(
+    document: Any, today: date, cvk_namespace: str | None = None
+) -> tuple[PolicySpec | None, list[Problem]]:
     """The spec, or None when any problem is fatal, and every problem found."""
-    schema = policy_schema(_custom_ids(document))
+    custom_ids = tuple(each for each in _given(document, "customRules", "id") if each not in RULES)
+    schema = policy_schema(custom_ids, _given(document, "workloadKinds", "kind"))
     document = _without_empty_keys(document, schema)
     if problems := problems_by_schema(document, schema):
         return None, problems
     spec = msgspec.convert(document.get("spec", {}), PolicySpec)
-    checks = (_contradictions, _selector_mistakes, _useless_guards, _broken_expressions)
+    checks = (_contradictions, _selector_mistakes, _broken_expressions)
     problems = [problem for check in checks for problem in check(spec)]
-    return (None if any(problem.fatal for problem in problems) else spec), problems
+    return (None, problems) if problems else (spec, warnings_about(spec, today, cvk_namespace))
 
 
-def _custom_ids(document: Any) -> tuple[str, ...]:
-    entries = value_at(document, ("spec", "customRules"))
-    ids = (value_at(each, ("id",)) for each in entries) if isinstance(entries, list) else ()
-    return tuple(each for each in ids if isinstance(each, str) and each not in RULES)
+def _given(document: Any, section: str, key: str) -> tuple[str, ...]:
+    entries = value_at(document, ("spec", section))
+    values = (value_at(each, (key,)) for each in entries) if isinstance(entries, list) else ()
+    return tuple(each for each in values if isinstance(each, str))
 
 
 def _without_empty_keys(value: Any, schema: Json) -> Any:
@@ -55,6 +62,10 @@ def _contradictions(spec: PolicySpec) -> Iterator[Problem]:
         if key in devices.labels:
             steps = ("spec", "scope", "deviceNodes", "absentLabels", index)
             yield Problem(steps, f"names {quoted(key)}, which is also under labels.")
+    for index, custom_kind in enumerate(spec.workload_kinds):
+        if custom_kind.kind in _RESERVED_KINDS:
+            steps_to_kind = ("spec", "workloadKinds", index, "kind")
+            yield Problem(steps_to_kind, f"cannot be {custom_kind.kind}, even in another group.")
     seen: set[str] = set()
     for index, exception in enumerate(spec.exceptions):
         if exception.name in seen:
@@ -91,18 +102,3 @@ def _selector_mistakes(spec: PolicySpec) -> Iterator[Problem]:
                 if takes_values != bool(requirement.values):
                     need = "needs" if takes_values else "takes no"
                     yield Problem((*steps, position), f"{need} values with {requirement.operator}.")
-
-
-def _useless_guards(spec: PolicySpec) -> Iterator[Problem]:
-    rule = guard_toleration.RULE.id
-    tables: list[tuple[Steps, Json]] = [(("spec",), spec.rules)]
-    tables += [(("spec", "overrides", n), each.rules) for n, each in enumerate(spec.overrides)]
-    for steps, table in tables:
-        for index, taint in enumerate(table.get(rule, {}).get("taints", ())):
-            if taint["key"].startswith(KUBERNETES_TAINT_PREFIX):
-                yield Problem(
-                    (*steps, "rules", rule, "taints", index),
-                    "is a poor guard: Kubernetes itself makes Pods tolerate "
-                    f"{KUBERNETES_TAINT_PREFIX}* taints, and those tolerations are let through.",
-                    fatal=False,
-                )

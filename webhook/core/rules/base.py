@@ -5,30 +5,42 @@ overrides, exceptions, the update rule and reporting are the engine's business.
 """
 
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from webhook.core.cvk.contract import MAINTENANCE_TAINT, UNINITIALIZED_TAINT
 from webhook.core.cvk.pdb_coverage import PdbCase
+from webhook.core.kube import limits
+from webhook.core.kube.selectors import satisfies
 from webhook.core.model.cluster import Node
 from webhook.core.model.cvk import Rollout
-from webhook.core.model.errors import MissingStateError
+from webhook.core.model.errors import MissingStateError, NotRecordedError
+from webhook.core.model.facts import Reach
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import Json, Record, Taint
 from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request, User
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.devices import OS_LABEL, DeviceNodes, is_device
-from webhook.core.scheduling.placement_case import PlacementCase
+from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase
+from webhook.core.scheduling.reach import reach_of
 from webhook.core.scheduling.runtime_class import with_runtime_class
-from webhook.core.scheduling.targeting import targets_devices
+from webhook.core.scheduling.targeting import names_a_host, targets_devices
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.step_limit import StepLimit
+from webhook.core.util.lazy import lazy
 from webhook.core.util.text import listed
 
 OVERRIDE = "cvk-guard.io/override"
+LINUX = "linux"
+KEEP_OFF = f"keep it off devices with nodeSelector {OS_LABEL}: {LINUX}"
 PAST_A_LIMIT = "the object is past a limit"
 
 
@@ -36,11 +48,14 @@ class Settings(Record, frozen=True):
     """A rule's own policy keys. Its fields give the schema, the defaults and the help text."""
 
 
-class WorkloadCase(Struct, frozen=True):
+class WorkloadCase(Struct, frozen=True, dict=True):
     workload: Workload
     devices: DeviceNodes
     lookups: Lookups
     request: Request
+    guards: tuple[Taint, ...]
+    # The field manager for whose sake our label is not added.
+    skipped_manager: str | None = None
 
     def require_whole(self, fields: Collection[str]) -> None:
         """For a rule that reads more of the object than our own records of it keep."""
@@ -57,17 +72,46 @@ class WorkloadCase(Struct, frozen=True):
         pod = with_runtime_class(self.workload.pod, self.lookups) or self.workload.pod
         return targets_devices(pod, self.devices, self.lookups.known_node)
 
-    @property
-    def off_device_hint(self) -> str:
-        """A second way out, offered only where it would be admitted and would schedule."""
+    @lazy
+    def reach(self) -> Reach | None:
+        """None when that is not known."""
+        if self.request.excesses or limits.of_workload(self.workload):
+            return None
+        return self.reach_within(StepLimit(ADMISSION_STEPS))
+
+    def reach_within(self, step_limit: StepLimit) -> Reach | None:
+        workload, lookups = self.workload, self.lookups
+        guards = (*self.guards, MAINTENANCE_TAINT, UNINITIALIZED_TAINT)
+        question = workload.kind.name, replace(workload.pod, volumes=()), self.devices, guards
+        answer = partial(reach_of, workload, lookups.namespace, self.devices, guards, step_limit)
+        return lookups.reach(question, answer)
+
+    def could_land(self, reach: Reach | None) -> bool:
+        """Whether advice about drains could come true. Devices that it asks for may yet come."""
+        return reach is None or reach.devices > 0 or (not reach.of and self.targets_devices)
+
+    @lazy
+    def can_be_kept_off(self) -> bool:
+        """Whether it never asked for a device, and `KEEP_OFF` would be admitted and schedule."""
         pod = self.workload.pod
-        works = (
-            OS_LABEL in self.devices.absent_labels
-            and pod.uses_default_scheduler
-            and not (pod.node_name or pod.node_selector or pod.node_terms)
-            and not self.targets_devices
-        )
-        return f" If this is not for devices, add nodeSelector {OS_LABEL}: linux." if works else ""
+        demands = (each for term in pod.node_terms for each in term.match_expressions)
+        if (
+            OS_LABEL not in self.devices.absent_labels
+            or not pod.uses_default_scheduler
+            or pod.node_name
+            or not all(satisfies(each, LINUX) for each in demands if each.key == OS_LABEL)
+            or self.targets_devices
+        ):
+            return False
+        # The wording of a fix must not keep a verdict from being replayed.
+        with suppress(NotRecordedError):
+            if self.reach is not None:
+                return not self.reach.selects_only_devices
+        return not names_a_host(pod)
+
+    def fix(self, on_devices: str) -> str:
+        """A sentence, from the clause that says how to stay on the devices."""
+        return f"{KEEP_OFF}, or {on_devices}." if self.can_be_kept_off else f"{on_devices}."
 
 
 class FenceCase(Struct, frozen=True):
@@ -140,8 +184,8 @@ class Rule(Generic[C, S]):
     # One that lacks cluster state raises MissingStateError: what it yielded before that stands,
     # and the rule is `unchecked`.
     check: Callable[[C, S], Iterable[Violation]]
-    # Stay quiet about a field that another rule refuses: one cause needs one finding.
-    defers_to_refusals: bool = False
+    # Stay quiet about a field on which another rule is as loud: one cause needs one finding.
+    defers: bool = False
     cel: CelTwin | None = None
 
     @property

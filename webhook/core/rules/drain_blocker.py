@@ -1,32 +1,48 @@
 """Says why a workload has no drain-safe label. Setting the label to `"false"` silences it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from webhook.core.cvk.contract import blockers, doubts, kind_blocker
-from webhook.core.cvk.label import DRAIN_SAFE, selector_names_label
+from webhook.core.cvk.blocker import Reason
+from webhook.core.cvk.contract import causes
+from webhook.core.cvk.label import DRAIN_SAFE, may_patch, selector_names_label
+from webhook.core.kube.kinds import KINDS
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.workload import Workload
 from webhook.core.rules.base import Rule, Settings, WorkloadCase
+from webhook.core.util.paths import format_path
+from webhook.core.util.text import quoted
 
 
-def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
+def check(case: WorkloadCase, _: Settings) -> Iterable[Violation]:
     workload = case.workload
-    if DRAIN_SAFE in workload.labels:
-        return
-    if not workload.kind.is_drainable and not case.targets_devices:
-        return
-    # When the kind itself cannot be drained, fixing its fields would not help.
-    wrong_kind = kind_blocker(workload)
-    causes = [wrong_kind] if wrong_kind else [*blockers(workload), *doubts(workload)]
-    outcome = f"so this {workload.kind.name} gets no drain-safe label and would block an upgrade."
-    for cause in causes:
-        yield replace(
-            cause,
-            problem=f"{cause.problem}, {outcome}",
-            fix=f'{cause.fix}, or accept that with the Pod label {DRAIN_SAFE}: "false".'
-            + case.off_device_hint,
-        )
+    if DRAIN_SAFE in workload.labels or not (_speaks_unasked(workload) or case.targets_devices):
+        return ()
+    found = list(_violations(case))
+    return found if found and case.could_land(case.reach) else ()
+
+
+def _speaks_unasked(workload: Workload) -> bool:
+    """A Job ends by itself, and so does most of what is run as a Pod with no owner."""
+    owner = workload.meta.controller
+    if workload.is_pod and (owner is None or (owner.group, owner.kind) in KINDS):
+        return False
+    # `daemonset-on-devices` has the per-Node kinds.
+    return workload.is_long_running and not workload.kind.is_per_node
+
+
+def _violations(case: WorkloadCase) -> Iterator[Violation]:
+    workload = case.workload
+    outcome = f"so this {workload.kind.name} could block a device's upgrade."
+    found = causes(workload, with_doubts=True)
+    for cause in found:
+        accept = f'{cause.fix}, or accept that with the Pod label {DRAIN_SAFE}: "false"'
+        briefly = "remove the volume" if cause.reason == Reason.VOLUME else cause.fix
+        fix = case.fix(briefly if case.can_be_kept_off else accept)
+        is_minor = not (workload.kind.is_drainable or case.targets_devices)
+        problem = f"{cause.problem}, {outcome}"
+        yield replace(cause, problem=problem, fix=fix, yields_to_refusals=is_minor)
     if selector_names_label(workload):
         yield Violation(
             path="spec.selector",
@@ -34,16 +50,24 @@ def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
             fix=f"create it with a selector that does not name {DRAIN_SAFE}.",
             value="selector",
         )
+    elif case.skipped_manager and not found and may_patch(workload):
+        yield Violation(
+            path=format_path(workload.label_steps(DRAIN_SAFE)),
+            problem=f"is not added for the field manager {quoted(case.skipped_manager)}, {outcome}",
+            fix=f'add "{DRAIN_SAFE}" = "true" to the Pod template\'s labels yourself.',
+            value="field-manager",
+            is_mild=True,
+        )
 
 
 RULE = Rule(
     id="drain-blocker",
     finds="an unlabelled workload that CVK could not drain",
     why="One Pod that cannot be drained blocks the upgrade of the whole device. Kinds other "
-    "than Deployment and ReplicaSet never can be, and are reported only when they target devices.",
+    "than Deployment and ReplicaSet never can be. A Job is reported only when it asks for devices.",
     default=Action.WARN,
     settings=Settings,
     case=WorkloadCase,
     check=check,
-    defers_to_refusals=True,
+    defers=True,
 )

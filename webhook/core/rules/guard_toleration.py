@@ -37,15 +37,13 @@ def tolerates_a_guard(case: WorkloadCase, settings: GuardSettings) -> bool:
 
 def check(case: WorkloadCase, settings: GuardSettings) -> Iterator[Violation]:
     workload, pod = case.workload, case.workload.pod
-    hint = None
     for index, toleration in enumerate(pod.tolerations):
         if guards := _guards(toleration, workload, settings):
-            hint = case.off_device_hint if hint is None else hint
             narrow = _NARROW if _is_wildcard(toleration) else ""
             yield Violation(
                 path=workload.spec_path(f"tolerations[{index}]"),
                 problem=_problem(toleration, guards),
-                fix=f"remove this toleration{narrow}.{hint}",
+                fix=case.fix(f"remove this toleration{narrow}"),
                 value=meaning_of(toleration),
             )
     # Kubernetes adds a class's tolerations when it creates the Pod, and never to the template.
@@ -57,7 +55,7 @@ def check(case: WorkloadCase, settings: GuardSettings) -> Iterator[Violation]:
                 yield Violation(
                     path=workload.spec_path("runtimeClassName"),
                     problem=f"{quoted(pod.runtime_class_name)} {_problem(toleration, guards)}",
-                    fix=f"remove runtimeClassName.{case.off_device_hint}",
+                    fix=case.fix("remove runtimeClassName"),
                     value=meaning_of(toleration),
                 )
 

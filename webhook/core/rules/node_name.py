@@ -8,15 +8,23 @@ from msgspec import Meta
 from webhook.core.kube import cel
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import HOSTNAME_LABEL, Json
+from webhook.core.model.workload import Workload
 from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
-from webhook.core.scheduling.devices import is_device
 from webhook.core.util.text import quoted
 
 
 class NodeNameSettings(Settings, frozen=True):
     allow_ordinary_nodes: Annotated[
-        bool, Meta(description="Accept a nodeName that names a Node known not to be a device.")
-    ] = False
+        bool | None,
+        Meta(
+            description="Whether a nodeName that names a Node known not to be a device proves a "
+            "workload off-device. Unset, it does for a Pod and not for a template."
+        ),
+    ] = None
+
+    def trusts_the_node_of(self, workload: Workload) -> bool:
+        allows = self.allow_ordinary_nodes
+        return workload.is_pod if allows is None else allows
 
 
 def check(case: WorkloadCase, settings: NodeNameSettings) -> Iterator[Violation]:
@@ -25,8 +33,6 @@ def check(case: WorkloadCase, settings: NodeNameSettings) -> Iterator[Violation]
         return
     name = workload.pod.node_name
     node = case.lookups.known_node(name)
-    if settings.allow_ordinary_nodes and node and not is_device(node, case.devices):
-        return
     # On cloud Nodes the hostname label often differs from the Node's name.
     hostname = node.labels.get(HOSTNAME_LABEL, name) if node else name
     yield Violation(
@@ -41,8 +47,11 @@ def check(case: WorkloadCase, settings: NodeNameSettings) -> Iterator[Violation]
 
 
 def _caveat(keys: Json) -> str | None:
-    if keys.get("allowOrdinaryNodes"):
-        return "node-name.allowOrdinaryNodes has no effect, since Nodes are not known."
+    if keys.get("allowOrdinaryNodes") is not False:
+        return (
+            "A nodeName is refused even on an ordinary Node, since Nodes are not known: "
+            "node-name.allowOrdinaryNodes has no effect."
+        )
     return None
 
 

@@ -15,6 +15,7 @@ def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
         try:
             for obstacle in lasting_obstacles(case, pdb):
                 yield case.violation(
+                    workload,
                     f"{pdb.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
                     f"{obstacle.fix}.",
                     (workload.title, pdb.name, obstacle.cause),

@@ -14,6 +14,7 @@ def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
             continue
         if obstacle := present_obstacle(case, pdb, workload):
             yield case.violation(
+                workload,
                 f"{pdb.title} {obstacle.reason}, so CVK could not drain {workload.title}.",
                 f"{obstacle.fix}.",
                 (workload.title, pdb.name),

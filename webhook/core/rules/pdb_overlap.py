@@ -13,6 +13,7 @@ def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
         if len(pdbs) > 1 and (case.pdb is None or any(e is case.pdb for e in pdbs)):
             names = tuple(pdb.name for pdb in pdbs)
             yield case.violation(
+                workload,
                 f"PodDisruptionBudgets {named(names)} each select the Pods of "
                 f"{workload.title}, and Kubernetes evicts no Pod that has more than one.",
                 "delete all but one, or narrow their selectors.",

@@ -2,6 +2,7 @@
 
 from webhook.core.rules import (
     campaign_blocked,
+    daemonset_on_devices,
     device_unsupported,
     direct_binding,
     drain_blocker,
@@ -18,6 +19,7 @@ from webhook.core.rules import (
     placement_mistake,
     required_pod_affinity,
     scheduler_name,
+    single_replica,
     unschedulable,
 )
 from webhook.core.rules.base import AnyRule
@@ -29,10 +31,12 @@ _ALL: list[AnyRule] = [
     required_pod_affinity.RULE,
     drain_claim.RULE,
     drain_blocker.RULE,
+    daemonset_on_devices.RULE,
     pdb_never_evicts.RULE,
     pdb_no_headroom.RULE,
     pdb_missing.RULE,
     pdb_overlap.RULE,
+    single_replica.RULE,
     fenced_device.RULE,
     direct_binding.RULE,
     unschedulable.RULE,

@@ -1,25 +1,88 @@
 """Reads the required terms of `podAffinity` and `podAntiAffinity`. Node affinity is fine."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 
+from webhook.core.cvk.blocker import Reason
+from webhook.core.cvk.contract import blockers
+from webhook.core.cvk.label import DRAIN_SAFE
+from webhook.core.kube.selectors import selects
 from webhook.core.model.findings import Action, Violation
-from webhook.core.model.objects import PREFERRED, REQUIRED
-from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
+from webhook.core.model.objects import PREFERRED, REQUIRED, PodAffinityTerm
+from webhook.core.model.workload import AffinityTerm, Workload
+from webhook.core.rules.base import KEEP_OFF, CelTwin, Rule, Settings, WorkloadCase
+from webhook.core.util.text import shown
 
 _NAMES = {"podAffinity": "Pod affinity", "podAntiAffinity": "Pod anti-affinity"}
 
 
+class Remedy(Enum):
+    KEEP_OFF = auto()
+    SPREAD = auto()
+    PREFER = auto()
+    # Giving up the term would not make the workload drainable.
+    EXCEPTION = auto()
+
+
 def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:
-    for term in case.workload.required_affinity_terms():
-        # Required affinity may be to Pods that run on devices only, so it is not told to leave.
-        hint = case.off_device_hint if term.side == "podAntiAffinity" else ""
+    for term, remedy in remedies(case):
         yield Violation(
             path=term.path,
             problem=f"is required {_NAMES[term.side]}, which stops CVK from draining the device.",
-            fix=f"move the term to {PREFERRED}, as {{weight: 100, podAffinityTerm: <the term>}}."
-            + hint,
+            fix=f"{_fix(term, remedy)}.",
             value=term.value,
         )
+
+
+def remedies(case: WorkloadCase) -> list[tuple[AffinityTerm, Remedy]]:
+    """What is printed for each term, and what `--fix` does."""
+    workload = case.workload
+    terms = workload.required_affinity_terms()
+    if terms and case.can_be_kept_off:
+        return [(each, Remedy.KEEP_OFF) for each in terms]
+    if terms and _stays_undrainable(workload):
+        return [(each, Remedy.EXCEPTION) for each in terms]
+    spread = {
+        each.topology_key for each in workload.pod.topology_spread_constraints if each.is_hard
+    }
+    return [
+        (each, Remedy.SPREAD if _is_like_a_spread(each, workload, spread) else Remedy.PREFER)
+        for each in terms
+    ]
+
+
+def _stays_undrainable(workload: Workload) -> bool:
+    """Even once it meets all four placement rules."""
+    lasting = Reason.OWNER_KIND, Reason.VOLUME, Reason.SCHEDULING_GROUP
+    return workload.labels.get(DRAIN_SAFE) == "false" or any(
+        each.reason in lasting for each in blockers(workload)
+    )
+
+
+def _is_like_a_spread(term: AffinityTerm, workload: Workload, taken_keys: set[str]) -> bool:
+    key, selector = term.body.topology_key, term.body.label_selector
+    return (
+        term.side == "podAntiAffinity"
+        and term.body == PodAffinityTerm(key, selector)
+        and key not in taken_keys
+        and selector is not None
+        and selects(selector, workload.labels)
+    )
+
+
+def _fix(term: AffinityTerm, remedy: Remedy) -> str:
+    match remedy:
+        case Remedy.KEEP_OFF:
+            return KEEP_OFF
+        case Remedy.EXCEPTION:
+            return "ask your platform team for an exception: it would stay undrainable anyway"
+        case Remedy.SPREAD:
+            return (
+                "replace the term with a topology spread constraint over "
+                f"{shown(term.body.topology_key)}, with maxSkew: 1, DoNotSchedule and "
+                "nodeTaintsPolicy: Honor"
+            )
+    return f"move the term to {PREFERRED}, as {{weight: 100, podAffinityTerm: <the term>}}"
 
 
 RULE = Rule(
@@ -37,6 +100,6 @@ RULE = Rule(
             for side in _NAMES
         ),
         message="required Pod affinity or anti-affinity stops CVK from draining the device. Fix: "
-        "make it preferred.",
+        "keep the Pod off devices, or use a spread constraint.",
     ),
 )

@@ -11,6 +11,7 @@ from webhook.core.model.objects import Labels, PodSpec, Record, Requirement, Tai
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.runtime_class import with_runtime_class
 from webhook.core.snapshot.lookups import Lookups
+from webhook.core.snapshot.node_table import NodeSet, NodeTable
 
 PROVIDER_LABEL, PROVIDER = "provider", "cisco-apphosting"
 OS_LABEL = "kubernetes.io/os"
@@ -35,6 +36,13 @@ def is_device(node: Node, devices: DeviceNodes) -> bool:
     return node.labels.get(PROVIDER_LABEL) == PROVIDER or (
         bool(devices.labels) and devices.labels.items() <= node.labels.items()
     )
+
+
+def device_nodes(table: NodeTable, devices: DeviceNodes) -> NodeSet:
+    described = table.all if devices.labels else 0
+    for key, value in devices.labels.items():
+        described &= table.labelled(key, value)
+    return described | table.labelled(PROVIDER_LABEL, PROVIDER)
 
 
 def contradictions(node: Node, devices: DeviceNodes) -> list[str]:

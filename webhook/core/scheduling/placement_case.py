@@ -6,7 +6,7 @@ from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling import scheduler, shortcut
 from webhook.core.scheduling.candidate import Candidate, candidate_of
-from webhook.core.scheduling.devices import PROVIDER, PROVIDER_LABEL, DeviceNodes
+from webhook.core.scheduling.devices import DeviceNodes, device_nodes
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet, union
@@ -91,8 +91,4 @@ class PlacementCase:
 
     @lazy
     def device_nodes(self) -> NodeSet:
-        table = self.view.table
-        described = table.all if self.devices.labels else 0
-        for key, value in self.devices.labels.items():
-            described &= table.labelled(key, value)
-        return described | table.labelled(PROVIDER_LABEL, PROVIDER)
+        return device_nodes(self.view.table, self.devices)

@@ -5,6 +5,7 @@ what they read.
 """
 
 import hashlib
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -16,6 +17,7 @@ from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, RuntimeClass
 from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.decision import Read
 from webhook.core.model.errors import NotRecordedError
+from webhook.core.model.facts import Reach
 from webhook.core.model.objects import Labels, LabelSelector
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
@@ -27,6 +29,7 @@ from webhook.core.util.text import quoted
 PDBS_SELECTING, WORKLOADS_SELECTED = "pdbs-selecting", "workloads-selected-by"
 AUTOSCALERS_OF, PODS_ON = "autoscalers-of", "pods-on"
 REPLICA_SETS_OF, DEVICES_OF, OPERATIONS_ON = "replicasets-of", "devices-of", "operations-on"
+REACH = "reach"
 MISSING, NAMESPACE_LABELS, GAPS = "missing", "namespace-labels", "gaps"
 
 _CLUSTER_WIDE = (ResourceKind.NODES, ResourceKind.RUNTIME_CLASSES)
@@ -146,6 +149,18 @@ class Lookups:
         """Of every namespace, finished ones too."""
         found = self._snapshot.pods_on([node_name])[node_name]
         self._note(PODS_ON, node_name, tuple(found))
+        return found
+
+    def reach(self, question: object, answer: Callable[[Snapshot], Reach | None]) -> Reach | None:
+        """It rests on every Node, so a record keeps the answer. `question` tells it from others."""
+        snapshot = self._snapshot
+        if ResourceKind.NODES in snapshot.missing:
+            return None
+        if snapshot.is_recorded is None:
+            found = answer(snapshot)
+        else:
+            found = snapshot.recorded_reach.get(query_of(REACH, question))
+        self._note(REACH, question, found)
         return found
 
     def pdbs_in_files(self) -> dict[Key, Pdb]:

@@ -15,13 +15,22 @@ from webhook.core.kube import limits
 from webhook.core.kube.cvk_objects import read_action, read_device, read_rollout, read_upgrade
 from webhook.core.kube.decode import read
 from webhook.core.kube.demand import demand_of
+from webhook.core.kube.field_managers import manager_of, managers_of_spec
 from webhook.core.kube.kinds import KINDS, POD, REPLICA_SET
 from webhook.core.kube.pdbs import AUTOSCALER, PDB, read_autoscaler, read_pdb
 from webhook.core.kube.quantities import in_scheduler_units, thousandths
 from webhook.core.kube.revisions import REVISION
 from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
 from webhook.core.kube.workload import read_workload
-from webhook.core.model.cluster import Demand, Node, Pod, PodShape, PriorityClass, RuntimeClass
+from webhook.core.model.cluster import (
+    Demand,
+    Node,
+    Origin,
+    Pod,
+    PodShape,
+    PriorityClass,
+    RuntimeClass,
+)
 from webhook.core.model.cvk import ACTION, DEVICE, NODE_ANNOTATIONS, ROLLOUT, UPGRADE
 from webhook.core.model.objects import (
     Json,
@@ -63,6 +72,7 @@ class _Meta(Record, frozen=True):
     name: str = ""
     namespace: str = ""
     labels: Labels = {}
+    generate_name: str = ""
     uid: str = ""
     deletion_timestamp: str = ""
     owner_references: tuple[OwnerReference, ...] = ()
@@ -121,7 +131,8 @@ def _completed(shape: PodShape) -> PodShape:
     labels = {key: _share_text(value) for key, value in shape.labels.items()}
     # What is past a limit is not worth adding up: `record_of` reads the Pod again without it.
     is_past_a_limit = any(limits.of_template((), {}, spec))
-    return PodShape(labels, spec, owner, _share(demand_of(PodSpec() if is_past_a_limit else spec)))
+    demand = _share(demand_of(PodSpec() if is_past_a_limit else spec))
+    return PodShape(labels, spec, owner, demand, shape.origin)
 
 
 @lru_cache(maxsize=4096)
@@ -143,23 +154,28 @@ def _read_pod(raw: Json) -> Pod:
     pod = read(raw, (), _Pod)
     meta = pod.metadata
     owner = next((each for each in meta.owner_references if each.controller), None)
-    shape = _share(
-        PodShape(meta.labels, _compact(replace(pod.spec, node_name="")), owner), _completed
-    )
+    origin = None
+    if owner is None or (owner.group, owner.kind) not in KINDS:
+        creator, pinner = manager_of(raw, "containers"), manager_of(raw, "nodeName")
+        origin = Origin(creator or "", meta.generate_name, pinner is not None)
+    spec = _compact(replace(pod.spec, node_name=""))
+    shape = _share(PodShape(meta.labels, spec, owner, origin=origin), _completed)
     namespace, node, phase = map(sys.intern, (meta.namespace, pod.spec.node_name, pod.status.phase))
     is_terminating = bool(meta.deletion_timestamp)
     is_ready = phase == "Running" and _NOT_READY not in pod.status.conditions
     return Pod(namespace, meta.name, node, phase, is_terminating, shape, meta.uid, is_ready)
 
 
-def _read_workload(kind: WorkloadKind, raw: Json) -> Workload:
+def compact_workload(kind: WorkloadKind, raw: Json) -> Workload:
     workload = read_workload(kind, raw)
     annotations = workload.meta.annotations.items()
     kept = (_OUR_ANNOTATIONS, REVISION) if kind is REPLICA_SET else _OUR_ANNOTATIONS
     ours = {key: value for key, value in annotations if key.startswith(kept)}
     owners = tuple(filter(None, [workload.meta.controller]))
     meta = replace(workload.meta, annotations=ours, owner_references=owners)
-    return replace(workload, meta=meta, pod=_share(_compact(workload.pod)), raw={})
+    managers = tuple(map(_share_text, managers_of_spec(raw))) if not owners else ()
+    pod = _share(_compact(workload.pod))
+    return replace(workload, meta=meta, pod=pod, raw={}, field_managers=managers)
 
 
 def _read_node(raw: Json) -> Node:
@@ -212,7 +228,7 @@ RESOURCES = (
     ),
     Resource(POD.plural, POD.group, POD.name, _read_pod),
     *(
-        Resource(kind.plural, kind.group, kind.name, partial(_read_workload, kind), kind.version)
+        Resource(kind.plural, kind.group, kind.name, partial(compact_workload, kind), kind.version)
         for kind in KINDS.values()
         if kind is not POD
     ),

@@ -11,6 +11,7 @@ from webhook.core.kube.kinds import DEPLOYMENT, KINDS, POD, WORKLOAD_RESOURCES
 from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reduced
 from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.errors import MissingStateError
+from webhook.core.model.facts import Reach
 from webhook.core.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
@@ -44,6 +45,7 @@ class Snapshot:
             self.missing = dict.fromkeys(ALL_RESOURCES, "cvk-guard runs without a cluster")
         # In a replay, whether the record has the answer to a query of `Lookups`.
         self.is_recorded: Callable[[str], bool] | None = None
+        self.recorded_reach: Mapping[str, Reach] = {}
         self.records: dict[str, dict[Key, Any]] = {plural: {} for plural in ALL_RESOURCES}
         self.node_table = NodeTable()
         self.nodes = self.node_table.nodes

@@ -9,6 +9,8 @@ from msgspec import Meta, Raw
 
 from webhook.core.engine import messages
 from webhook.core.kube.bounded_json import decode_envelope, decode_object
+from webhook.core.kube.field_managers import managers_of_spec
+from webhook.core.kube.kinds import DRAINABLE_KINDS
 from webhook.core.model.decision import Decision
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json, Record
@@ -36,6 +38,10 @@ class _User(Record, frozen=True):
     groups: tuple[str, ...] | None = None
 
 
+class _Options(Record, frozen=True):
+    field_manager: str | None = None
+
+
 class _Request(Record, frozen=True):
     uid: Annotated[str, Meta(min_length=1)]
     kind: _Kind
@@ -46,6 +52,7 @@ class _Request(Record, frozen=True):
     name: str | None = None
     user_info: _User | None = None
     dry_run: bool | None = None
+    options: _Options | None = None
     object: Raw = _NULL
     old_object: Raw = _NULL
 
@@ -84,11 +91,20 @@ def read_request(body: bytes, phase: Phase) -> Request:
         name=wire.name or "",
         user=User(user.username or "", user.groups or ()),
         dry_run=bool(wire.dry_run),
+        field_managers=_field_managers(wire, new),
         object=new,
         old_object=old,
         excesses=excesses,
         old_excesses=old_excesses,
     )
+
+
+def _field_managers(wire: _Request, new: Any) -> tuple[str, ...]:
+    """One that the API server takes from the User-Agent is in the object alone."""
+    if wire.kind.kind not in DRAINABLE_KINDS:
+        return ()
+    named = wire.options.field_manager if wire.options else None
+    return tuple(dict.fromkeys(filter(None, (named and shown(named), *managers_of_spec(new)))))
 
 
 def _object(raw: Raw) -> tuple[Any, tuple[Excess, ...]]:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.cache import Cache
+from webhook.adapters.cluster.custom_kinds import list_custom
 from webhook.adapters.cluster.lease import Election
 from webhook.core.engine.scan import scan_in_steps
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
@@ -41,6 +42,7 @@ class BackgroundScan:
         self._findings: Counter[tuple[str, ...]] = Counter()
         self._finished = 0.0
         self._unpublished: set[str] = set()
+        self._unlisted: set[str] = set()
         self._failures = metrics.counter("scan_errors", "Scans or Reports that failed.")
         metrics.gauge(
             "scan_leader", "1 on the replica that scans.", lambda: self.election.is_leader
@@ -80,8 +82,14 @@ class BackgroundScan:
     async def _scan(self) -> None:
         findings: Counter[tuple[str, ...]] = Counter()
         reports: dict[str, Report] = defaultdict(Report)
+        policy = self._live.current()
+        custom = await list_custom(self._api, policy.kinds)
+        self._failures.inc(len(custom.unlisted))
+        for resource in custom.unlisted.keys() - self._unlisted:
+            log.error("The scan cannot list %s: %s", resource, custom.unlisted[resource])
+        self._unlisted = set(custom.unlisted)
         slice_ends = time.monotonic() + _SLICE_SECONDS
-        for each in scan_in_steps(self._live.current(), self._snapshot, datetime.now(UTC)):
+        for each in scan_in_steps(policy, self._snapshot, datetime.now(UTC), custom=custom):
             if each and (each.decision.findings or each.decision.evaluated):
                 findings.update((one.rule, one.action) for one in each.decision.findings)
                 reports[each.request.namespace or self._options.own_namespace].add(each)

@@ -45,8 +45,7 @@ class LivePolicy:
         return self.policy
 
     def parse(self, text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
-        policy, warnings = parse_unfailing(text, name, own_namespace)
-        return with_cvk_in(self._cvk_namespace, policy), warnings
+        return parse_unfailing(text, name, own_namespace, self._cvk_namespace)
 
     def use_default(self) -> None:
         self._use(with_cvk_in(self._cvk_namespace, Policy(own_namespace=self.own_namespace)))

@@ -7,7 +7,6 @@ from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.listing import Listing
 from webhook.adapters.cluster.named import NAME
 from webhook.core.engine.scan import Scanned
-from webhook.core.model.findings import Action, Lowering
 from webhook.core.model.objects import Json
 from webhook.core.util.paths import value_at
 
@@ -36,11 +35,7 @@ class Report:
         subject = {"kind": request.kind, "name": request.name}
         subject |= {"namespace": request.namespace} if request.namespace else {}
         for finding in decision.findings:
-            is_capped = (
-                finding.lowered_by == (Lowering.MODE,) and finding.lowered_from is Action.DENY
-            )
-            is_refusal = finding.action is Action.DENY or is_capped
-            result = "skip" if finding.exception else "fail" if is_refusal else "warn"
+            result = "skip" if finding.exception else "fail" if finding.would_refuse else "warn"
             self.counts[result] += finding.count
             self.characters += len(finding.message) + len(finding.fix)
             if len(self.results) < MOST_RESULTS and self.characters < MOST_CHARACTERS:

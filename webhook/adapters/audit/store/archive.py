@@ -24,6 +24,7 @@ from webhook.core.util.text import shown
 _SHORTEST_ID = 6
 _MOST_FAULTS = 10
 _TOP_PLACES = 5
+_LOWERED_BY_MODE_ALONE = '"loweredFrom":"deny","loweredBy":["mode"]'
 
 
 class Archive:
@@ -172,6 +173,9 @@ def _matching(wanted: Filter, *columns: Any) -> sql.Select[Any]:
             tests.append(column == rows.indexable(value))
     if wanted.rule:
         tests.append(RECORDS.c.rules.contains(f" {rows.indexable(wanted.rule)} ", autoescape=True))
+    if wanted.would_refuse:
+        # Only a finding has these two keys in a row: inside a string, their quotes are escaped.
+        tests.append(RECORDS.c.line.contains(_LOWERED_BY_MODE_ALONE))
     if wanted.since:
         tests.append(time >= rows.milliseconds(wanted.since))
     if wanted.until:

@@ -11,6 +11,7 @@ from webhook.core.model.cluster import Pdb
 from webhook.core.model.decision import RequestType
 from webhook.core.model.objects import Json
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.policy.compiled import Policy
 from webhook.core.rules import pdb_missing
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
@@ -28,9 +29,9 @@ class MissingPdbs:
             for each in judged
         )
 
-    def make(self, judged: Judged) -> Json:
+    def make(self, judged: Judged, policy: Policy) -> Json:
         """It joins the snapshot, so that the next one gets another name."""
-        request, workload = judged.request, judged.manifest.workload()
+        request, workload = judged.request, judged.manifest.workload(policy)
         if self._is_one_unread:
             raise UnsafeEditError("a budget that cannot be read may be its own")
         if (request.kind, request.name) in self._duplicates:
@@ -39,7 +40,7 @@ class MissingPdbs:
             raise UnsafeEditError("its budget seems to be in another namespace; see --namespace")
         case = PdbCase(Lookups(self._snapshot, request.namespace))
         pdb = pdb_missing.suggested_pdb(case, workload)
-        if [each.title for each in case.selected(pdb)] != [workload.title]:
+        if pdb is None:
             raise UnsafeEditError("a budget with its selector would cover other Pods too")
         self._snapshot.put(ResourceKind.PDBS, (request.namespace, pdb.name), pdb)
         return _manifest_of(pdb, judged.manifest.metadata("namespace"))

@@ -3,15 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from webhook.adapters.manifests.checker import Judged
+from webhook.adapters.manifests.checker import Judged, ManifestChecker
 from webhook.adapters.manifests.fix.edits import Editor, UnsafeEditError
 from webhook.core.cvk.label import DRAIN_SAFE
-from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.selectors import selects
 from webhook.core.model.findings import Finding, Lowering
 from webhook.core.model.objects import HOSTNAME_LABEL
-from webhook.core.policy.compiled import Policy
-from webhook.core.rules import guard_toleration, node_name, required_pod_affinity, scheduler_name
+from webhook.core.model.workload import Workload
+from webhook.core.rules import (
+    daemonset_on_devices,
+    drain_blocker,
+    guard_toleration,
+    node_name,
+    required_pod_affinity,
+    scheduler_name,
+)
+from webhook.core.rules.base import LINUX
+from webhook.core.rules.required_pod_affinity import Remedy
+from webhook.core.scheduling.devices import OS_LABEL
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.paths import Steps, parse_path, value_at
 from webhook.core.util.text import quoted, shown
@@ -23,13 +32,16 @@ class FixTarget:
 
     editor: Editor
     judged: Judged
-    policy: Policy
+    checker: ManifestChecker
     snapshot: Snapshot
 
     @property
+    def workload(self) -> Workload:
+        return self.judged.manifest.workload(self.checker.policy)
+
+    @property
     def template(self) -> Steps:
-        manifest = self.judged.manifest
-        return (*manifest.steps, *KINDS[manifest.group, manifest.kind].template)
+        return (*self.judged.manifest.steps, *self.workload.kind.template)
 
     @property
     def pod(self) -> Steps:
@@ -40,6 +52,14 @@ class FixTarget:
 
     def remove(self, finding: Finding) -> None:
         self.editor.remove(self.steps_to(finding), self.pod)
+
+
+def keep_off_devices(target: FixTarget) -> str:
+    target.editor.add((*target.pod, "nodeSelector", OS_LABEL), LINUX)
+    return (
+        f"added nodeSelector {OS_LABEL}: {LINUX}, since it asks for no device. Its Pods now run on "
+        "ordinary Nodes only."
+    )
 
 
 def _drop_scheduler(finding: Finding, target: FixTarget) -> str:
@@ -53,7 +73,7 @@ def _drop_toleration(finding: Finding, target: FixTarget) -> str:
     if not isinstance(toleration, dict):
         raise UnsafeEditError("the toleration is its RuntimeClass's")
     is_wildcard = not toleration.get("key")
-    if is_wildcard and target.policy.devices.taints:
+    if is_wildcard and target.checker.policy.devices.taints:
         raise UnsafeEditError(
             "the wildcard also lets it onto your tainted devices; name that taint"
         )
@@ -84,17 +104,16 @@ def _select_hostname(finding: Finding, target: FixTarget) -> str:
 
 
 def _spread_instead(finding: Finding, target: FixTarget) -> str:
-    editor, workload = target.editor, target.judged.manifest.workload()
-    [term] = [each for each in workload.required_affinity_terms() if each.path == finding.path]
+    editor, workload = target.editor, target.workload
+    remedies = required_pod_affinity.remedies(
+        target.checker.case_of(target.judged, target.snapshot)
+    )
+    [(term, remedy)] = [each for each in remedies if each[0].path == finding.path]
     written, selector = value_at(editor.value, target.steps_to(finding)), term.body.label_selector
-    if term.side == "podAffinity":
-        raise UnsafeEditError("nothing else can require one Pod to be beside another")
-    is_plain = {key for key in written if written[key] is not None} == {
-        "topologyKey",
-        "labelSelector",
-    }
-    if selector is None or not (is_plain and selects(selector, workload.labels)):
-        raise UnsafeEditError("the term is about other Pods than its own, which a spread is not")
+    if remedy is Remedy.EXCEPTION:
+        raise UnsafeEditError("it would stay undrainable without the term")
+    if remedy is not Remedy.SPREAD or selector is None:
+        raise UnsafeEditError("no spread can stand for this term, and a preference may not do")
     others = target.snapshot.pod_makers.candidates(target.judged.request.namespace, selector)
     if other := next(
         (e for e in others if e.name != workload.name and selects(selector, e.labels)), None
@@ -130,6 +149,11 @@ def add_label(target: FixTarget) -> str:
     )
 
 
+# Where a workload can be kept off the devices, that is the first fix that these print.
+KEPT_OFF_FOR = tuple(
+    each.RULE.id
+    for each in (guard_toleration, required_pod_affinity, drain_blocker, daemonset_on_devices)
+)
 # Each returns what it did, or raises UnsafeEditError.
 REMEDIES: dict[str, Callable[[Finding, FixTarget], str]] = {
     scheduler_name.RULE.id: _drop_scheduler,

@@ -12,7 +12,7 @@ from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.revisions import ROLLBACK_TO
 from webhook.core.model.findings import SEVERITY, Action
 from webhook.core.model.objects import Json
-from webhook.core.policy.cel import scope
+from webhook.core.policy.cel import custom_kinds, scope
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
 from webhook.core.policy.exemptions import EXEMPTIONS, conditions
@@ -33,7 +33,9 @@ class Export:
         self._exceptions = [each for each in exceptions if each.expires >= today]
 
     def objects(self) -> Iterator[Json]:
-        tests = {**conditions(*EXEMPTIONS), "changes-the-template": scope.CHANGES_THE_TEMPLATE}
+        changes = _by_group(scope.CHANGES_THE_TEMPLATE, custom_kinds.CHANGES_THE_TEMPLATE)
+        tests = {**conditions(*EXEMPTIONS), "changes-the-template": changes}
+        kinds = [*KINDS.values(), *(rows[0] for rows in self._policy.kinds.custom.values())]
         match_conditions = {name: cel.filled(each, self._values) for name, each in tests.items()}
         # Even one that nothing uses, so that applying an export replaces all of an earlier one.
         for action in (Action.DENY, Action.WARN, Action.AUDIT):
@@ -44,7 +46,7 @@ class Export:
             }
             spec = {
                 "failurePolicy": "Fail",
-                "matchConstraints": {"resourceRules": cel.resource_rules(KINDS.values())},
+                "matchConstraints": {"resourceRules": cel.resource_rules(kinds)},
                 "matchConditions": _named(match_conditions),
                 "variables": _named(self._variables(action)),
                 "validations": [
@@ -61,10 +63,13 @@ class Export:
                 yield {**head, "metadata": metadata, "spec": its_spec}
 
     def _variables(self, action: Action) -> dict[str, str]:
-        variables = {"pod": cel.pod_spec("object"), "oldPod": cel.pod_spec("oldObject")}
+        variables = {
+            name: cel.filled(_by_group(cel.pod_spec(of), custom_kinds.pod_spec(of)), self._values)
+            for name, of in (("pod", "object"), ("oldPod", "oldObject"))
+        }
         for index, override in enumerate(self._policy.spec.overrides):
             if self._twins.keys() & override.rules:
-                variables[f"override{index}"] = scope.matching(override.match)
+                variables[f"override{index}"] = scope.matching(override.match, self._policy.kinds)
         for side in ("pod", "oldPod"):
             for number, rule in enumerate(self._twins):
                 variables[f"{side}{number}"] = cel.with_pod(
@@ -112,7 +117,7 @@ class Export:
         caps = [str(SEVERITY[self._policy.mode_cap])]
         for ends_soon, cap in ((False, Action.AUDIT), (True, Action.WARN)):
             matching = [
-                scope.matching(each.match)
+                scope.matching(each.match, self._policy.kinds)
                 for each in self._exceptions
                 if rule in each.rules and self._ends_soon(each) == ends_soon
             ]
@@ -144,9 +149,14 @@ class Export:
             twin.caveat(table.get(rule, {}))
             for rule, twin in self._twins.items()
             for table in tables
+            if table is tables[0] or rule in table
         ]
         caveats.append(cel.caveat_of_taints(msgspec.to_builtins(policy.devices.taints)))
         yield from dict.fromkeys(filter(None, caveats))
+
+
+def _by_group(built_in: str, custom: str) -> str:
+    return f"{custom_kinds.IS_BUILT_IN} ? ({built_in}) : ({custom})"
 
 
 def _named(expressions: dict[str, str]) -> list[Json]:

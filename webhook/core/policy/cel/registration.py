@@ -14,7 +14,7 @@ from webhook.core.model.cvk import OPS_GROUP, UPGRADE
 from webhook.core.model.objects import Json
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy import exemptions
-from webhook.core.policy.cel import scope, suspects
+from webhook.core.policy.cel import custom_kinds, scope, suspects
 from webhook.core.policy.exemptions import EXEMPTIONS, conditions
 
 _IS_PDB = f'request.kind.kind == "{PDB[1]}"'
@@ -30,9 +30,8 @@ _PROOFS = (
     f" && {scope.by_taint(any_of(cel.TOLERATES, cel.MAY_COMPARE))}",
 )
 # A bound Pod is judged by its Node, whatever it selects.
-_OFF_DEVICE = cel.with_pod(
-    cel.pod_spec("object"), f'pod.?nodeName.orValue("") == "" && {scope.off_device(*_PROOFS)}'
-)
+_POD_IS_OFF_DEVICE = f'pod.?nodeName.orValue("") == "" && {scope.off_device(*_PROOFS)}'
+_OFF_DEVICE = cel.with_pod(cel.pod_spec("object"), _POD_IS_OFF_DEVICE)
 _CALLERS = exemptions.CONTROLLER, exemptions.TRUSTED_USER
 
 
@@ -77,6 +76,17 @@ WEBHOOKS: dict[str, Json] = {
             "not-off-device": any_of(_IS_PDB, f"!{_OFF_DEVICE}", suspects.ROLLS_BACK),
         },
         "suspect": f"{_IS_PDB} ? ({suspects.PDB}) : {suspects.WORKLOAD}",
+    },
+    "custom-workloads": {
+        # The chart makes them of the policy's `workloadKinds`.
+        "rules": [],
+        "conditions": {
+            **conditions(exemptions.EXCLUDED_NAMESPACE, *_CALLERS),
+            "changes-the-template": custom_kinds.CHANGES_THE_TEMPLATE,
+            "not-off-device": "!"
+            + cel.with_pod(custom_kinds.pod_spec("object"), _POD_IS_OFF_DEVICE),
+        },
+        "suspect": suspects.CUSTOM_WORKLOAD,
     },
     "devices": {
         "rules": [_rule(OPS_GROUP, "*", _WRITES, ResourceKind.UPGRADES, ResourceKind.ACTIONS)],

@@ -10,8 +10,11 @@ from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
 from webhook.core.kube.workload import judged_on_update
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.request import GENERATED_SUFFIX, LONGEST_PREFIX
+from webhook.core.policy.cel import custom_kinds
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import MatchSpec
+from webhook.core.policy.matching import ACCOUNT_PREFIX
+from webhook.core.policy.workload_kinds import WorkloadKinds
 from webhook.core.scheduling.targeting import PLATFORM_LABELS
 from webhook.core.util.paths import Steps
 
@@ -105,6 +108,7 @@ def values_of(policy: Policy) -> dict[str, str]:
         "labels": data(devices.labels),
         "absentLabels": data(devices.absent_labels),
         "deviceTaints": data(devices.taints),
+        "customTemplate": custom_kinds.template_of_o(policy.kinds),
     }
 
 
@@ -112,16 +116,36 @@ def data(value: object) -> str:
     return f"dyn({literal(msgspec.to_builtins(value))})"
 
 
-def matching(match: MatchSpec) -> str:
+def matching(match: MatchSpec, kinds: WorkloadKinds) -> str:
     tests = (
         _matches("request.namespace.matches(<<pattern>>)", match.namespaces),
-        _matches("request.kind.kind.matches(<<pattern>>)", match.kinds),
         _matches(f"{cel.USER}.matches(<<pattern>>)", match.users),
         _matches(f"{cel.GROUPS}.exists(g, g.matches(<<pattern>>))", match.groups),
-        _matches(f'{_NAMES}.exists(n, n != "" && n.matches(<<pattern>>))', match.names),
+        _is_about(match, kinds),
         "true" if match.namespace_selector is UNSET else _selects(match.namespace_selector),
     )
     return all_of(*tests)
+
+
+def _is_about(match: MatchSpec, kinds: WorkloadKinds) -> str:
+    """The object, or its owner where `subjects_of` counts that."""
+    itself = all_of(
+        _matches("request.kind.kind.matches(<<pattern>>)", match.kinds),
+        _matches(f'{_NAMES}.exists(n, n != "" && n.matches(<<pattern>>))', match.names),
+    )
+    custom = literal(["/".join(key) for key in kinds.custom])
+    owner = all_of(
+        "o.?controller.orValue(false)",
+        f'o.apiVersion.split("/")[0] + "/" + o.kind in {custom}',
+        _matches("o.kind.matches(<<pattern>>)", match.kinds),
+        _matches("o.name.matches(<<pattern>>)", match.names),
+    )
+    through_its_owner = all_of(
+        f'{cel.USER}.startsWith("{ACCOUNT_PREFIX}")',
+        f'!{cel.USER}.startsWith("{ACCOUNT_PREFIX}" + request.namespace + ":")',
+        f"object.metadata.?ownerReferences.orValue([]).exists(o, {owner})",
+    )
+    return itself if itself == "true" else any_of(itself, through_its_owner)
 
 
 def _matches(test: str, globs: tuple[str, ...] | UnsetType) -> str:

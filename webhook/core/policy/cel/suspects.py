@@ -12,7 +12,7 @@ from webhook.core.kube.revisions import ROLLBACK_TO
 from webhook.core.kube.volumes import PORTABLE_VOLUMES
 from webhook.core.model.findings import Action
 from webhook.core.model.objects import HOSTNAME_LABEL
-from webhook.core.policy.cel import scope
+from webhook.core.policy.cel import custom_kinds, scope
 from webhook.core.policy.compiled import Policy
 from webhook.core.rules import guard_toleration
 from webhook.core.rules.base import OVERRIDE
@@ -82,6 +82,8 @@ _CONTRADICTS_ITS_LABEL = (
     f'[{_label("object")}].exists(claim, claim != "false"'
     f' && (claim != "true" || {_BLOCKS_A_DRAIN}))'
 )
+# Only there can `drain-claim` refuse.
+_IS_THE_AUTHORS = f"!({cel.IS_POD}) && size({_OWNERS}) == 0"
 
 _HAD_OUR_LABEL = all_of(
     cel.IS_UPDATE,
@@ -123,10 +125,17 @@ WORKLOAD = any_of(
         any_of(
             _PAST_A_LIMIT,
             _BREAKS_PLACEMENT,
-            _CONTRADICTS_ITS_LABEL,
+            all_of(any_of(_IS_THE_AUTHORS, _HAD_OUR_LABEL), _CONTRADICTS_ITS_LABEL),
             all_of(_HAD_OUR_LABEL, any_of(_LACKS_THE_LABEL, _RAISES_A_DOUBT)),
         ),
     ),
+)
+
+# No custom kind can be drained, so any claim but "false" is untrue.
+_CLAIM = f'{custom_kinds.template("object")}.?metadata.?labels[?"{DRAIN_SAFE}"].orValue("false")'
+CUSTOM_WORKLOAD = any_of(
+    all_of(_IS_THE_AUTHORS, f'{_CLAIM} != "false"'),
+    cel.with_pod(custom_kinds.pod_spec("object"), any_of(_PAST_A_LIMIT, _BREAKS_PLACEMENT)),
 )
 
 # The open twin comes first, and may have withdrawn the label. `WORKLOAD` holds a write that only
