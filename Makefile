@@ -4,13 +4,17 @@ VENV ?= .venv
 PARALLEL ?= -n 3 --dist loadfile
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest test-image test-image-python bench lint format generate constraints
+.PHONY: demo test test-forecast test-oldest test-image test-image-python bench lint format generate constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
 
 test: lint
 	$(BIN)/pytest $(PARALLEL) $(ARGS)
+
+# The forecast against 300 drains and 40 campaigns that are really played.
+test-forecast: $(VENV)/.dev
+	CI=true CVK_GUARD_FLEETS=300 CVK_GUARD_CAMPAIGNS=40 $(BIN)/pytest -s tests/e2e/test_forecast_oracle.py $(ARGS)
 
 # The end-to-end tests on the oldest Kubernetes that the chart accepts.
 test-oldest: $(VENV)/.dev

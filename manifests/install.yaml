@@ -67,7 +67,7 @@ rules:
     resourceNames: [cvk-guard]
     verbs: [list, create, patch, delete]
   - apiGroups: [""]
-    resources: ["nodes","namespaces","pods","replicationcontrollers"]
+    resources: ["nodes","namespaces","pods","replicationcontrollers","limitranges","resourcequotas","serviceaccounts"]
     verbs: [list, watch]
   - apiGroups: ["apps"]
     resources: ["deployments","replicasets","statefulsets","daemonsets"]

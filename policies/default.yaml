@@ -187,7 +187,7 @@ spec:
       # The exact names of the users that schedulers run as.
       schedulerUsers:
         - system:kube-scheduler
-    # Finds a Pod that no Node can take now.
+    # Finds a Pod, or a replica, that no Node can take now.
     unschedulable:
       action: warn
     # Finds a workload whose Pod would have nowhere to go when its device is drained.

@@ -3,7 +3,7 @@ import json
 import yaml
 
 from tests.adapters.manifests.test_fix import COMMENTED, EVERYTHING
-from tests.build import EXAMPLES, KINDS, LABEL, budget, template_of, workload
+from tests.build import EXAMPLES, HOSTNAME, KINDS, LABEL, budget, template_of, workload
 from tests.command import cvk_guard
 from webhook.core.kube.defaults import with_defaults
 from webhook.core.kube.kinds import KINDS as BY_GROUP_AND_NAME
@@ -20,7 +20,7 @@ def test_what_fix_writes_passes_check_and_a_server_side_dry_run(ns, tmp_path):
     ):
         (tmp_path / f"{rule}.yaml").write_text((EXAMPLES / f"{rule}.yaml").read_text())
     (tmp_path / "kinds.yaml").write_text(
-        yaml.safe_dump_all(workload(kind, **EVERYTHING) for kind in KINDS)
+        yaml.safe_dump_all(workload(kind, **EVERYTHING | {"affinity": None}) for kind in KINDS)
     )
     (tmp_path / "a.json").write_text(json.dumps(workload(name="json", schedulerName="a"), indent=4))
     (tmp_path / "b.yaml").write_text(
@@ -36,7 +36,12 @@ def test_what_fix_writes_passes_check_and_a_server_side_dry_run(ns, tmp_path):
 
 def test_with_cluster_the_manifests_are_laid_over_what_is_live(ns):
     ns.create(budget(maxUnavailable=0))
-    claim = json.dumps(workload(labels={LABEL: "true"}, nodeSelector={"platform": "none"})).encode()
+    large = [{"name": "a", "image": "a", "resources": {"requests": {"memory": "1100Mi"}}}]
+    ns.create(workload("Pod", "full", nodeSelector={HOSTNAME: "sw-1"}, containers=large))
+    ns.running("full")
+    claim = json.dumps(
+        workload(labels={LABEL: "true"}, nodeSelector={HOSTNAME: "sw-1"}, containers=large)
+    ).encode()
     live = (
         "check",
         "-",

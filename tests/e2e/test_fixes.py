@@ -7,17 +7,19 @@ import re
 import pytest
 import yaml
 
-from tests.build import EXAMPLES, REQUIRED, TERM, template_of, workload
+from tests.build import EXAMPLES, ON_DEVICES, REQUIRED, TERM, template_of, workload
 from webhook.core.rules.base import WorkloadCase
 from webhook.core.rules.registry import RULES
 from webhook.core.util.paths import parse_path, value_at
 
-FINDING = re.compile(r"\[([a-z-]+)\] (spec\.template\.spec\.\S+) .*?\s+Fix: (.*)")
+FINDING = re.compile(r"\[([a-z-]+)\] (spec\.template\.spec\.\S+|kind) .*?\s+Fix: (.*)")
 CASES = {
     rule.id: list(yaml.safe_load_all((EXAMPLES / f"{rule.id}.yaml").read_text()))[-1]
     for rule in RULES.values()
     if rule.case is WorkloadCase
-} | {"pod-affinity": workload(affinity={"podAffinity": {REQUIRED: [TERM]}})}
+} | {
+    "pod-affinity": workload(nodeSelector=ON_DEVICES, affinity={"podAffinity": {REQUIRED: [TERM]}})
+}
 
 
 def follow(way, manifest, path):
@@ -32,12 +34,12 @@ def follow(way, manifest, path):
     elif way.startswith("give it the key"):
         parent[steps[-1]]["key"] = "example.com/dedicated"
     else:
-        assert way.startswith(("remove ", "add nodeSelector ")), f"cannot follow: {way}"
+        assert way.startswith(("remove ", "keep it off ")), f"cannot follow: {way}"
         if way.startswith("remove "):
             del parent[steps[-1]]
-        if "and its mounts" in way:
+        if "the volume" in way:
             del pod["containers"][0]["volumeMounts"]
-        if selector := re.search(r"add nodeSelector (.*)", way):
+        if selector := re.search(r"nodeSelector (.*)", way):
             pod.setdefault("nodeSelector", {}).update(yaml.safe_load(selector[1]))
 
 
@@ -46,7 +48,7 @@ def test_every_printed_fix_is_admitted_and_schedules(ns, name):
     answer = ns.apply(CASES[name], flags=["--dry-run=server"], check=False).stderr
     rule = name if name in RULES else "required-pod-affinity"
     [(path, fix)] = [rest for found, *rest in FINDING.findall(answer) if found == rule]
-    ways = re.split(r", or |\. If this is not for devices, ", fix.removesuffix("."))
+    ways = fix.removesuffix(".").split(", or ")
     for number, way in enumerate(ways):
         fixed, app = copy.deepcopy(CASES[name]), f"way-{number}"
         fixed["metadata"]["name"] = template_of(fixed)["metadata"]["labels"]["app"] = app

@@ -48,7 +48,7 @@ def test_an_upgrade_changes_the_policy_and_keeps_the_bundle(release):
     ns, bundles = Namespace(release.lab), release.bundles()
     assert ns.dry_run_error(workload(volumes=SCRATCH)) == ""
     strict = f"--set-file=policy.file={ROOT / 'policies/strict.yaml'}"
-    excluded = {"policy": {"scope": {"excludeNamespaces": ["kube-system", "x-*"]}}}
+    excluded = {"policy": {"scope": {"extraExcludeNamespaces": ["x-*"]}}}
     assert "policy-warning" not in release.helm("upgrade", strict, values=excluded).stderr
     assert release.bundles() == bundles
     wait_for("strict", lambda: "[drain-blocker]" in ns.dry_run_error(workload(volumes=SCRATCH)))

@@ -33,7 +33,7 @@ def test_a_budget_just_ahead_of_its_deployment_is_seen_in_100_tries(ns):
     pairs = [
         (
             budget(f"a{n}", f"a{n}", maxUnavailable=1),
-            workload(name=f"a{n}", schedulingGates=[{"name": "a/b"}]),
+            sized(2, workload(name=f"a{n}", schedulingGates=[{"name": "a/b"}])),
         )
         for n in range(100)
     ]
@@ -42,7 +42,7 @@ def test_a_budget_just_ahead_of_its_deployment_is_seen_in_100_tries(ns):
 
 
 def test_a_budget_that_never_evicts_is_refused_right_behind_its_deployment(ns):
-    result = ns.apply(workload(), budget(maxUnavailable=0), check=False)
+    result = ns.apply(workload(labels={LABEL: "true"}), budget(maxUnavailable=0), check=False)
     assert "PodDisruptionBudget" in result.stderr
     assert "is refused (1 finding):\n[pdb-never-evicts]" in result.stderr
 
@@ -78,3 +78,8 @@ def test_scaling_and_autoscalers_are_advised_once_and_the_advice_works(ns):
     patch = json.dumps({"spec": {"minReplicas": 4}})
     assert ns.kubectl("patch", "hpa/web", "-p", patch).stderr == ""
     assert ns.kubectl("scale", "deployment/web", "--replicas=0").stderr == ""
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_under_our_label_it_only_warns_in_either_order(ns, step):
+    assert "[pdb-never-evicts]" in ns.apply(*[workload(), budget(maxUnavailable=0)][::step]).stderr

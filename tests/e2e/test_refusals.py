@@ -105,7 +105,7 @@ def test_a_node_can_publish_its_mirror_pod(ns):
     meta = {"annotations": {"kubernetes.io/config.mirror": "1"}}
     mirror = workload("Pod", nodeName="worker-1", meta=meta)
     as_node = ("--as=system:node:worker-1", "--as-group=system:nodes", "--validate=false")
-    assert "[node-name]" in ns.refusal(mirror)
+    assert "[node-name]" in ns.refusal(workload("Pod", nodeName="sw-1", meta=meta))
     assert "created" in ns.send("create", mirror, flags=as_node, user=ADMIN).stdout
 
 

@@ -23,7 +23,13 @@ def test_scan_judges_what_runs(ns):
         )
         for each in json.loads(result.stdout)["results"]
     }
-    assert (result.returncode, seen) == (1, {"agent": (["guard-toleration"], 3), "web": ([], 1)})
+    assert (result.returncode, seen) == (
+        1,
+        {
+            "agent": (["guard-toleration", "daemonset-on-devices"], 3),
+            "web": (["single-replica"], 1),
+        },
+    )
     assert f"DaemonSet {ns.name}/agent would be refused" in cvk_guard("scan", *flags).stdout
 
 

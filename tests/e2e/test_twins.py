@@ -49,6 +49,11 @@ CONFIG = [{"name": "settings", "configMap": {"name": "a"}}]
 HELD = {*SHARED, "drain-claim"}
 
 
+def is_held(finding):
+    """A copy of the label only warns, so it need not wait."""
+    return finding.rule != "drain-claim" or "deny" in (finding.action, finding.lowered_from)
+
+
 class StandIn(ThreadingHTTPServer):
     """By the name of the object: each webhook that was called, with the engine's decision."""
 
@@ -229,7 +234,7 @@ def test_a_judged_write_meets_one_of_each_pair_and_a_violation_the_closed_one(st
         if verdict.is_in_scope or verdict.scope == "pdb":
             assert validators, manifest
             assert injectors or manifest["kind"] not in ("Deployment", "ReplicaSet"), manifest
-        if broken := {each.rule for each in verdict.findings} & HELD:
+        if broken := {each.rule for each in verdict.findings if is_held(each)} & HELD:
             assert validators == ["workloads"], (broken, manifest)
         if manifest["kind"] == "PodDisruptionBudget" and validators:
             terms = manifest["spec"]

@@ -29,10 +29,14 @@ from webhook.cli.common import (
 from webhook.cli.output.report import Report, Result
 from webhook.core.kube.workload import template_within
 from webhook.core.model.errors import InputError
+from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.paths import format_path
 from webhook.core.util.text import printable
+
+# A rule that needs one of these is unchecked.
+_CAN_DO_WITHOUT = (ResourceKind.LIMIT_RANGES, ResourceKind.QUOTAS, ResourceKind.SERVICE_ACCOUNTS)
 
 
 @click.command(short_help="Judge manifests as the webhook would.")
@@ -152,7 +156,8 @@ def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot:
 
     snapshot = read_cluster(kubeconfig)
     # A job with too few rights must not pass for lack of the state that it asked to be judged by.
-    if errors := unlisted(snapshot, (each.plural for each in RESOURCES if not each.is_custom)):
+    needed = (e.plural for e in RESOURCES if not e.is_custom and e.plural not in _CAN_DO_WITHOUT)
+    if errors := unlisted(snapshot, needed):
         raise InputError(*errors)
     note_default_policy(policy_file)
     return snapshot

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from webhook.cli.common import REFUSED
+from webhook.cli.common import REFUSED, output_option
 from webhook.cli.fleet import fleet_from, fleet_options
 from webhook.cli.output.devices import device_entry, device_lines
 from webhook.cli.output.formats import echo_json
@@ -14,6 +14,7 @@ from webhook.core.model.resource_kinds import ResourceKind
 
 @click.command(short_help="Show what each device reports.")
 @fleet_options
+@output_option
 def devices(**flags: Any) -> None:
     """Show each DEVICE's apps and free resources, and what to verify before scheduling there.
 

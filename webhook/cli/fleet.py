@@ -1,6 +1,7 @@
 """The options that `forecast` and `devices` share, and the fleet that they stand for."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,23 +10,26 @@ from typing import Any
 
 import click
 
+from webhook.adapters.cluster.dry_run import dry_runs
 from webhook.adapters.devices.access import Access
 from webhook.adapters.devices.fetch import DEVICE_SECONDS, Fetcher, fleet_policy_among
 from webhook.adapters.manifests.objects import read_strictly
 from webhook.adapters.manifests.policy_file import load_policy
+from webhook.adapters.manifests.source import STDIN
 from webhook.adapters.manifests.state import dumped_state
 from webhook.cli.common import (
     kubeconfig_option,
     namespace_name,
-    output_option,
     policy_option,
     state_option,
 )
 from webhook.cli.device_options import F, device_options, take_access
 from webhook.cli.live import reached, snapshot_from
 from webhook.core.cvk.fleet import Fleet, Selection, select_fleet
+from webhook.core.kube.cvk_objects import read_rollout
 from webhook.core.kube.selector_text import parse_selector
-from webhook.core.model.errors import InputError, MissingStateError
+from webhook.core.model.cvk import ROLLOUT, Rollout
+from webhook.core.model.errors import FieldError, InputError, MissingStateError
 from webhook.core.model.readings import Fetched, Reading
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy.compiled import Policy
@@ -59,19 +63,23 @@ def fleet_options(command: F) -> F:
         device_options,
         policy_option,
         kubeconfig_option,
-        output_option,
     )
     for option in reversed(options):
         command = option(command)
     return command
 
 
-def fleet_from(flags: dict[str, Any], rollout: str | None = None) -> Fleet:
+def fleet_from(
+    flags: dict[str, Any],
+    rollout: str | None = None,
+    wants_dry_runs: Callable[[Fleet], bool] = lambda _: False,
+) -> Fleet:
     access, policy = take_access(flags), load_policy(flags["policy_file"])
     access = replace(access, cvk_namespace=access.cvk_namespace or "")
     selection = Selection(
         namespace=flags["namespace"],
         rollout=rollout,
+        manifest=_rollout_in(rollout, flags["namespace"]) if rollout else None,
         names=flags["names"],
         selector=flags["selector"],
     )
@@ -79,14 +87,14 @@ def fleet_from(flags: dict[str, Any], rollout: str | None = None) -> Fleet:
     def select(snapshot: Snapshot, fetched: Fetched) -> Fleet:
         _warn_of_empty_namespaces(access, snapshot)
         fleet = select_fleet(selection, snapshot, fetched, policy.devices)
-        if not fleet.devices:
+        if not (fleet.devices or (fleet.rollout and not fleet.targets)):
             raise InputError("No device was found that matches.")
         return fleet
 
     try:
         if flags["state_paths"]:
             return _from_files(flags, policy, select)
-        return asyncio.run(_from_cluster(flags, access, select))
+        return asyncio.run(_from_cluster(flags, access, select, wants_dry_runs))
     except MissingStateError as error:
         raise InputError(f"Cannot find the devices: {error}.") from None
 
@@ -99,24 +107,43 @@ def _from_files(flags: dict[str, Any], policy: Policy, select: _Select) -> Fleet
     config_maps = (each.body for each in manifests if each.kind == "ConfigMap")
     fleet = select(snapshot, fleet_policy_among(config_maps))
     unread = Reading(not_read="--state reads no device")
-    return fleet.with_readings({each.key: unread for each in fleet.devices})
+    return fleet.with_fetched(
+        readings={each.key: unread for each in fleet.targets}, no_dry_run="--state asks no cluster"
+    )
 
 
-async def _from_cluster(flags: dict[str, Any], access: Access, select: _Select) -> Fleet:
+async def _from_cluster(
+    flags: dict[str, Any], access: Access, select: _Select, wants_dry_runs: Callable[[Fleet], bool]
+) -> Fleet:
     async with reached(flags["kubeconfig"], "Or give a dump with --state.") as api:
         fetcher = Fetcher(api, access)
         fleet = select(await snapshot_from(api), await fetcher.fleet_policy(30))
         with click.progressbar(
-            length=len(fleet.devices),
+            length=len(fleet.targets),
             label="Reading devices",
             file=sys.stderr,
             hidden=not sys.stderr.isatty(),
         ) as bar:
-            return fleet.with_readings(
-                await fetcher.reader.read_all(
-                    fleet.devices, flags["timeout"], on_done=lambda: bar.update(1)
-                )
+            readings, answers = await asyncio.gather(
+                fetcher.reader.read_all(
+                    fleet.targets, flags["timeout"], on_done=lambda: bar.update(1)
+                ),
+                dry_runs(api, fleet.replica_sets() if wants_dry_runs(fleet) else ()),
             )
+        return fleet.with_fetched(readings=readings, dry_runs=answers, no_dry_run="--no-dry-run")
+
+
+def _rollout_in(given: str, namespace: str | None) -> tuple[str, Rollout] | None:
+    """None when it is a name. A stored one has no such ending, and is no file."""
+    if not (given == STDIN or given.endswith((".yaml", ".yml", ".json")) or os.path.isfile(given)):
+        return None
+    found = [each for each in read_strictly([given]) if (each.group, each.kind) == ROLLOUT]
+    if len(found) != 1:
+        raise InputError(f"{given} must hold one {ROLLOUT[1]}, and has {len(found)}.")
+    try:
+        return found[0].metadata("namespace") or namespace or "default", read_rollout(found[0].body)
+    except FieldError as error:
+        raise found[0].error_at(error) from None
 
 
 def _warn_of_empty_namespaces(access: Access, snapshot: Snapshot) -> None:

@@ -1,26 +1,26 @@
 """`cvk-guard forecast`."""
 
-from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from webhook.cli.common import REFUSED
+from webhook.cli.common import REFUSED, formats_option, namespace_name
 from webhook.cli.fleet import fleet_from, fleet_options
-from webhook.cli.output.forecast import forecast_lines
+from webhook.cli.output.forecast.report import ForecastReport
+from webhook.cli.output.forecast.text import forecast_lines
 from webhook.cli.output.formats import echo_json
-from webhook.core.cvk import campaign
+from webhook.core.cvk.campaign_forecast import CampaignPlay
+from webhook.core.cvk.fleet import Fleet
 from webhook.core.cvk.forecast import Forecaster
-from webhook.core.model.cvk import BLOCK_IF_RUNNING, DRAIN, DrainTerms
-from webhook.core.util.text import counted
-
-_VERDICTS = ("clear", "blocked", "unknown")
+from webhook.core.model.cvk import BLOCK_IF_RUNNING, DRAIN, Budgets, DrainTerms
 
 
-@click.command(short_help="List everything that would block an upgrade.")
-@click.option("--rollout", metavar="NAME", help="Take the devices and terms of this campaign.")
+@click.command(short_help="Say whether an upgrade would complete, and what is in its way.")
+@click.option(
+    "--rollout", metavar="NAME|FILE", help="Play this campaign, stored or not yet applied."
+)
 @click.option(
     "--workloads",
     type=click.Choice([BLOCK_IF_RUNNING, DRAIN]),
@@ -33,40 +33,72 @@ _VERDICTS = ("clear", "blocked", "unknown")
     help="Try Drain with these.  [default: all that CVK's administrator allows]",
 )
 @click.option("--max-pods", type=click.IntRange(1), help="Try Drain with this cap per device.")
+@click.option(
+    "--max-unavailable",
+    type=click.IntRange(1, 100),
+    help="Play the devices as one campaign, with this many out at once.",
+)
+@click.option(
+    "--workload-namespace",
+    "workload_namespaces",
+    type=namespace_name,
+    metavar="NAME",
+    multiple=True,
+    help="List only this namespace's workloads, and the devices that they hold up. Repeatable.",
+)
+@click.option(
+    "--no-dry-run", is_flag=True, help="Do not try each replacement Pod on the API server."
+)
 @fleet_options
+@formats_option("markdown", "html")
 def forecast(
     rollout: str | None,
     workloads: str | None,
     drain_namespaces: tuple[str, ...],
     max_pods: int | None,
+    max_unavailable: int | None,
+    workload_namespaces: tuple[str, ...],
+    no_dry_run: bool,
+    output: str,
     **flags: Any,
 ) -> None:
-    """List every blocker of each DEVICE's upgrade, with its owner and its fix. This only reads.
+    """Say what would happen to each DEVICE's workloads in an upgrade. This stores nothing.
 
-    With no DEVICE, selector or rollout, it covers the fleet. The exit status is 1 unless every
-    device is clear.
+    With no DEVICE, selector or rollout, it takes each device of the fleet by itself. A rollout, and
+    under Drain a selector, is played as one campaign. The exit status is 0 only if all completes.
     """
     tried: dict[str, Any] = {} if max_pods is None else {"max_pods": max_pods}
     if drain_namespaces:
         tried["namespaces"] = tuple(",".join(drain_namespaces).replace(",", " ").split())
     if tried and workloads == BLOCK_IF_RUNNING:
         raise click.UsageError("--drain-namespaces and --max-pods need --workloads Drain.")
-    fleet = fleet_from(flags, rollout)
-    terms = fleet.rollout.drain if fleet.rollout and workloads != BLOCK_IF_RUNNING else None
-    if tried or workloads == DRAIN:
-        terms = replace(terms or DrainTerms(), **tried)
-    common = campaign.of_targets(fleet.rollout, fleet.devices) if fleet.rollout else ()
-    forecaster = Forecaster(fleet.snapshot, fleet.fetched, terms, datetime.now(UTC))
-    forecasts = forecaster.forecasts(fleet.devices, common)
 
-    policy = BLOCK_IF_RUNNING if terms is None else DRAIN
-    counts = Counter(each.verdict for each in forecasts)
-    summary = {verdict: counts[verdict] for verdict in _VERDICTS}  # type: ignore[index]
-    if flags["output"] == "json":
-        echo_json({"workloads": policy, "devices": forecasts, "summary": summary})
+    def terms_for(fleet: Fleet) -> DrainTerms | None:
+        terms = fleet.rollout.drain if fleet.rollout and workloads != BLOCK_IF_RUNNING else None
+        return replace(terms or DrainTerms(), **tried) if tried or workloads == DRAIN else terms
+
+    fleet = fleet_from(flags, rollout, lambda each: not no_dry_run and terms_for(each) is not None)
+    terms = terms_for(fleet)
+    forecaster = Forecaster(fleet.snapshot, fleet.fetched, terms, datetime.now(UTC))
+    campaign = None
+    if fleet.rollout or max_unavailable or (flags["selector"] and terms):
+        budgets = fleet.rollout.budgets if fleet.rollout else Budgets()
+        if max_unavailable:
+            budgets = Budgets(max_unavailable, max_unavailable, budgets.domains)
+        campaign, forecasts = CampaignPlay(forecaster, fleet.targets, fleet.rollout, budgets).run()
+        asked = {each.key for each in fleet.devices}
+        forecasts = [each for each in forecasts if (each.namespace, each.name) in asked]
     else:
-        totals = ", ".join(f"{count} {verdict}" for verdict, count in summary.items())
-        click.echo("\n".join(forecast_lines(forecasts)))
-        click.echo(f"\n{counted(len(forecasts), 'device')} under {policy}: {totals}.")
-    if summary["clear"] < len(forecasts):
+        forecasts = forecaster.forecasts(fleet.devices)
+
+    report = ForecastReport(fleet, forecasts, campaign, terms is not None, workload_namespaces)
+    if output == "json":
+        echo_json(report.as_json())
+    elif output == "text":
+        click.echo("\n".join(forecast_lines(report)))
+    else:
+        from webhook.cli.output.forecast.documents import as_document
+
+        click.echo(as_document(report, output).encode(), nl=False)
+    if not report.completes:
         raise SystemExit(REFUSED)

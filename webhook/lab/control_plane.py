@@ -18,7 +18,7 @@ _MANAGER, SCHEDULER = "system:kube-controller-manager", "system:kube-scheduler"
 # Node lifecycle is left out: it would taint every Node, since none has a real kubelet.
 _CONTROLLERS = (
     "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,garbagecollector,job,"
-    "namespace,replicaset,replicationcontroller,serviceaccount,statefulset"
+    "namespace,replicaset,replicationcontroller,resourcequota,serviceaccount,statefulset"
 )
 # Tests run kubectl from several threads.
 _WRITING = threading.Lock()

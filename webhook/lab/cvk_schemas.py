@@ -170,7 +170,8 @@ _DRAIN = _object(
     ),
 )
 _SOURCE = _object(
-    {"name": _TEXT, "priority": _whole(0, 10_000), "url": _matching("^(https|sftp)://")}
+    {"name": _TEXT, "priority": _whole(0, 10_000), "url": _matching("^(https|sftp)://")},
+    {"deviceSelector": ANY},
 )
 _PLAN = _object(
     {

@@ -283,7 +283,7 @@ def test_a_dump_is_not_labelled_on_its_way_in(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "status", "says"),
     [
-        (["sw-2"], 0, "1 device under BlockIfRunning: 1 clear"),
+        (["sw-2"], 0, "1 device under BlockIfRunning: 1 completes"),
         (["-l", f"{ZONE} in (west-a, x),!a,b!=c"], 1, "2 devices"),
         (["--rollout", "wave"], 1, "1 device under Drain"),
         (["sw1"], 2, 'Did you mean "sw-1"?'),

@@ -134,7 +134,7 @@ def test_a_campaign_names_what_blocks_and_what_was_not_read():
     assert not judge(rollout(), state=EMPTY).unchecked
     assert "not served" in judge(rollout(), state=EMPTY, seen=Reading(not_read="not served")).unchecked[0].reason  # fmt: skip
     [gated] = judge(rollout(), state=cluster(switch())).findings
-    assert gated.message.endswith("would not take up now: sw-1.")
+    assert gated.message.endswith('Planning fails on "sw-1": it has no Node "sw-1".')
     assert "selects no CiscoDevice" in judge(rollout(targets={"maxTargets": 1})).findings[0].message
 
 

@@ -28,6 +28,7 @@ from tests.build import (
     validate,
     workload,
 )
+from tests.drains import limit_range, quota
 from tests.fleet import action, rollout, running, switch, upgrade
 from webhook.adapters.cluster.cache import ResourceSink
 from webhook.core.cvk.forecast import Forecaster
@@ -126,6 +127,11 @@ def test_scan_names_each_and_refuses_only_what_is_judged():
 
 
 def seeds():
+    yield limit_range(default={"cpu": "1"}, min={"memory": "1Mi"})
+    yield quota({"requests.cpu": "1"}, scopes=["NotBestEffort"]) | {
+        "status": {"used": {"pods": "1"}}
+    }
+    yield {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "app"}}
     spread = {"topologyKey": "zone", "maxSkew": 1, "labelSelector": {"matchLabels": {"a": "b"}}}
     resources = {"requests": {"memory": "1Mi"}, "limits": {"cpu": "1"}}
     pod = {

@@ -45,6 +45,8 @@ def _notes(result: Explanation) -> Iterator[str]:
         yield f"Preemption would make room, by evicting {counted(pods, 'Pod')} from {shown(name)}."
     if result.replicas:
         yield _replicas(result.replicas, preempts=bool(freed))
+        if result.replicas.fit and result.replicas.why_not:
+            yield f"Replica {result.replicas.fit + 1} does not fit: {result.replicas.why_not}"
     for each in result.relaxations:
         yield f"It would fit on {counted(each.nodes, 'Node')} with one change: {each.change}."
     if result.favoured:

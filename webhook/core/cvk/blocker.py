@@ -27,6 +27,7 @@ class Reason(StrEnum):
     TOO_MANY_PODS = "too-many-pods"
     DRAIN_DISABLED = "drain-disabled"
     CAMPAIGN_INVALID = "campaign-invalid"
+    BUDGET_EXHAUSTED = "budget-exhausted"
     ORPHAN_APP = "orphan-app"
     FINISHED_POD_APP = "finished-pod-app"
     FOREIGN_APP = "foreign-app"

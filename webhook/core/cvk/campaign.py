@@ -12,9 +12,7 @@ from webhook.core.util.text import listed, quoted
 _GRACE_MARGIN_SECONDS = 120
 
 
-def targets_of(
-    rollout: Rollout, namespace: str, snapshot: Snapshot, fleet: FleetPolicy | None
-) -> list[Device]:
+def targets_of(rollout: Rollout, namespace: str, snapshot: Snapshot) -> list[Device]:
     snapshot.require(ResourceKind.DEVICES)
     if rollout.frozen_targets is None:
         snapshot.require_whole(namespace, ResourceKind.DEVICES)
@@ -24,27 +22,14 @@ def targets_of(
             devices.get((namespace, name)) or Device(namespace, name, node or name)
             for name, node in rollout.frozen_targets.items()
         ]
+    # The administrator's fleetSelector does not narrow it.
     return [
         device
         for key, device in sorted(devices.items())
         if key[0] == namespace
         and rollout.selector is not None
         and selects(rollout.selector, device.labels)
-        and (fleet is None or selects(fleet.fleet_selector, device.labels))
     ]
-
-
-def of_targets(rollout: Rollout, targets: list[Device]) -> Iterator[Blocker]:
-    if gone := [quoted(each.name) for each in targets if not each.driver]:
-        message = f"The frozen plan names {listed(gone)}, with no such CiscoDevice."
-        yield Blocker(Reason.CAMPAIGN_INVALID, message, "cancel it, and create a new one.")
-    if len(targets) > rollout.max_targets:
-        yield Blocker(
-            Reason.CAMPAIGN_INVALID,
-            f"The campaign selects {len(targets)} devices, and maxTargets is "
-            f"{rollout.max_targets}.",
-            "narrow the selector, or raise maxTargets up to 100.",
-        )
 
 
 def of_terms(terms: DrainTerms, fleet: FleetPolicy | None) -> Iterator[Blocker]:
@@ -81,9 +66,21 @@ def allowed_namespaces(terms: DrainTerms, fleet: FleetPolicy | None) -> tuple[st
     return terms.namespaces
 
 
+def how_to_allow(namespace: str, terms: DrainTerms, fleet: FleetPolicy | None) -> str:
+    places = ["drain.namespaces"] if terms.namespaces is not None else []
+    if fleet is None or namespace not in fleet.workload_drain.allowed_namespaces:
+        places.append("the administrator's allowedNamespaces")
+    return f"add its namespace to {listed(places)}."
+
+
 def most_pods(terms: DrainTerms, fleet: FleetPolicy | None) -> int:
     cap = (fleet.workload_drain if fleet else DrainCaps()).max_pods
     return cap if terms.max_pods is None else terms.max_pods
+
+
+def timeout_seconds(terms: DrainTerms, fleet: FleetPolicy | None) -> int:
+    cap = (fleet.workload_drain if fleet else DrainCaps()).max_timeout_seconds
+    return cap if terms.timeout_seconds is None else terms.timeout_seconds
 
 
 def _invalid(problem: str) -> Blocker:

@@ -9,7 +9,7 @@ from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.cvk.pdb_headroom import lasting_obstacles, temporary_obstacle
 from webhook.core.cvk.replacement import cvk_exclusions, draining
 from webhook.core.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
-from webhook.core.kube.pdbs import disruptions_allowed, terms_of
+from webhook.core.kube.pdbs import disruptions_allowed, never_evicts, terms_of
 from webhook.core.kube.selectors import selects
 from webhook.core.model.cluster import Pdb, Pod
 from webhook.core.model.objects import DEFAULT_SCHEDULER, PodSpec
@@ -59,7 +59,7 @@ def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
             Reason.POD_TERMINATING, "is being deleted.", "wait, or see which finalizer holds it."
         )
     device_pod.require_whole()
-    chain = _drained_chain(device_pod)
+    chain = drained_chain(device_pod)
     reported: set[Hashable] = set()
     for workload in reversed(chain):
         is_top = workload is chain[-1]
@@ -78,7 +78,7 @@ def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
                 problem = f"cannot be drained: {where} {cause.problem}."
                 yield device_pod.blocker(Reason(reason), problem, _fix(cause.fix, is_top))
     for template in chain[1:]:
-        if _placement(template.pod) != _placement(chain[0].pod):
+        if placement_of(template.pod) != placement_of(chain[0].pod):
             yield device_pod.blocker(
                 Reason.PLACEMENT_DIFFERS,
                 f"has another scheduler, nodeSelector, required node affinity or spread than "
@@ -91,7 +91,7 @@ def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
 
 def of_owners(device_pod: DevicePod) -> Iterator[Blocker]:
     device_pod.require_whole()
-    chain = _drained_chain(device_pod)
+    chain = drained_chain(device_pod)
     for depth, (child, kind) in enumerate(zip(chain, (REPLICA_SET, DEPLOYMENT), strict=False)):
         owner = child.meta.controller
         if owner is None or (owner.api_version, owner.kind) != (kind.api_version, kind.name):
@@ -158,7 +158,11 @@ def of_pdbs(device_pod: DevicePod, invalid: list[Pdb], step_limit: StepLimit) ->
 
 def _pdb_trouble(device_pod: DevicePod, pdb: Pdb, case: PdbCase) -> tuple[str, str] | None:
     status, snapshot = pdb.status, device_pod.snapshot
-    more_room = "make its Pods healthy, add a replica, or set maxUnavailable: 1."
+    more_room = "add a replica, or make maxUnavailable: 1 its only limit."
+    if status is not None and status.current_healthy < status.expected_pods:
+        more_room = "get all its Pods ready. `cvk-guard explain` says why one is Pending."
+    elif pdb.max_unavailable and not never_evicts(pdb):
+        more_room = "narrow its selector to Pods whose owners have a scale, and get them ready."
     if status is None and snapshot.from_files and pdb.selector is not None:
         # A manifest has no status, so every Pod is taken as healthy.
         groups = snapshot.pod_table.by_labels.candidates(device_pod.pod.namespace, pdb.selector)
@@ -185,7 +189,7 @@ def _pdb_trouble(device_pod: DevicePod, pdb: Pdb, case: PdbCase) -> tuple[str, s
     return None
 
 
-def _drained_chain(device_pod: DevicePod) -> list[Workload]:
+def drained_chain(device_pod: DevicePod) -> list[Workload]:
     """As far up as CVK goes: a ReplicaSet, and its Deployment."""
     kinds = (POD, REPLICA_SET, DEPLOYMENT)
     chain = []
@@ -200,7 +204,7 @@ def _fix(remedy: str, is_top: bool) -> str:
     return f"{remedy}." if is_top else "finish the rollout, or delete the Pod: it is out of date."
 
 
-def _placement(pod: PodSpec) -> object:
+def placement_of(pod: PodSpec) -> object:
     """What CVK's placement digest covers. The order of lists matters."""
     return (
         pod.scheduler_name or DEFAULT_SCHEDULER,

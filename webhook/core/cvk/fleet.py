@@ -1,16 +1,20 @@
 """Which devices a question is about: the fleet, some of it, or a campaign's targets."""
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 from msgspec.structs import replace
 
 from webhook.core.cvk.campaign import targets_of
+from webhook.core.kube.kinds import REPLICA_SET
 from webhook.core.kube.selectors import selects
 from webhook.core.model.cvk import DEVICE_NAMESPACE, Device, Rollout
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import LabelSelector
-from webhook.core.model.readings import Fetched, Reading
+from webhook.core.model.readings import Fetched
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.scheduling.devices import DeviceNodes, is_device
 from webhook.core.snapshot.state import Key, Snapshot
@@ -23,6 +27,8 @@ class Selection:
 
     namespace: str | None = None
     rollout: str | None = None
+    # That rollout and its namespace, when it comes from a file.
+    manifest: tuple[str, Rollout] | None = None
     names: tuple[str, ...] = ()
     selector: LabelSelector | None = None
 
@@ -33,10 +39,20 @@ class Fleet:
     devices: list[Device]
     fetched: Fetched
     rollout: Rollout | None
+    # All of the campaign's, of which `devices` may be some.
+    targets: list[Device]
 
-    def with_readings(self, readings: dict[Key, Reading]) -> "Fleet":
-        fetched = replace(self.fetched, readings=readings)
-        return Fleet(self.snapshot, self.devices, fetched, self.rollout)
+    def with_fetched(self, **fetched: Any) -> "Fleet":
+        return dataclasses.replace(self, fetched=replace(self.fetched, **fetched))
+
+    def replica_sets(self) -> set[Key]:
+        """Those whose Pods a drain of the targets would evict."""
+        pods = chain.from_iterable(self.snapshot.pods_on(e.node for e in self.targets).values())
+        return {
+            (pod.namespace, owner.name)
+            for pod in pods
+            if (owner := pod.shape.owner) and owner.kind == REPLICA_SET.name and pod.is_active
+        }
 
 
 def select_fleet(
@@ -48,19 +64,24 @@ def select_fleet(
         devices = all_devices(snapshot, described)
         devices = [each for each in devices if selection.namespace in (None, each.namespace)]
     else:
-        snapshot.require(ResourceKind.ROLLOUTS)
-        unread = (key for plural, key in snapshot.reduced if plural == ResourceKind.ROLLOUTS)
-        keys = {*snapshot.records[ResourceKind.ROLLOUTS], *unread}
-        key = _one_key("rollout", selection.rollout, keys, selection.namespace)
-        rollout = snapshot.lookup(ResourceKind.ROLLOUTS, key, "rollout")
-        devices = targets_of(rollout, key[0], snapshot, fetched.fleet_policy)
+        namespace, rollout = selection.manifest or _stored_rollout(selection, snapshot)
+        devices = targets_of(rollout, namespace, snapshot)
+    targets = devices
     if selection.names:
         known = {each.key: each for each in devices}
         named = (_one_key("device", name, known, selection.namespace) for name in selection.names)
         devices = [known[key] for key in dict.fromkeys(named)]
     if selection.selector is not None:
         devices = [each for each in devices if selects(selection.selector, each.labels)]
-    return Fleet(snapshot, devices, fetched, rollout)
+    return Fleet(snapshot, devices, fetched, rollout, targets if rollout else devices)
+
+
+def _stored_rollout(selection: Selection, snapshot: Snapshot) -> tuple[str, Rollout]:
+    snapshot.require(ResourceKind.ROLLOUTS)
+    unread = (key for plural, key in snapshot.reduced if plural == ResourceKind.ROLLOUTS)
+    keys = {*snapshot.records[ResourceKind.ROLLOUTS], *unread}
+    key = _one_key("rollout", selection.rollout or "", keys, selection.namespace)
+    return key[0], snapshot.lookup(ResourceKind.ROLLOUTS, key, "rollout")
 
 
 def all_devices(snapshot: Snapshot, described: DeviceNodes) -> list[Device]:

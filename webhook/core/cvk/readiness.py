@@ -11,30 +11,47 @@ from webhook.core.util.text import quoted, shown
 
 _GNOI_READY = "GNOIConfigurationReady"
 _GATES = ("NodeIdentityReady", "TopologyReady", _GNOI_READY)
-_DEFAULT_KEYS = ("topology.kubernetes.io/region", ZONE_LABEL)
+DEFAULT_TOPOLOGY_KEYS = ("topology.kubernetes.io/region", ZONE_LABEL)
 
 
 def closed_gates(device: Device, node: Node | None, fleet: FleetPolicy | None) -> Iterator[str]:
     """Why a campaign would not take up the device now, whatever runs on it."""
     yield from _not_ready(device, node)
-    if node and any(taint.key == UNINITIALIZED_TAINT.key for taint in node.taints):
+    if is_uninitialized(node):
         yield f"its Node has the taint {UNINITIALIZED_TAINT}"
-    if device.maintenance_phase not in ("", "Settled"):
+    if is_in_maintenance(device):
         yield f"a maintenance session is {shown(device.maintenance_phase)}"
     if not device.driver:
         return
     if device.driver != "XE":
         yield f"campaigns cover the driver XE only, and its driver is {shown(device.driver)}"
     elif not (selects(fleet.fleet_selector, device.labels) if fleet else device.is_managed):
-        yield "it is not in the managed fleet, so no campaign selects it"
+        yield "it is not in the managed fleet, so it fails any campaign that selects it"
     else:
-        conditions = {each.type: each for each in device.conditions}
-        for gate in _GATES:
-            condition = conditions.get(gate)
-            if condition is None or condition.status != "True":
-                yield f"its condition {gate} is not True"
-            elif condition.observed_generation != device.generation:
-                yield f"its condition {gate} is of an earlier generation"
+        yield from _unmet_conditions(device)
+
+
+def unhealthy(device: Device, node: Node | None) -> Iterator[str]:
+    yield from _not_ready(device, node)
+    yield from _unmet_conditions(device)
+
+
+def is_uninitialized(node: Node | None) -> bool:
+    return node is not None and any(each.key == UNINITIALIZED_TAINT.key for each in node.taints)
+
+
+def is_in_maintenance(device: Device) -> bool:
+    return device.maintenance_phase not in ("", "Settled")
+
+
+def _unmet_conditions(device: Device) -> Iterator[str]:
+    conditions = {each.type: each for each in device.conditions}
+    for gate in _GATES:
+        condition = conditions.get(gate)
+        if condition is None or condition.status != "True":
+            yield f"its condition {gate} is not True"
+        elif condition.observed_generation != device.generation:
+            yield f"its condition {gate} is of an earlier generation"
 
 
 def to_verify(device: Device, node: Node | None, fleet: FleetPolicy | None) -> Iterator[str]:
@@ -58,12 +75,12 @@ def to_verify(device: Device, node: Node | None, fleet: FleetPolicy | None) -> I
 
 
 def _managed_doubts(device: Device, node: Node | None, fleet: FleetPolicy | None) -> Iterator[str]:
-    for key in fleet.required_topology_keys if fleet else _DEFAULT_KEYS:
+    for key in fleet.required_topology_keys if fleet else DEFAULT_TOPOLOGY_KEYS:
         if key not in device.labels:
             yield f"it lacks the protected label {shown(key)}"
     if node is None:
         return
-    for key in fleet.projected_topology_keys if fleet else _DEFAULT_KEYS:
+    for key in fleet.projected_topology_keys if fleet else DEFAULT_TOPOLOGY_KEYS:
         if key in device.labels and node.labels.get(key) != device.labels[key]:
             yield f"its label {shown(key)} has not reached its Node"
     if not (device.worker_is_current and APP_WORKER in node.annotations):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from webhook.core.cvk.contract import MAINTENANCE_TAINT
 from webhook.core.kube.tolerations import tolerates_for_cvk
-from webhook.core.model.objects import SpreadConstraint
+from webhook.core.model.objects import PodSpec, SpreadConstraint
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters import cordon, node_affinity, resources, spread, taints
@@ -21,6 +21,9 @@ from webhook.core.scheduling.replicas import PlacedReplicas
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet, union
 from webhook.core.util.text import shown
+
+# What a device has while it is drained.
+GUARDS = MAINTENANCE_TAINT, cordon.UNSCHEDULABLE
 
 
 class NoReplacement(Struct, frozen=True):
@@ -68,7 +71,7 @@ def _first_without_replacement(case: PlacementCase) -> NoReplacement | None:
 def draining(view: View, node_name: str) -> View:
     """A view of its own, in which the device is guarded and cordoned."""
     drained = view.fork()
-    drained.guard(node_name, (MAINTENANCE_TAINT, cordon.UNSCHEDULABLE))
+    drained.guard(node_name, GUARDS)
     return drained
 
 
@@ -100,12 +103,17 @@ def _symmetry_key(
 
 def cvk_exclusions(pod: Candidate, view: View) -> list[Exclusion]:
     """The device that is being drained must be cordoned in the view."""
-    spec = pod.spec
-    has_hard_spread = any(each.is_hard for each in spec.topology_spread_constraints)
     # Without hard placement, CVK does not look at capacity at all.
-    if not (spec.node_selector or spec.affinity.node_affinity.required or has_hard_spread):
-        return []
-    view.spend(40 + len(spec.node_selector))
+    return hard_exclusions(pod, view) if has_hard_placement(pod.spec) else []
+
+
+def has_hard_placement(spec: PodSpec) -> bool:
+    has_hard_spread = any(each.is_hard for each in spec.topology_spread_constraints)
+    return bool(spec.node_selector or spec.affinity.node_affinity.required or has_hard_spread)
+
+
+def hard_exclusions(pod: Candidate, view: View) -> list[Exclusion]:
+    view.spend(40 + len(pod.spec.node_selector))
     return [each for each in _exclusions(pod, view) if each.nodes] + scheduler.avoided(view)
 
 

@@ -62,7 +62,7 @@ def needs(context: ReviewContext) -> Needs | None:
             (context.request.namespace, case.device)
         )
         return Needs((device,), afresh=True) if device else None
-    targets = targets_of(case.rollout, case.namespace, snapshot, None)
+    targets = targets_of(case.rollout, case.namespace, snapshot)
     return Needs(tuple(targets), fleet_policy=True)
 
 

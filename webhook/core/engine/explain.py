@@ -42,6 +42,8 @@ class Replicas(Record, frozen=True):
     fit: int
     # By zone. Nodes with no zone are under the empty string.
     zones: dict[str, int]
+    # Why the first that does not fit does not. None when all do.
+    why_not: str | None
 
 
 class Relaxation(Record, frozen=True):
@@ -97,7 +99,7 @@ def explain(
         favoured=preferences.favoured(pod, view, feasible),
         relaxations=[] if feasible else [Relaxation(*each) for each in relaxations(pod, view)],
         hints=list(unsteered_tolerations(case)),
-        not_modelled=list(_not_modelled(workload)),
+        not_modelled=list(_not_modelled(workload, snapshot)),
         findings=decision.findings,
         unchecked=decision.unchecked,
     )
@@ -106,14 +108,16 @@ def explain(
 def _replicas(case: PlacementCase) -> Replicas:
     wanted = case.workload.replicas
     tried = min(wanted, MOST_REPLICAS)
-    placed = PlacedReplicas(case.pod, case.view, tried).nodes
+    replicas = PlacedReplicas(case.pod, case.view, tried)
+    placed = replicas.nodes
     zones: Counter[str] = Counter()
     for name, pods in placed.items():
         zones[case.snapshot.nodes[name].labels.get(ZONE_LABEL, "")] += pods
-    return Replicas(wanted, tried, placed.total(), dict(sorted(zones.items())))
+    why_not = replicas.why_no_more(case.pod) if placed.total() < tried else None
+    return Replicas(wanted, tried, placed.total(), dict(sorted(zones.items())), why_not)
 
 
-def _not_modelled(workload: Workload) -> Iterator[str]:
+def _not_modelled(workload: Workload, snapshot: Snapshot) -> Iterator[str]:
     pod = workload.pod
     if workload.claims_volumes:
         yield "volumeClaimTemplates"
@@ -128,3 +132,7 @@ def _not_modelled(workload: Workload) -> Iterator[str]:
         yield "schedulingGates, which hold the Pod until they are removed"
     if pod.scheduling_group is not None:
         yield "schedulingGroup"
+    if pod.workload_ref is not None:
+        yield "workloadRef"
+    if any(node.declares_features for node in snapshot.nodes.values()):
+        yield "node-declared features"

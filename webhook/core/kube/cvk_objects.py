@@ -11,11 +11,14 @@ from webhook.core.model.cvk import (
     ACTION,
     DRAIN,
     UPGRADE,
+    Budgets,
+    Canaries,
     Condition,
     Connection,
     Device,
     DrainTerms,
     FleetPolicy,
+    Image,
     Operation,
     Rollout,
 )
@@ -53,6 +56,11 @@ class _DeviceSpec(Record, frozen=True):
     credential_secret_ref: Named = Named()
     tls: _Tls = _Tls()
     taints: tuple[Taint, ...] = ()
+    physical_identity: str = ""
+
+
+class _Health(Record, frozen=True):
+    observed_at: _Time = None
 
 
 class _DeviceStatus(Record, frozen=True):
@@ -61,6 +69,7 @@ class _DeviceStatus(Record, frozen=True):
     node_identity: Json = {}
     maintenance_session: Json = {}
     worker_revision: Json = {}
+    health_observation: _Health = _Health()
 
 
 class _Targets(Record, frozen=True):
@@ -74,9 +83,17 @@ class _Workloads(Record, frozen=True):
     drain: DrainTerms = DrainTerms()
 
 
+class _HealthTerms(Record, frozen=True):
+    max_observation_age_seconds: int = 300
+
+
 class _Plan(Record, frozen=True):
     targets: _Targets = _Targets()
     workloads: _Workloads = _Workloads()
+    image: Image = Image()
+    canaries: tuple[Canaries, ...] = ()
+    budgets: Budgets = Budgets()
+    health: _HealthTerms = _HealthTerms()
 
 
 class _FrozenTarget(Record, frozen=True):
@@ -86,6 +103,15 @@ class _FrozenTarget(Record, frozen=True):
 
 class _FrozenPlan(Record, frozen=True):
     targets: tuple[_FrozenTarget, ...] | None = None
+
+
+class _TargetStatus(Record, frozen=True):
+    device_name: str = ""
+    phase: str = ""
+
+
+class _RolloutStatus(Record, frozen=True):
+    targets: tuple[_TargetStatus, ...] = ()
 
 
 class _Reboot(Record, frozen=True):
@@ -144,6 +170,8 @@ def read_device(raw: Any) -> Device:
         ),
         generation=meta.generation,
         taints=spec.taints,
+        physical_identity=spec.physical_identity,
+        health_observed_at=_unix_seconds(status.health_observation.observed_at),
         phase=status.phase,
         conditions=status.conditions,
         maintenance_phase=str(status.maintenance_session.get("phase") or ""),
@@ -154,7 +182,7 @@ def read_device(raw: Any) -> Device:
 def read_rollout(raw: Any) -> Rollout:
     plan = read(raw, ("spec", "plan"), _Plan)
     frozen = read(raw, ("status", "frozenPlan"), _FrozenPlan).targets
-    targets = plan.targets
+    targets, progress = plan.targets, read(raw, ("status",), _RolloutStatus).targets
     selects = targets.allow_all or targets.selector != LabelSelector()
     return Rollout(
         drain=plan.workloads.drain if plan.workloads.policy == DRAIN else None,
@@ -163,6 +191,12 @@ def read_rollout(raw: Any) -> Rollout:
         frozen_targets=None
         if frozen is None
         else {each.device_name: each.node_name for each in frozen},
+        image=plan.image,
+        canaries=plan.canaries,
+        budgets=plan.budgets,
+        max_observation_age_seconds=plan.health.max_observation_age_seconds,
+        checks_the_network=value_at(raw, ("spec", "plan", "health", "network", "enabled")) is True,
+        succeeded=tuple(each.device_name for each in progress if each.phase == "Succeeded"),
     )
 
 

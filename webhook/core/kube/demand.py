@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from webhook.core.kube.quantities import in_scheduler_units, thousandths
 from webhook.core.model.cluster import Amounts, Demand, HostPort
 from webhook.core.model.objects import Container, PodSpec, Resources
@@ -39,12 +41,37 @@ def demand_of(pod: PodSpec, path: str = "spec") -> Demand:
 
     pod_level = _pod_level(pod, containers, f"{path}.resources")
     for_scheduler = _sum((containers | pod_level, overhead))
-    for_cvk = _largest((_sum((_largest((running, *starting)), overhead)), pod_level))
+    # CVK drops an init container's request of zero, and keeps a main one's.
+    asked = ({name: amount for name, amount in each.items() if amount} for each in starting)
+    for_cvk = _largest((_sum((_largest((running, *asked)), overhead)), pod_level))
     return Demand(
         _ONE_POD | in_scheduler_units(for_scheduler),
         _ONE_POD | in_scheduler_units(for_cvk),
         _host_ports(pod),
     )
+
+
+def limits_of(pod: PodSpec) -> Amounts:
+    """The Pod's limits, added up as its requests are. In thousandths."""
+
+    def as_requests(each: Container) -> Container:
+        return replace(each, resources=Resources(each.resources.limits))
+
+    return total_requests(
+        replace(
+            pod,
+            containers=tuple(map(as_requests, pod.containers)),
+            init_containers=tuple(map(as_requests, pod.init_containers)),
+            resources=Resources(pod.resources.limits),
+            overhead={},
+        )
+    )
+
+
+def total_requests(pod: PodSpec) -> Amounts:
+    """In thousandths."""
+    amounts = demand_of(pod).scheduler
+    return {name: n if name == "cpu" else n * 1000 for name, n in amounts.items() if name != "pods"}
 
 
 def requests_of(resources: Resources, path: str) -> Amounts:

@@ -67,3 +67,7 @@ def _parse(text: str) -> int | None:
 
 
 _parse_cached = lru_cache(maxsize=4096)(_parse)
+
+
+def format_thousandths(resource: str, amount: int) -> str:
+    return format_amount(resource, in_scheduler_units({resource: amount})[resource])

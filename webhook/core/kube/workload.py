@@ -5,10 +5,12 @@ from typing import Any
 from webhook.core.kube.decode import mapping_at, read
 from webhook.core.model.objects import LabelSelector, ObjectMeta, PodTemplate, Record
 from webhook.core.model.request import Request
-from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.model.workload import Pace, Workload, WorkloadKind
 from webhook.core.util.paths import Steps, value_at
+from webhook.core.util.text import shown
 
 NO_SELECTOR = LabelSelector()
+_PASSING = ("ops.cisco.vk/iosxe-rollout-drain", "foregroundDeletion", "orphan")
 # An update of a Pod can change these: the first two only while it has a scheduling gate.
 PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations")
 
@@ -45,6 +47,30 @@ def read_workload(kind: WorkloadKind, raw: Any, *, stored: bool = False) -> Work
         raw,
         kind.has_volume_claim_templates and bool(value_at(raw, ("spec", "volumeClaimTemplates"))),
     )
+
+
+class _Paced(Record, frozen=True):
+    min_ready_seconds: int = 0
+    paused: bool = False
+
+
+def read_pace(workload: Workload) -> Pace:
+    spec, status = read(workload.raw, ("spec",), _Paced), mapping_at(workload.raw, ("status",))
+    is_rolling_out = None
+    if total := status.get("replicas"):
+        updated = total if workload.kind.made_by else status.get("updatedReplicas", 0)
+        is_rolling_out = updated != total or total > workload.replicas
+    finalizer = first_finalizer(value_at(workload.raw, workload.kind.template))
+    return Pace(spec.min_ready_seconds, spec.paused, is_rolling_out, finalizer)
+
+
+def first_finalizer(raw: Any) -> str:
+    """Of those that neither CVK nor Kubernetes removes by itself."""
+    given = value_at(raw, ("metadata", "finalizers"))
+    others = (
+        (each for each in given if each not in _PASSING) if isinstance(given, list) else iter(())
+    )
+    return shown(str(next(others, "")))
 
 
 def has_template(kind: WorkloadKind, raw: Any) -> bool:

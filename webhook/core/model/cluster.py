@@ -7,6 +7,7 @@ from webhook.core.model.objects import (
     PodSpec,
     Quantities,
     Record,
+    Requirement,
     Sparse,
     Taint,
     Toleration,
@@ -26,6 +27,7 @@ class Node(Sparse, frozen=True):
     allocatable: Amounts = {}
     # Only the few of CVK's that we read.
     annotations: Labels = {}
+    declares_features: bool = False
 
 
 class HostPort(Record, frozen=True):
@@ -60,6 +62,8 @@ class PodShape(Record, frozen=True, gc=True, weakref=True):
     owner: OwnerReference | None
     demand: Demand = Demand()
     origin: Origin | None = None
+    # The first one that is not CVK's.
+    finalizer: str = ""
 
 
 class Pod(Record, frozen=True):
@@ -122,6 +126,34 @@ class PriorityClass(Record, frozen=True):
     value: int = 0
     global_default: bool = False
     preemption_policy: str = ""
+
+
+class Limits(Record, frozen=True):
+    """One entry of a LimitRange. In thousandths."""
+
+    # `Container` or `Pod`.
+    type: str
+    least: Amounts
+    most: Amounts
+    most_ratio: Amounts
+    default_requests: Amounts
+    default_limits: Amounts
+
+
+class LimitRange(Record, frozen=True):
+    name: str
+    limits: tuple[Limits, ...]
+
+
+class Quota(Record, frozen=True):
+    """In thousandths, and only what a Pod counts against."""
+
+    name: str
+    hard: Amounts
+    # None in a manifest.
+    used: Amounts | None
+    # Each has a scope's name as its key.
+    scopes: tuple[Requirement, ...]
 
 
 class Reduced(Sparse, frozen=True):

@@ -51,6 +51,9 @@ class Device(Sparse, frozen=True):
     worker_is_current: bool = True
     # Those of its spec, which CVK puts on its Node.
     taints: tuple[Taint, ...] = ()
+    physical_identity: str = ""
+    # When CVK's manager last saw it healthy, in Unix seconds. 0 when its status does not say.
+    health_observed_at: int = 0
 
     @property
     def key(self) -> tuple[str, str]:
@@ -74,6 +77,35 @@ class DrainTerms(Record, frozen=True):
     max_termination_grace_seconds: int | None = None
 
 
+class DomainBudget(Record, frozen=True):
+    topology_key: str = ""
+    max_unavailable: int | None = None
+    max_concurrent_transfers: int | None = None
+
+
+class Budgets(Record, frozen=True):
+    max_unavailable: int = 1
+    max_concurrent_transfers: int = 1
+    domains: tuple[DomainBudget, ...] = ()
+
+
+class Canaries(Record, frozen=True):
+    # Of a qualification cohort.
+    name: str = ""
+    devices: tuple[str, ...] = ()
+
+
+class ImageSource(Record, frozen=True):
+    name: str = ""
+    priority: int = 0
+    device_selector: LabelSelector | None = None
+
+
+class Image(Record, frozen=True):
+    image_family: str = ""
+    sources: tuple[ImageSource, ...] = ()
+
+
 class Rollout(Record, frozen=True):
     # None for `BlockIfRunning`.
     drain: DrainTerms | None
@@ -82,6 +114,13 @@ class Rollout(Record, frozen=True):
     max_targets: int
     # Each device's name and its Node's, once CVK has frozen the plan.
     frozen_targets: dict[str, str] | None
+    image: Image = Image()
+    canaries: tuple[Canaries, ...] = ()
+    budgets: Budgets = Budgets()
+    max_observation_age_seconds: int = 300
+    checks_the_network: bool = False
+    # The targets that it has upgraded.
+    succeeded: tuple[str, ...] = ()
 
 
 class Operation(Sparse, frozen=True):
@@ -118,6 +157,16 @@ class DrainCaps(Record, frozen=True):
     max_termination_grace_seconds: int = 600
 
 
+class Protection(Record, frozen=True):
+    name: str = ""
+    selector: LabelSelector = LabelSelector()
+
+
+class RiskGroup(Protection, frozen=True):
+    max_unavailable: int | None = None
+    max_concurrent_transfers: int | None = None
+
+
 class FleetPolicy(Record, frozen=True):
     """What CVK's administrator allows every campaign."""
 
@@ -125,3 +174,11 @@ class FleetPolicy(Record, frozen=True):
     required_topology_keys: tuple[str, ...] = ()
     projected_topology_keys: tuple[str, ...] = ()
     workload_drain: DrainCaps = DrainCaps()
+    max_campaign_targets: int = 100
+    disruption_protections: tuple[Protection, ...] = ()
+    risk_groups: tuple[RiskGroup, ...] = ()
+    health_freshness_seconds: int | None = None
+    global_max_unavailable: int | None = None
+    global_max_concurrent_transfers: int | None = None
+    domain_max_unavailable: dict[str, int] = {}
+    domain_max_concurrent_transfers: dict[str, int] = {}

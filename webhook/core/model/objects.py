@@ -154,6 +154,7 @@ class PodSpec(Sparse, frozen=True, gc=True, weakref=True):
     volumes: tuple[Json, ...] = ()
     runtime_class_name: str = ""
     scheduling_group: Json | None = None
+    workload_ref: Json | None = None
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Resources = Resources()

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from webhook.core.model.cluster import Pod
 from webhook.core.model.cvk import Device, FleetPolicy
 from webhook.core.model.findings import Answer
 from webhook.core.model.objects import Sparse
@@ -59,12 +60,26 @@ class Needs(Struct, frozen=True):
     fleet_policy: bool = False
 
 
+class DryRun(Struct, frozen=True):
+    """What the API server made of a ReplicaSet's next Pod. One field is set."""
+
+    pod: Pod | None = None
+    refusal: str = ""
+    # A failure that may pass, as of a webhook that is down.
+    failure: str = ""
+    # Why it shows nothing.
+    unknown: str = ""
+
+
 class Fetched(Struct, frozen=True):
     readings: dict[tuple[str, str], Reading] = {}
     fleet_policy: FleetPolicy | None = None
     # Why there is none, and whether that is a failure and not merely its absence.
     no_fleet_policy: str = "it is not read here"
     fleet_policy_failed: bool = False
+    # By the namespace and name of the ReplicaSet.
+    dry_runs: dict[tuple[str, str], DryRun] = {}
+    no_dry_run: str = "none is made here"
     # In a replay, these stand in for the rules that ask about the whole cluster.
     answers: dict[str, tuple[Answer, ...]] | None = None
 

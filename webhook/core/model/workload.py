@@ -70,6 +70,17 @@ class AffinityTerm(Struct, frozen=True):
         return self.side, msgspec.json.encode(self.body, order="sorted")
 
 
+class Pace(Struct, frozen=True, gc=False):
+    """What CVK waits for after it has evicted one of a workload's Pods."""
+
+    min_ready_seconds: int = 0
+    is_paused: bool = False
+    # Whether it has Pods of an earlier template, or too many. None with no status.
+    is_rolling_out: bool | None = None
+    # The first of its template's.
+    finalizer: str = ""
+
+
 class Workload(Struct, frozen=True, gc=False):
     kind: WorkloadKind
     meta: ObjectMeta
@@ -88,6 +99,8 @@ class Workload(Struct, frozen=True, gc=False):
     claims_volumes: bool = False
     # Who has written its spec. Only the snapshot keeps this; a request has its own.
     field_managers: tuple[str, ...] = ()
+    # Only the snapshot keeps this too, for the kinds that CVK drains.
+    pace: Pace = Pace()
 
     @property
     def name(self) -> str:

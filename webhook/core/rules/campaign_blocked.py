@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from webhook.core.cvk import campaign
+from webhook.core.cvk.campaign_forecast import CampaignPlay
+from webhook.core.cvk.drain.notes import Outcome
 from webhook.core.cvk.forecast import DEVICE_CHECK, Forecast, Forecaster
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
@@ -11,23 +13,24 @@ from webhook.core.model.readings import OUT_OF_TIME
 from webhook.core.rules.base import CampaignCase, Rule, Settings
 from webhook.core.util.text import counted, shown, some_of
 
-# About 150 ms of placement work, for all the targets together.
-_STEPS = 300_000
+# For each of CVK's gate, the targets by themselves, and the campaign: about 250 ms in all.
+_STEPS = 100_000
 _SHOWN = 5
 
 
 def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
     rollout, fetched = case.rollout, case.fetched
-    targets = campaign.targets_of(rollout, case.namespace, case.snapshot, fetched.fleet_policy)
+    targets = campaign.targets_of(rollout, case.namespace, case.snapshot)
     if not targets:
         if case.snapshot.from_files:
             raise MissingStateError("none of its CiscoDevices is among the manifests")
-        problem = "selects no CiscoDevice of the managed fleet in this namespace."
+        problem = "selects no CiscoDevice in this namespace."
         fix = "check the selector against the devices' own labels."
         yield Violation(path="spec.plan.targets", problem=problem, fix=fix, value="", is_mild=True)
         return
     forecaster = Forecaster(case.snapshot, fetched, rollout.drain, case.now, _STEPS)
-    forecasts = forecaster.forecasts(targets, campaign.of_targets(rollout, targets))
+    play = CampaignPlay(forecaster, targets, rollout, rollout.budgets)
+    whole, forecasts = play.run(finds_safe_concurrency=False)
     command = f"`cvk-guard forecast --rollout {shown(case.name)} -n {shown(case.namespace)}`"
     of_all = f"of {counted(len(targets), 'target')}"
 
@@ -35,14 +38,20 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
         fix = f"{command} has every cause, with its owner and its fix."
         return Violation(path="spec.plan", problem=problem, fix=fix, value=problem, is_mild=is_mild)
 
-    if blocked := [_summary(each) for each in forecasts if each.verdict == "blocked"]:
+    first, blocked = whole.first_failure, [_summary(e) for e in forecasts if e.verdict == "blocked"]
+    if first and whole.planning:
+        yield found(f"is not valid. {first.message}", is_mild=False)
+    elif blocked:
         problem = f"would block on {len(blocked)} {of_all}: {some_of(blocked, _SHOWN)}."
         yield found(problem, is_mild=False)
-    if stalled := [
-        shown(each.name) for each in forecasts if (each.verdict, each.drainable) == ("clear", False)
-    ]:
-        yield found(f"would wait for replacement Pods on {some_of(stalled, _SHOWN)}.")
-    if gated := [shown(each.name) for each in forecasts if each.is_gated]:
+    elif first and whole.outcome in (Outcome.STALLS, Outcome.MAY_STALL):
+        # The cause can name a Pod, which the rollout's author may have no right to see.
+        how = "would stall" if whole.outcome is Outcome.STALLS else "may stall"
+        problem = (
+            f"{how} at step {first.number} of {len(whole.order)}, on {shown(first.device or '')}."
+        )
+        yield found(problem, is_mild=whole.outcome is Outcome.MAY_STALL)
+    if not whole.planning and (gated := [shown(each.name) for each in forecasts if each.is_gated]):
         yield found(f"has targets that CVK would not take up now: {some_of(gated, _SHOWN)}.")
     readings = {shown(each.name): fetched.reading_of(each) for each in targets}
     if late := [name for name, each in readings.items() if each.cause == OUT_OF_TIME]:

@@ -7,6 +7,7 @@ from webhook.core.model.findings import Action, Violation
 from webhook.core.rules.base import Rule, Settings
 from webhook.core.scheduling import preemption, scheduler
 from webhook.core.scheduling.placement_case import PlacementCase
+from webhook.core.scheduling.replicas import shortfall
 
 
 def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:
@@ -31,7 +32,21 @@ def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:
         )
     elif not surely_fits and case.view.in_doubt and not _fits(case.avoiding_doubt()):
         raise case.view.doubt(case.feasible or -1)
+    elif workload.kind.has_scale and workload.replicas > max(1, surely_fits.bit_count()):
+        yield from _of_replicas(case)
     case.require_whole(has_fit=has_fit)
+
+
+def _of_replicas(case: PlacementCase) -> Iterator[Violation]:
+    wanted = case.workload.replicas
+    if short := shortfall(case.pod, case.with_own_steps().view, wanted):
+        fit, why = short
+        yield Violation(
+            path=case.workload.spec_path(),
+            problem=f"has room for {fit} of {wanted} replicas, so the rest stay Pending: {why}",
+            fix="run fewer, loosen its placement, or add a Node that meets it.",
+            value="unschedulable",
+        )
 
 
 def _fits(case: PlacementCase) -> bool:
@@ -47,7 +62,7 @@ def _fits(case: PlacementCase) -> bool:
 
 RULE = Rule(
     id="unschedulable",
-    finds="a Pod that no Node can take now",
+    finds="a Pod, or a replica, that no Node can take now",
     why="Otherwise its owner learns of it from a Pending Pod. A workload's own old Pods are not "
     "counted against it. This only warns by default, because Nodes come and Pods go.",
     default=Action.WARN,

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.core.kube.demand import demand_of
+from webhook.core.kube.limit_ranges import with_default_resources
 from webhook.core.kube.tolerations import ADDED_BY_KUBERNETES, ON_EVERY_POD
 from webhook.core.model.cluster import Demand, Pod
 from webhook.core.model.objects import Labels, PodSpec
@@ -35,7 +36,7 @@ def running_candidate(pod: Pod) -> Candidate:
 
 
 def candidate_of(workload: Workload, namespace: str, snapshot: Snapshot) -> Candidate:
-    spec = workload.pod
+    spec = with_default_resources(workload.pod, snapshot.limit_ranges(namespace))
     if name := spec.runtime_class_name:
         key = "", name
         spec = merged(spec, snapshot.lookup(ResourceKind.RUNTIME_CLASSES, key, "RuntimeClass"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from webhook.core.kube.demand import demand_of
 from webhook.core.kube.quantities import format_amount
 from webhook.core.kube.selector_text import as_text
 from webhook.core.kube.selectors import NEEDS_LABEL, satisfies, selects
@@ -186,10 +187,14 @@ def _cpu_on_devices(case: PlacementCase) -> Iterator[Violation]:
         return
     wanted = case.device_nodes & node_affinity.matching(pod, view)
     if wanted and not wanted & view.table.when_empty.with_free("cpu", 0):
+        is_a_default = (
+            not demand_of(case.workload.pod).scheduler.get("cpu") and "cpu" in case.demand.scheduler
+        )
+        fix = "remove the CPU requests, and the CPU limits, which stand in for them."
         yield Violation(
             path=case.workload.spec_path("containers"),
             problem=f"request {format_amount('cpu', cpu)} CPU, but the devices that this Pod is "
             "aimed at publish no CPU, so it fits on none.",
-            fix="remove the CPU requests, and the CPU limits, which stand in for them.",
+            fix="remove the default CPU from the namespace's LimitRange." if is_a_default else fix,
             value="cpu",
         )

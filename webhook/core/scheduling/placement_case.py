@@ -1,6 +1,7 @@
 """One workload's placement, worked out once for all the rules that ask about it."""
 
 from webhook.core.kube.demand import demand_of
+from webhook.core.kube.limit_ranges import with_default_resources
 from webhook.core.model.cluster import Demand
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
@@ -36,7 +37,10 @@ class PlacementCase:
     @lazy
     def demand(self) -> Demand:
         """Without the overhead of a RuntimeClass."""
-        return demand_of(self.workload.pod, self.workload.kind.spec_path)
+        ranges = self.snapshot.limit_ranges(self.namespace)
+        return demand_of(
+            with_default_resources(self.workload.pod, ranges), self.workload.kind.spec_path
+        )
 
     @lazy
     def surely_feasible(self) -> NodeSet:
@@ -74,11 +78,14 @@ class PlacementCase:
     def feasible(self) -> NodeSet:
         return scheduler.remaining(self.view, self.exclusions)
 
-    def avoiding_doubt(self) -> "PlacementCase":
-        """The same question, with no Pod sent to a Node in doubt. It has steps of its own."""
-        other = PlacementCase(
+    def with_own_steps(self) -> "PlacementCase":
+        return PlacementCase(
             self.workload, self.namespace, self.snapshot, self.devices, self._steps
         )
+
+    def avoiding_doubt(self) -> "PlacementCase":
+        """The same question, with no Pod sent to a Node in doubt. It has steps of its own."""
+        other = self.with_own_steps()
         other.view.in_doubt |= self.view.in_doubt
         other.view = other.view.avoiding_doubt()
         return other
@@ -86,6 +93,7 @@ class PlacementCase:
     def require_whole(self, *, has_fit: bool) -> None:
         """Call it last: what was found stands, though an object with gaps might change it."""
         self.snapshot.require_whole(self.namespace, ResourceKind.PODS)
+        self.snapshot.require_all_of(ResourceKind.LIMIT_RANGES, self.namespace)
         if not has_fit or self.workload.pod.depends_on_neighbours:
             self.snapshot.require_whole("", ResourceKind.NODES)
 

@@ -13,11 +13,18 @@ from webhook.core.snapshot.node_table import union
 from webhook.core.snapshot.pod_table import PodGroup
 from webhook.core.snapshot.state import Snapshot
 
+BUILT_IN_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
+
 
 def priority_of(spec: PodSpec, snapshot: Snapshot) -> PriorityClass:
     """A real Pod has the numbers filled in. A template has only its class's name, or none."""
     if spec.priority is not None:
         return PriorityClass(spec.priority, preemption_policy=spec.preemption_policy)
+    if spec.priority_class_name in BUILT_IN_PRIORITIES:
+        return PriorityClass(BUILT_IN_PRIORITIES[spec.priority_class_name])
     if spec.priority_class_name:
         key = ("", spec.priority_class_name)
         named: PriorityClass = snapshot.lookup(ResourceKind.PRIORITY_CLASSES, key, "PriorityClass")

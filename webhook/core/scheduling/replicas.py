@@ -4,11 +4,15 @@ from collections import Counter
 
 from webhook.core.model.cluster import Node, PodShape
 from webhook.core.model.objects import ZONE_LABEL
+from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import Candidate
+from webhook.core.scheduling.filters import spread
+from webhook.core.scheduling.preemption import freed_nodes
 from webhook.core.scheduling.scheduler import feasible
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet
 from webhook.core.snapshot.pod_table import PodGroup
+from webhook.core.util.text import counted, shown
 
 
 class PlacedReplicas:
@@ -27,6 +31,21 @@ class PlacedReplicas:
             view.change(self.group, node.name, 1)
             self.nodes[node.name] += 1
 
+    def why_no_more(self, pod: Candidate) -> str:
+        """The scheduler's summary, and what it leaves out about a spread."""
+        view = self.view
+        why = scheduler.summary(view, scheduler.exclusions(pod, view))
+        for each in pod.spec.topology_spread_constraints:
+            if each.is_hard and each.min_domains > 1:
+                eligible = spread.eligible_nodes(pod, view, each)
+                domains = view.table.with_label.get(each.topology_key, {}).values()
+                if (count := sum(bool(nodes & eligible) for nodes in domains)) < each.min_domains:
+                    why += (
+                        f" Its Nodes have {counted(count, 'value')} of {shown(each.topology_key)}, "
+                        f"and with minDomains: {each.min_domains} each holds only maxSkew Pods."
+                    )
+        return why
+
     def _pick(self, nodes: NodeSet, first: NodeSet) -> Node:
         if not nodes & self._unused_nodes:
             self._unused_nodes = -1
@@ -39,3 +58,25 @@ class PlacedReplicas:
         self._unused_nodes &= ~table.bit(node.name)
         self._unused_zones &= ~table.domain(node.name, ZONE_LABEL)
         return node
+
+
+def shortfall(pod: Candidate, view: View, replicas: int) -> tuple[int, str] | None:
+    """How many fit and why the next does not, unless all do or preemption might make room."""
+    if not (pod.spec.depends_on_neighbours or pod.demand.ports):
+        room = 0
+        for node in view.table.members(feasible(pod, view)):
+            view.spend(3 * len(pod.demand.scheduler))
+            room += min(
+                (view.free(view.table.for_scheduler, node, name) or 0) // amount
+                for name, amount in pod.demand.scheduler.items()
+                if amount
+            )
+            if room >= replicas:
+                return None
+    placed = PlacedReplicas(pod, view, replicas)
+    if placed.nodes.total() == replicas:
+        return None
+    excluded = scheduler.exclusions(pod, placed.view)
+    if any(freed_nodes(pod, placed.view, excluded)):
+        return None
+    return placed.nodes.total(), placed.why_no_more(pod)

@@ -20,7 +20,7 @@ from webhook.core.util.paths import value_at
 from webhook.core.util.text import shown
 
 # Leaving these out loses nothing.
-_UNREAD = frozenset({"managedFields", "finalizers", "images", "containerStatuses"})
+_UNREAD = frozenset({"managedFields", "images", "containerStatuses"})
 # These say what a Pod takes of its Node, or which Pods it keeps away.
 _OF_THE_NODE = frozenset({"containers", "initContainers", "resources", "overhead", "affinity"})
 _ONE_POD = PodShape({}, PodSpec(), None, Demand({"pods": 1}, {"pods": 1}))

@@ -17,11 +17,13 @@ from webhook.core.kube.decode import read
 from webhook.core.kube.demand import demand_of
 from webhook.core.kube.field_managers import manager_of, managers_of_spec
 from webhook.core.kube.kinds import KINDS, POD, REPLICA_SET
+from webhook.core.kube.limit_ranges import read_limit_range
 from webhook.core.kube.pdbs import AUTOSCALER, PDB, read_autoscaler, read_pdb
 from webhook.core.kube.quantities import in_scheduler_units, thousandths
+from webhook.core.kube.quotas import read_quota
 from webhook.core.kube.revisions import REVISION
 from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
-from webhook.core.kube.workload import read_workload
+from webhook.core.kube.workload import first_finalizer, read_pace, read_workload
 from webhook.core.model.cluster import (
     Demand,
     Node,
@@ -42,7 +44,7 @@ from webhook.core.model.objects import (
     Taint,
 )
 from webhook.core.model.resource_kinds import ResourceKind
-from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.model.workload import Pace, Workload, WorkloadKind
 from webhook.core.util.paths import value_at
 
 _OUR_ANNOTATIONS = "cvk-guard.io/"
@@ -92,6 +94,7 @@ class _NodeStatus(Record, frozen=True):
     allocatable: Quantities = {}
     capacity: Quantities = {}
     conditions: tuple[_Condition, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class _Overhead(Record, frozen=True):
@@ -132,7 +135,7 @@ def _completed(shape: PodShape) -> PodShape:
     # What is past a limit is not worth adding up: `record_of` reads the Pod again without it.
     is_past_a_limit = any(limits.of_template((), {}, spec))
     demand = _share(demand_of(PodSpec() if is_past_a_limit else spec))
-    return PodShape(labels, spec, owner, demand, shape.origin)
+    return replace(shape, labels=labels, spec=spec, owner=owner, demand=demand)
 
 
 @lru_cache(maxsize=4096)
@@ -150,7 +153,7 @@ def _compact(pod: PodSpec) -> PodSpec:
     return replace(pod, volumes=volumes)
 
 
-def _read_pod(raw: Json) -> Pod:
+def read_pod(raw: Json) -> Pod:
     pod = read(raw, (), _Pod)
     meta = pod.metadata
     owner = next((each for each in meta.owner_references if each.controller), None)
@@ -159,7 +162,10 @@ def _read_pod(raw: Json) -> Pod:
         creator, pinner = manager_of(raw, "containers"), manager_of(raw, "nodeName")
         origin = Origin(creator or "", meta.generate_name, pinner is not None)
     spec = _compact(replace(pod.spec, node_name=""))
-    shape = _share(PodShape(meta.labels, spec, owner, origin=origin), _completed)
+    shape = _share(
+        PodShape(meta.labels, spec, owner, origin=origin, finalizer=first_finalizer(raw)),
+        _completed,
+    )
     namespace, node, phase = map(sys.intern, (meta.namespace, pod.spec.node_name, pod.status.phase))
     is_terminating = bool(meta.deletion_timestamp)
     is_ready = phase == "Running" and _NOT_READY not in pod.status.conditions
@@ -175,7 +181,8 @@ def compact_workload(kind: WorkloadKind, raw: Json) -> Workload:
     meta = replace(workload.meta, annotations=ours, owner_references=owners)
     managers = tuple(map(_share_text, managers_of_spec(raw))) if not owners else ()
     pod = _share(_compact(workload.pod))
-    return replace(workload, meta=meta, pod=pod, raw={}, field_managers=managers)
+    pace = read_pace(workload) if kind.is_drainable else Pace()
+    return replace(workload, meta=meta, pod=pod, raw={}, field_managers=managers, pace=pace)
 
 
 def _read_node(raw: Json) -> Node:
@@ -188,7 +195,14 @@ def _read_node(raw: Json) -> Node:
     noted = {key: value_at(raw, ("metadata", "annotations", key)) for key in NODE_ANNOTATIONS}
     annotations = {key: value for key, value in noted.items() if isinstance(value, str)}
     return Node(
-        meta.name, meta.labels, spec.taints, spec.unschedulable, is_ready, room, annotations
+        meta.name,
+        meta.labels,
+        spec.taints,
+        spec.unschedulable,
+        is_ready,
+        room,
+        annotations,
+        bool(status.declared_features),
     )
 
 
@@ -226,7 +240,7 @@ RESOURCES = (
         _read_priority_class,
         is_namespaced=False,
     ),
-    Resource(POD.plural, POD.group, POD.name, _read_pod),
+    Resource(POD.plural, POD.group, POD.name, read_pod),
     *(
         Resource(kind.plural, kind.group, kind.name, partial(compact_workload, kind), kind.version)
         for kind in KINDS.values()
@@ -234,6 +248,10 @@ RESOURCES = (
     ),
     Resource(ResourceKind.PDBS, *PDB, read_pdb),
     Resource(ResourceKind.AUTOSCALERS, *AUTOSCALER, read_autoscaler, "v2"),
+    Resource(ResourceKind.LIMIT_RANGES, "", "LimitRange", read_limit_range),
+    Resource(ResourceKind.QUOTAS, "", "ResourceQuota", read_quota),
+    # Only whether it exists matters.
+    Resource(ResourceKind.SERVICE_ACCOUNTS, "", "ServiceAccount", lambda _: True),
     _cvk(ResourceKind.DEVICES, DEVICE, read_device),
     _cvk(ResourceKind.ROLLOUTS, ROLLOUT, read_rollout),
     _cvk(ResourceKind.UPGRADES, UPGRADE, read_upgrade),

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from webhook.core.kube.kinds import DEPLOYMENT, KINDS, POD, WORKLOAD_RESOURCES
-from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reduced
+from webhook.core.model.cluster import Autoscaler, LimitRange, Node, Pdb, Pod, Quota, Reduced
 from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.facts import Reach
@@ -25,6 +26,8 @@ Key = tuple[str, str]
 
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 NODES_AND_PODS = (ResourceKind.NODES, ResourceKind.PODS)
+# LimitRanges, and quotas.
+MOST_IN_A_NAMESPACE = 20
 # Each is current, or missing, by itself.
 ALL_RESOURCES = tuple(dict.fromkeys((*map(str, ResourceKind), *WORKLOAD_RESOURCES)))
 
@@ -61,6 +64,8 @@ class Snapshot:
         self.devices: Buckets[Device] = Buckets()
         # By the namespace and name of their device.
         self.operations: Buckets[Operation] = Buckets()
+        # By resource and namespace.
+        self.resource_limits: Buckets[Any] = Buckets()
         self.reduced: dict[tuple[str, Key], Reduced] = {}
         # Those with gaps, by resource and namespace.
         self.gaps: Buckets[Reduced] = Buckets()
@@ -99,6 +104,23 @@ class Snapshot:
         if ResourceKind.NAMESPACES in self.missing:
             return None
         return self.records[ResourceKind.NAMESPACES].get(("", namespace))
+
+    def limit_ranges(self, namespace: str) -> list[LimitRange]:
+        """As many as are applied. `require_all_of` says whether that is all of them."""
+        if not self.resource_limits:
+            return []
+        found = self.resource_limits[ResourceKind.LIMIT_RANGES, namespace]
+        return list(islice(found, MOST_IN_A_NAMESPACE))
+
+    def require_all_of(self, plural: str, namespace: str) -> None:
+        """For the LimitRanges or the quotas."""
+        self.require(plural)
+        self.require_whole(namespace, plural)
+        if (
+            self.resource_limits
+            and self.resource_limits.size((plural, namespace)) > MOST_IN_A_NAMESPACE
+        ):
+            raise MissingStateError(f"the namespace has more than {MOST_IN_A_NAMESPACE} {plural}")
 
     def pods_on(self, node_names: Iterable[str]) -> dict[str, list[Pod]]:
         """Finished ones too. This is asked too seldom to be worth an index of every Pod."""
@@ -184,6 +206,8 @@ class Snapshot:
                 self.devices.add(record.node, key, record)
             case Operation():
                 self.operations.add((namespace, record.device), (plural, name), record)
+            case LimitRange() | Quota():
+                self.resource_limits.add((plural, namespace), name, record)
         if maker := pod_maker(record):
             self.pod_makers.add(namespace, (plural, name), maker.labels, maker)
 
@@ -204,6 +228,8 @@ class Snapshot:
                 self.devices.discard(record.node, key)
             case Operation():
                 self.operations.discard((namespace, record.device), (plural, name))
+            case LimitRange() | Quota():
+                self.resource_limits.discard((plural, namespace), name)
         if maker := pod_maker(record):
             self.pod_makers.discard(namespace, (plural, name), maker.labels)
 

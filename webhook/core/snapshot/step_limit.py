@@ -5,6 +5,10 @@ import math
 from webhook.core.model.errors import MissingStateError
 
 
+class OutOfStepsError(MissingStateError):
+    pass
+
+
 class StepLimit:
     """A step is about half a microsecond."""
 
@@ -15,4 +19,4 @@ class StepLimit:
     def spend(self, steps: int) -> None:
         self._left -= steps
         if self._left < 0:
-            raise MissingStateError(f"it takes more than {self._limit} steps{self._hint}")
+            raise OutOfStepsError(f"it takes more than {self._limit} steps{self._hint}")

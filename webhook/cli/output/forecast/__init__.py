@@ -1,0 +1,1 @@
+"""A forecast as text, JSON, Markdown and HTML."""

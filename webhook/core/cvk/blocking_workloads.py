@@ -1,0 +1,64 @@
+"""A forecast by owner: each workload once, with its causes and the devices that it holds up."""
+
+from collections.abc import Iterable, Iterator
+
+from webhook.core.cvk.blocker import Blocker
+from webhook.core.cvk.drain.notes import Note, Outcome, worst
+from webhook.core.cvk.forecast import Forecast
+from webhook.core.model.objects import Record
+
+
+class Cause(Record, frozen=True):
+    # A blocker's reason, or a note's kind.
+    reason: str
+    outcome: Outcome
+    # Of the first Pod that it was found on.
+    message: str
+    fix: str
+
+
+class BlockingWorkload(Record, frozen=True):
+    # Such as `Deployment edge/web`.
+    owner: str
+    namespace: str
+    outcome: Outcome
+    causes: list[Cause]
+    # As `namespace/name`.
+    devices: list[str]
+
+
+def causes_of(forecast: Forecast) -> Iterator[tuple[str | None, Cause]]:
+    """Each with its owner, if it has one. Notes that change no outcome are left out."""
+    found: list[Blocker | Note] = [*forecast.blockers, *forecast.notes]
+    for each in found:
+        if isinstance(each, Blocker):
+            yield each.owner, Cause(each.reason, Outcome.BLOCKED, each.message, each.fix)
+        elif each.outcome is not Outcome.COMPLETES:
+            yield each.owner, Cause(each.kind, each.outcome, each.message, each.fix or "")
+
+
+def blocking_workloads(forecasts: Iterable[Forecast]) -> list[BlockingWorkload]:
+    """Those that hold up the most devices first."""
+    causes: dict[str, dict[tuple[str, str], Cause]] = {}
+    devices: dict[str, dict[str, None]] = {}
+    for forecast in forecasts:
+        for owner, cause in causes_of(forecast):
+            if owner is not None:
+                known, key = causes.setdefault(owner, {}), (cause.reason, cause.fix)
+                if (
+                    key not in known
+                    or worst([cause.outcome, known[key].outcome]) != known[key].outcome
+                ):
+                    known[key] = cause
+                devices.setdefault(owner, {})[forecast.title] = None
+    found = (
+        BlockingWorkload(
+            owner,
+            owner.partition(" ")[2].partition("/")[0],
+            worst(each.outcome for each in its.values()),
+            list(its.values()),
+            list(devices[owner]),
+        )
+        for owner, its in causes.items()
+    )
+    return sorted(found, key=lambda each: (-len(each.devices), each.owner))

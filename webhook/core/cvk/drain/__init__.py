@@ -1,0 +1,1 @@
+"""What CVK does not ask before a drain: whether it would really finish."""

@@ -1,0 +1,53 @@
+"""What would really happen to a device's workloads, and the notes that say why."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from webhook.core.model.objects import Record
+
+
+class Outcome(StrEnum):
+    """From the best to the worst."""
+
+    COMPLETES = "completes"
+    MAY_STALL = "may-stall"
+    UNKNOWN = "unknown"
+    STALLS = "stalls"
+    BLOCKED = "blocked"
+
+
+class NoteKind(StrEnum):
+    NO_ROOM = "no-room"
+    BAD_NODE = "bad-node"
+    LATER_TARGET = "later-target"
+    SEARCH_RAN_OUT = "search-ran-out"
+    NOT_CREATED = "not-created"
+    GATED = "scheduling-gate"
+    FINALIZER = "finalizer"
+    OWNER_SHORT = "owner-short"
+    ROLLING_OUT = "rolling-out"
+    TOO_SLOW = "too-slow"
+    AFTER_A_FAILURE = "after-a-failure"
+    FENCED = "fenced"
+    GATE = "gate"
+    RELOAD = "reload"
+    IGNORED_APP = "ignored-app"
+    IOX_OFF = "iox-off"
+
+
+# These come of where Pods go, which in a campaign depends on the devices before.
+OF_THE_SEARCH = (NoteKind.NO_ROOM, NoteKind.BAD_NODE, NoteKind.SEARCH_RAN_OUT)
+
+
+class Note(Record, frozen=True):
+    kind: NoteKind
+    message: str
+    # The best that the device's can then be.
+    outcome: Outcome = Outcome.COMPLETES
+    fix: str | None = None
+    # Such as `Deployment edge/web`.
+    owner: str | None = None
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return max(outcomes, key=list(Outcome).index, default=Outcome.COMPLETES)
