@@ -48,10 +48,16 @@ class Fleet:
         top["spec"]["replicas"] = self.replicas
         namespace, name = top["metadata"]["namespace"], top["metadata"]["name"]
         pdb = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}
+        top["spec"]["replicas"] = self.replicas
         replica_set = _object("apps/v1", "ReplicaSet", namespace, f"{name}-5d4f", top["spec"], top)
         owners = [{**top, "kind": "StatefulSet"}] if self.differ else [top, replica_set]
         yield from owners
-        yield _object("policy/v1", "PodDisruptionBudget", namespace, name, pdb)
+        healthy = dict.fromkeys(("currentHealthy", "expectedPods"), self.replicas)
+        status = {**healthy, "desiredHealthy": self.replicas - 1, "disruptionsAllowed": 1}
+        yield {
+            **_object("policy/v1", "PodDisruptionBudget", namespace, name, pdb),
+            "status": status,
+        }
         template = top["spec"]["template"]
         for replica in range(self.replicas):
             token = f"kube-api-access-{number}-{replica}"

@@ -67,6 +67,9 @@ rules:
     resourceNames: [cvk-guard]
     verbs: [list, create, patch, delete]
   - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create, patch]
+  - apiGroups: [""]
     resources: ["nodes","namespaces","pods","replicationcontrollers","limitranges","resourcequotas","serviceaccounts"]
     verbs: [list, watch]
   - apiGroups: ["apps"]
@@ -102,6 +105,20 @@ rules:
   - apiGroups: ["keda.sh"]
     resources: ["scaledjobs"]
     verbs: [list]
+---
+# Source: cvk-guard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cvk-guard-view-reports
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [get, list, watch]
 ---
 # Source: cvk-guard/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -660,6 +677,7 @@ webhooks:
       - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["deployments","deployments/scale","replicasets","replicasets/scale"]}
       - {"apiGroups":["autoscaling"],"apiVersions":["v2"],"operations":["CREATE","UPDATE"],"resources":["horizontalpodautoscalers"]}
       - {"apiGroups":["ops.cisco.vk"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["iosxesoftwarerollouts"]}
+      - {"apiGroups":["policy"],"apiVersions":["v1"],"operations":["DELETE"],"resources":["poddisruptionbudgets"]}
     matchConditions:
       - name: a-rollout-or-a-judged-namespace
         expression: |-
@@ -667,6 +685,45 @@ webhooks:
       - name: changes-only-the-size-or-approves
         expression: |-
           !(request.operation == "UPDATE") || (request.kind.group == "ops.cisco.vk" ? ["approval", "activationApproval"].exists(key, object.?spec[?key].hasValue() && !oldObject.?spec[?key].hasValue()) : request.kind.kind == "HorizontalPodAutoscaler" ? object.spec != oldObject.spec : object.spec.?replicas != oldObject.spec.?replicas && object.spec.?template == oldObject.spec.?template)
+      - name: not-a-collector
+        expression: |-
+          !(request.userInfo.username in ["system:serviceaccount:kube-system:namespace-controller", "system:serviceaccount:kube-system:generic-garbage-collector"])
+      - name: not-kubernetes-controller
+        expression: |-
+          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
+      - name: not-trusted-user
+        expression: |-
+          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
+  -
+    name: dry-run.cvk-guard.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: cvk-guard
+        namespace: "cvk-guard"
+        port: 443
+        path: /validate
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["pods","replicationcontrollers"]}
+      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments","replicasets","statefulsets","daemonsets"]}
+      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["jobs","cronjobs"]}
+      - {"apiGroups":["policy"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["poddisruptionbudgets"]}
+      - {"apiGroups":["apps.kruise.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["clonesets","statefulsets","daemonsets","broadcastjobs","advancedcronjobs","uniteddeployments"],"scope":"Namespaced"}
+      - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rollouts"],"scope":"Namespaced"}
+      - {"apiGroups":["keda.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["scaledjobs"],"scope":"Namespaced"}
+    matchConditions:
+      - name: a-dry-run
+        expression: |-
+          request.?dryRun.orValue(false)
+      - name: changes-nothing-or-asks
+        expression: |-
+          object.metadata.?annotations[?"cvk-guard.io/explain"].hasValue() || request.operation == "UPDATE" && !(request.kind.kind == "PodDisruptionBudget") && object.?spec == oldObject.?spec && (!(request.kind.group in ["", "apps", "batch"]) || ![(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, pod.?nodeName.orValue("") == "" && (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && ((dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k])) || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) <= 32 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, size(term.?matchExpressions.orValue([])) <= 32) && size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, term.?matchExpressions.orValue([]).exists(e, e.key in dyn(["kubernetes.io/os","kubernetes.io/arch"]) && e.operator in ["Exists", "Gt", "In", "Lt"] || e.key in dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}) && ![dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]].exists(v, (e.operator == "Exists" || e.operator == "In" && v in e.?values.orValue([]) || e.operator == "NotIn" && !(v in e.?values.orValue([])) || e.operator in ["Gt", "Lt"] && v.matches("^[+-]?[0-9]{1,18}$") && e.values[0].matches("^[+-]?[0-9]{1,18}$") && (e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0])))) && !(e.operator in ["Gt", "Lt"] && [string(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]), string(e.values[0])].exists(n, n.matches("[0-9]{19}"))))) || size(pod.?tolerations.orValue([])) <= 1000 && !has(pod.runtimeClassName) && dyn([]).exists(taint, taint.effect != "PreferNoSchedule" && !taint.key.startsWith("node.kubernetes.io/") && !pod.?tolerations.orValue([]).exists(t, ((t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])))))))[0])
+      - name: not-excluded-namespace
+        expression: |-
+          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
       - name: not-kubernetes-controller
         expression: |-
           !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])

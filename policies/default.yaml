@@ -163,6 +163,9 @@ spec:
     # Finds a DaemonSet that would put a Pod on devices.
     daemonset-on-devices:
       action: warn
+    # Finds a drain-safe workload in a namespace that CVK may not drain.
+    namespace-not-drained:
+      action: warn
     # Finds a drain-safe workload under a budget that allows no eviction at any size.
     pdb-never-evicts:
       action: deny

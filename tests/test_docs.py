@@ -9,6 +9,7 @@ from tests.command import cvk_guard
 from webhook.adapters.manifests.policy_file import parse_policy
 from webhook.cli.main import main
 from webhook.core.cvk.blocker import Reason
+from webhook.core.cvk.drain.notes import NoteKind, Outcome
 from webhook.core.rules.registry import RULES
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "certs/README.md"]
@@ -21,7 +22,7 @@ def test_the_rule_table_has_each_rule_with_its_default():
 
 
 def test_the_forecast_has_no_reason_that_is_not_documented():
-    page = (ROOT / "docs/devices.md").read_text()
+    page = (ROOT / "docs/forecast.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \|.*\| (?:`\w+`|Both) \|$", page, re.MULTILINE)
     assert rows == list(Reason)
 
@@ -73,3 +74,8 @@ def test_every_command_in_the_docs_is_one_that_exists_with_files_that_do():
         command.make_context(words[0], list(rest))
         ours = [each for each in rest if each.startswith(("manifests/", "policies/", "docs/"))]
         assert [each for each in ours if not (ROOT / each).exists()] == []
+
+
+def test_the_forecast_has_no_note_or_outcome_that_is_not_documented():
+    page = (ROOT / "docs/forecast.md").read_text()
+    assert [each for each in (*NoteKind, *Outcome) if f"`{each}`" not in page] == []

@@ -60,7 +60,11 @@ def schema() -> Json:
                 "retention": {"type": "string", "pattern": "^([1-9][0-9]{0,4}[hd])?$"},
             }
         ),
-        "scan": closed({"intervalSeconds": _whole(0, 86400), "reports": _SWITCH}),
+        "scan": closed(
+            {"intervalSeconds": _whole(0, 86400), "reports": _SWITCH, "reportsForViewers": _SWITCH}
+        ),
+        "events": closed({"enabled": _SWITCH}),
+        "dashboard": closed({"enabled": _SWITCH, "labels": _LABELS}),
         "webhook": closed(
             {
                 "timeoutSeconds": _whole(1, 14),

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from tools import chart_values, default_policy
+from tools import chart_values, dashboard, default_policy
 from webhook.adapters.audit.record import record_schema
 from webhook.core.policy.cel.registration import WEBHOOKS
 from webhook.core.policy.compiled import Policy
@@ -68,6 +68,7 @@ GENERATED: dict[str, Callable[[], str]] = {
     "manifests/chart/files/facts.json": chart_facts,
     "manifests/chart/values.schema.json": lambda: _as_json(chart_values.schema()),
     "manifests/chart/files/policy.schema.json": lambda: _as_json(policy_schema()),
+    "manifests/chart/files/dashboard.json": lambda: _as_json(dashboard.dashboard()),
     "docs/audit-record.schema.json": lambda: _as_json(record_schema()),
     "manifests/install.yaml": install_manifest,
 }

@@ -65,12 +65,18 @@ audit:
   # How long the database keeps records, such as 400d. When empty, for ever.
   retention: ""
 
-# One replica judges what already runs, into metrics.
+# One replica judges what already runs and forecasts the fleet, into metrics.
 scan:
   # 0 switches it off.
   intervalSeconds: 300
   # Also write openreports.io Reports, where that CRD is installed.
   reports: true
+  # Add reading Reports to the built-in view role. RBAC cannot tell ours from other tools' in a list.
+  reportsForViewers: true
+
+# Kubernetes Events on workloads that block an upgrade, and for refusals.
+events:
+  enabled: true
 
 webhook:
   timeoutSeconds: 5
@@ -125,3 +131,9 @@ serviceMonitor:
 alerts:
   enabled: false
   labels: {}
+
+# A ConfigMap with a Grafana dashboard. The label is the one that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"

@@ -19,7 +19,7 @@ class RandomFleet:
         self.targets = sorted(draw.sample(self.devices, draw.randint(2, len(self.devices))))
         self.canary = draw.choice(self.targets)
         self.at_once, self.max_pods = draw.choice([1, 1, 2]), draw.choice([5, 16, 16, 16])
-        self.load = draw.uniform(*((0.25, 0.6) if is_a_campaign else (0.4, 0.72)))
+        self.load = draw.uniform(*((0.42, 0.72) if is_a_campaign else (0.52, 0.82)))
         self.apps = f"/apis/apps/v1/namespaces/{self.name}/deployments"
 
     def create(self):

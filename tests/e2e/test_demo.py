@@ -59,6 +59,7 @@ def test_the_demo_leaves_nothing_behind(tmp_path, stop, status, wait_for_line):
     wait_for("the lab to go", lambda: not processes_in(tmp_path) and not list(tmp_path.iterdir()))
     if status == 0:
         assert all(f"[{rule}]" in output for rule in RULES.keys() - {"pdb-overlap"})
+        assert "The campaign stalls." in output
         assert "export KUBECONFIG=" in output
 
 

@@ -99,6 +99,8 @@ def check(
             f"{here}: this {second.kind} is also at {there}; the nearer one counts.", err=True
         )
     live = _read_cluster(kubeconfig, policy_file) if cluster else None
+    if cluster and live is None and (fix or diff):
+        raise InputError("You may not list the cluster, so leave out --cluster to fix.")
     is_changed = False
     if (fix or diff) and loaded.errors:
         raise InputError("Nothing was fixed, since a budget could be in a file that is unread.")
@@ -114,7 +116,16 @@ def check(
     judged, _ = checker.judge_all(manifests, live)
     results = [Result(each.request, each.decision, each.manifest) for each in judged]
     skipped = len(manifests) - len(results) + loaded.other_documents
-    Report(results, loaded.errors, skipped, patches).finish(output, fail_on, aside=prints_text)
+    errors: list[InputError] = list(loaded.errors)
+    if cluster and live is None:
+        from webhook.cli.live import by_dry_runs
+
+        left_out = "how the manifests compete for room, and the cluster's side of CVK's operations"
+        asked = by_dry_runs(
+            kubeconfig, checker.policy, left_out, lambda each: each.manifests(judged)
+        )
+        results, errors = asked.results, [*errors, *asked.errors]
+    Report(results, errors, skipped, patches).finish(output, fail_on, aside=prints_text)
     if diff and is_changed:
         raise SystemExit(1)
 
@@ -151,10 +162,14 @@ def _note_unknown_kinds(manifests: list[Manifest], checker: ManifestChecker) -> 
         )
 
 
-def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot:
+def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot | None:
+    """None for a caller who may not list it."""
     from webhook.cli.live import read_cluster, unlisted
+    from webhook.cli.self_service import is_needed
 
     snapshot = read_cluster(kubeconfig)
+    if is_needed(snapshot):
+        return None
     # A job with too few rights must not pass for lack of the state that it asked to be judged by.
     needed = (e.plural for e in RESOURCES if not e.is_custom and e.plural not in _CAN_DO_WITHOUT)
     if errors := unlisted(snapshot, needed):

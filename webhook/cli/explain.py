@@ -5,10 +5,12 @@ from pathlib import Path
 
 import click
 
+from webhook.adapters.manifests.checker import ManifestChecker
 from webhook.adapters.manifests.objects import Manifest, read_strictly
 from webhook.adapters.manifests.policy_file import load_policy
 from webhook.adapters.manifests.state import snapshot_of
 from webhook.cli.common import (
+    BAD_INPUT,
     REFUSED,
     kubeconfig_option,
     output_option,
@@ -17,14 +19,17 @@ from webhook.cli.common import (
 )
 from webhook.cli.output.explanation import as_text
 from webhook.cli.output.formats import echo_json
+from webhook.cli.output.report import Result
 from webhook.core.engine import explain as engine
 from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.workload import has_template
 from webhook.core.model.cluster import Pod
 from webhook.core.model.errors import FieldError, InputError, MissingStateError
+from webhook.core.model.findings import Action
 from webhook.core.model.workload import Workload, WorkloadKind
 from webhook.core.policy.compiled import Policy
-from webhook.core.snapshot.state import Snapshot, as_workload
+from webhook.core.rules import unschedulable
+from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot, as_workload
 from webhook.core.util.text import did_you_mean, quoted
 
 _KINDS_BY_NAME = {
@@ -75,6 +80,12 @@ def explain(
         from webhook.cli.live import read_cluster
 
         snapshot = read_cluster(kubeconfig, hint="Or give the Nodes and Pods with --state.")
+        if snapshot.forbidden.intersection(NODES_AND_PODS):
+            stored = (kind, name) if kind and is_live else None
+            _by_dry_runs(
+                kubeconfig, ManifestChecker(policy, now, namespace), stored, manifests, output
+            )
+            return
 
     results = []
     try:
@@ -96,6 +107,30 @@ def explain(
     else:
         click.echo("\n\n".join(map(as_text, results)))
     if not all(result.schedulable for result in results):
+        raise SystemExit(REFUSED)
+
+
+def _by_dry_runs(
+    kubeconfig: str | None,
+    checker: ManifestChecker,
+    stored: tuple[WorkloadKind, str] | None,
+    manifests: list[Manifest],
+    output: str,
+) -> None:
+    from webhook.cli.live import by_dry_runs
+    from webhook.cli.self_service import SelfService
+
+    async def ask(service: SelfService) -> list[Result]:
+        if stored:
+            return [await service.stored(stored[0], checker.namespace, stored[1])]
+        return await service.manifests(checker.judge_all(manifests)[0])
+
+    report = by_dry_runs(kubeconfig, checker.policy, "each Node's own reasons", ask)
+    report.echo(output, Action.DENY)
+    if report.errors:
+        raise SystemExit(BAD_INPUT)
+    rules = (each.rule for result in report.results for each in result.decision.findings)
+    if unschedulable.RULE.id in rules:
         raise SystemExit(REFUSED)
 
 

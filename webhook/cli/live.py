@@ -9,6 +9,8 @@ from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.cache import Cache
 from webhook.adapters.cluster.connection import connect
 from webhook.adapters.cluster.custom_kinds import list_custom
+from webhook.cli.output.report import Report, Result
+from webhook.cli.self_service import SelfService
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.errors import InputError
 from webhook.core.model.resource_kinds import ResourceKind
@@ -23,6 +25,19 @@ T = TypeVar("T")
 def read_cluster(kubeconfig: str | None, hint: str = "") -> Snapshot:
     """What the caller may not list is missing from the snapshot, with the reason."""
     return with_cluster(kubeconfig, snapshot_from, hint)
+
+
+def by_dry_runs(
+    kubeconfig: str | None,
+    policy: Policy,
+    left_out: str,
+    ask: Callable[[SelfService], Awaitable[list[Result]]],
+) -> Report:
+    async def report(api: Api) -> Report:
+        service = SelfService(api, policy, left_out)
+        return Report(await ask(service), service.errors)
+
+    return with_cluster(kubeconfig, report)
 
 
 def with_cluster(kubeconfig: str | None, read: Callable[[Api], Awaitable[T]], hint: str = "") -> T:

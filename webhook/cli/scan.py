@@ -42,10 +42,17 @@ def scan(
     It also reports Pods that are on devices, device Nodes that contradict
     the policy, and exceptions that are expired or unused.
     """
-    from webhook.cli.live import read_for_a_scan, unlisted_for_a_scan, with_cluster
+    from webhook.cli.live import by_dry_runs, read_for_a_scan, unlisted_for_a_scan, with_cluster
+    from webhook.cli.self_service import is_needed
 
     policy = load_policy(policy_file, cvk_namespace=cvk_namespace)
     snapshot, custom = with_cluster(kubeconfig, lambda api: read_for_a_scan(api, policy))
+    if namespace and is_needed(snapshot):
+        left_out = "which Pods are on devices, Pods that differ from their template, and Nodes"
+        by_dry_runs(kubeconfig, policy, left_out, lambda each: each.namespace(namespace)).finish(
+            output, fail_on
+        )
+        return
     note_default_policy(policy_file)
     if (
         namespace
@@ -56,6 +63,8 @@ def scan(
     errors = unlisted_for_a_scan(snapshot, custom)
     for error in errors:
         click.echo(error, err=True)
+    if is_needed(snapshot):
+        click.echo("With `edit` in one namespace, give it with -n.", err=True)
     results = [
         Result(each.request, each.decision, pods_on_devices=each.pods_on_devices)
         for each in scan_snapshot(policy, snapshot, datetime.now(UTC), namespace, custom)

@@ -77,6 +77,7 @@ _PATH = click.Path(path_type=Path)
 @_flag("audit-key", "Sign with this Ed25519 key, not one kept in the cluster.", type=_PATH)
 @_time_flag("scan-interval", "5m", "How often one replica scans what runs. 0 for never.")
 @_flag("no-reports", "Scan into metrics only, and write no openreports.io Report.", is_flag=True)
+@_flag("no-events", "Write no Kubernetes Events.", is_flag=True)
 @device_options
 def serve(**flags: Any) -> None:
     """Run the admission webhook. Audit records are JSON lines on standard output."""

@@ -13,12 +13,13 @@ from webhook.core.rules import direct_binding, fenced_device, pdb_overlap
 from webhook.core.rules.base import CampaignCase, OperationCase
 from webhook.core.rules.registry import RULES
 from webhook.lab import cvk, shipped
+from webhook.lab.campaign import Campaign
 from webhook.lab.cluster import Lab
 from webhook.lab.control_plane import ADMIN, OWNER
 from webhook.lab.device_replies import app_of
 from webhook.lab.errors import LabError
 from webhook.lab.install import run_in_pod
-from webhook.lab.nodes import add_node, unmanaged_node
+from webhook.lab.nodes import DEVICE_ZONES, add_node, unmanaged_node
 from webhook.lab.processes import wait_for
 from webhook.lab.restconf import SimulatedDevice
 from webhook.lab.switches import NAMESPACE as DEVICES
@@ -49,6 +50,7 @@ class Tour:
 
     def run(self, audit_log: Path) -> None:
         self._good_deployment()
+        self._stalling_campaign()
         for rule in RULES.values():
             self.heading(f"{rule.id} ({rule.default}): {rule.finds}")
             admitted = rule.default is not Action.DENY
@@ -74,6 +76,27 @@ class Tour:
         self._in_pod("forecast", "--workloads", "Drain", "sw-3", "sw-4", shows="[orphan-app]")
         self._in_pod("devices", "sw-4", shows="orphan")
         self._trace(audit_log)
+
+    def _stalling_campaign(self) -> None:
+        self.heading("A campaign that passes CVK's gate, and would take that app down")
+        self.echo("# Since the app started, its namespace has got a default CPU request.")
+        ranges = f"/api/v1/namespaces/{NAMESPACE}/limitranges"
+        limits = [{"type": "Container", "defaultRequest": {"cpu": "100m"}}]
+        self.lab.admin.call(
+            "POST", ranges, {"metadata": {"name": "cpu"}, "spec": {"limits": limits}}
+        )
+        rollout = ("-f", _example("campaign-blocked"), "-n", DEVICES)
+        self.lab.run("kubectl", "create", *rollout)
+        self._in_pod("forecast", "--rollout", "west", shows="The campaign stalls.")
+        stall = Campaign(self.lab.admin, list(DEVICE_ZONES), ("sw-1",), patience_seconds=1).run()
+        self.echo(f"# A stand-in for CVK plays it with real Evictions, and stalls on {stall}")
+        if stall is None:
+            raise LabError("That is not what the demo expected, so it stops here.")
+        self.lab.admin.call("DELETE", ranges)
+        self.lab.run("kubectl", "delete", *rollout)
+        self.lab.run(
+            "kubectl", "delete", "pods", "--field-selector=status.phase=Pending", "-n", NAMESPACE
+        )
 
     def _trace(self, audit_log: Path) -> None:
         self.heading("Each refusal can be found and read afterwards")

@@ -19,9 +19,13 @@ from webhook.adapters.tls.serving import ServingCertificate
 from webhook.core.model.readings import Reading
 from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.jobs.background_scan import BackgroundScan
+from webhook.server.jobs.blocking_events import BlockingEvents
 from webhook.server.jobs.cache_report import CacheReport
 from webhook.server.jobs.cvk_report import CvkReport
+from webhook.server.jobs.event_writer import EventWriter, publish_counts
+from webhook.server.jobs.fleet_policy import FleetPolicyPoll
 from webhook.server.jobs.policy_source import ConfigMapPolicy, LivePolicy, follow_file
+from webhook.server.jobs.refusal_events import RefusalEvents
 from webhook.server.jobs.registration_drift import RegistrationDrift
 from webhook.server.jobs.supervisor import Job
 from webhook.server.metrics import Metrics
@@ -53,9 +57,12 @@ class Components:
                 self.jobs[f"watch-{plural}"] = watcher.run
             self.jobs["cache-report"] = CacheReport(self.cache, self.live_policy, metrics).run
             self.jobs["cvk-report"] = CvkReport(self.cache, self.live_policy, options, metrics).run
-        if api and self.cache and options.scan_interval:
-            scanning = BackgroundScan(api, self.cache, self.live_policy, options, metrics)
-            self.jobs |= {"scan": scanning.run, "lease": scanning.election.run}
+        self.refusal_events: RefusalEvents | None = None
+        if api and self.cache and self.fetcher:
+            self._add_reporting(options, api, self.cache, metrics)
+            seconds = options.scan_interval.total_seconds()
+            polling = FleetPolicyPoll(self.fetcher, self.cache.snapshot, seconds, metrics)
+            self.jobs["fleet-policy"] = polling.run
         if self.registration:
             mutating, validating = self.registration.objects
             self._follow(mutating=mutating, validating=validating)
@@ -65,6 +72,18 @@ class Components:
     def waiting_for(self) -> str | None:
         """What still keeps this replica from answering."""
         return next(filter(None, (wait() for wait in self._waits)), None)
+
+    def _add_reporting(self, options: Options, api: Api, cache: Cache, metrics: Metrics) -> None:
+        # Apart, so that a flood of refusals delays no word of a blocked device.
+        writers = {} if options.no_events else {e: EventWriter(api) for e in ("refusal", "upgrade")}
+        self.jobs |= {f"{topic}-events": each.run for topic, each in writers.items()}
+        publish_counts(metrics, writers)
+        if writers:
+            self.refusal_events = RefusalEvents(writers["refusal"])
+        if options.scan_interval:
+            events = BlockingEvents(api, writers["upgrade"]) if writers else None
+            scanning = BackgroundScan(api, cache, self.live_policy, options, metrics, events)
+            self.jobs |= {"scan": scanning.run, "lease": scanning.election.run}
 
     def _add_policy(self, options: Options, api: Api | None) -> None:
         live = self.live_policy

@@ -33,5 +33,6 @@ class Options:
     audit_key: Path | None
     scan_interval: timedelta
     no_reports: bool
+    no_events: bool
     device_access: Access
     secrets_role_namespace: tuple[str, ...]

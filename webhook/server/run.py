@@ -151,6 +151,7 @@ def _admission(options: Options, components: Components, metrics: Metrics) -> Ad
         policy_review,
         components.audit,
         metrics,
+        components.refusal_events,
     )
 
 

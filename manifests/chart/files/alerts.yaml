@@ -92,3 +92,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One review in a hundred takes more than a second.
+      - alert: CvkGuardReadinessFell
+        # Only the replica that scans has the series, and two can for a moment.
+        expr: |
+          sum(max by (zone) (cvk_guard_devices{outcome="completes"})) / sum(max by (zone, outcome) (cvk_guard_devices))
+          < max_over_time(
+            (sum(max by (zone) (cvk_guard_devices{outcome="completes"})) / sum(max by (zone, outcome) (cvk_guard_devices)))[1d:5m]
+          ) - 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The share of devices that can be drained is over ten points below its best of the last day. `cvk-guard forecast --workloads Drain` says why.
+      - alert: CvkGuardRefusalBurst
+        expr: sum(increase(cvk_guard_reviews_total{allowed="false"}[10m])) > 50
+        labels: {severity: warning}
+        annotations:
+          summary: Over 50 writes were refused in ten minutes. An operator may be retrying. See `cvk-guard audit list --outcome refused`.
+      - alert: CvkGuardExceptionExpiring
+        expr: (max by (exception) (cvk_guard_exception_expiry_seconds) - time()) > 0 < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The exception {{ $labels.exception }} ends within a week. What it covers is then refused.

@@ -44,7 +44,8 @@ dyn({}))
 rules:
   {{- range $webhook.rules }}
   - {{ toJson . }}
-  {{- else }}
+  {{- end }}
+  {{- if $webhook.hasCustomKinds }}
   {{- range $group, $resources := include "cvk-guard.customResources" $scope.workloadKinds | fromJson }}
   - {{ dict "apiGroups" (list $group) "apiVersions" (list "*") "operations" (list "CREATE" "UPDATE") "resources" $resources "scope" "Namespaced" | toJson }}
   {{- end }}

@@ -75,6 +75,9 @@ spec:
             - --policy-configmap={{ include "cvk-guard.policyConfigMap" . }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             - --scan-interval={{ .Values.scan.intervalSeconds }}s
+            {{- if not (include "cvk-guard.writesEvents" .) }}
+            - --no-events
+            {{- end }}
             {{- if not .Values.scan.reports }}
             - --no-reports
             {{- end }}

@@ -26,3 +26,15 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if (.Values.dashboard | default dict).enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: cvk-guard-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (include "cvk-guard.labels" . | fromYaml) (.Values.dashboard.labels | default dict) | toYaml | nindent 4 }}
+data:
+  cvk-guard.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

@@ -56,6 +56,11 @@ rules:
     resourceNames: [cvk-guard]
     verbs: [list, create, patch, delete]
   {{- end }}
+  {{- if include "cvk-guard.writesEvents" . }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create, patch]
+  {{- end }}
   {{- range $group, $resources := (.Files.Get "files/facts.json" | fromJson).cached }}
   - apiGroups: [{{ $group | quote }}]
     resources: {{ toJson $resources }}
@@ -72,3 +77,17 @@ kind: ClusterRoleBinding
 metadata:
   {{- include "cvk-guard.clusterMetadata" . | nindent 2 }}
 {{ include "cvk-guard.binding" (dict "root" . "kind" "ClusterRole") }}
+{{- if and .Values.scan.intervalSeconds .Values.scan.reports (dig "scan" "reportsForViewers" true .Values.AsMap) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cvk-guard-view-reports
+  labels:
+    {{- include "cvk-guard.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [get, list, watch]
+{{- end }}

@@ -26,6 +26,8 @@ webhooks:
           values: [{{ .Release.Namespace | quote }}]
   - {{- include "cvk-guard.webhook" (dict "root" . "name" "advice" "path" "/validate" "failurePolicy" "Ignore" "isQuick" true) | nindent 4 }}
     {{- include "cvk-guard.matching" (dict "root" . "scope" $scope "name" "advice") | nindent 4 }}
+  - {{- include "cvk-guard.webhook" (dict "root" . "name" "dry-run" "path" "/validate" "failurePolicy" "Ignore" "isQuick" true) | nindent 4 }}
+    {{- include "cvk-guard.matching" (dict "root" . "scope" $scope "name" "dry-run") | nindent 4 }}
   - {{- include "cvk-guard.webhook" (dict "root" . "name" "policy" "path" "/validate" "failurePolicy" "Ignore") | nindent 4 }}
     rules:
       - apiGroups: [""]

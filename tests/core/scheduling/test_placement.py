@@ -322,7 +322,8 @@ def test_work_past_the_budget_is_unchecked_at_admission_and_done_by_explain():
     manifest = sized(900, workload(topologySpreadConstraints=spread(nodeTaintsPolicy="Honor")))
     decision = validate(manifest, snapshot=cluster(*FLEET))
     assert [(each.rule, "steps" in each.reason) for each in decision.unchecked] == [
-        ("no-replacement", True)
+        ("unschedulable", True),
+        ("no-replacement", True),
     ]
     assert explained(manifest).unchecked == ()
 

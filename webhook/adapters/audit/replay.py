@@ -60,7 +60,7 @@ class Replayer:
         policy = self._policy or recorded
         if policy is None:
             return _unknown(record, "its policy is not among the records; give --policy")
-        if record.facts is None or record.object is None:
+        if record.facts is None or (record.object is None and record.operation != "DELETE"):
             return _unknown(record, "the record does not have the object")
         request = _request_of(record)
         if record.scope == RequestType.POLICY.value:

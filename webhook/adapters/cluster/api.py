@@ -1,7 +1,8 @@
 """Raw JSON calls through kubernetes-asyncio, whose models are too slow and too large for us."""
 
+import email.utils
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -26,12 +27,20 @@ Query = Mapping[str, str | int]
 class ApiError(Exception):
     """A call failed. `status` is 0 when no answer came."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0, cause: str = "") -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        retry_after: float = 0,
+        cause: str = "",
+        warnings: Sequence[str] = (),
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
         # The Status's first cause, such as `NamespaceTerminating`.
         self.cause = cause
+        self.warnings = warnings
 
 
 def malformed_reply() -> ApiError:
@@ -122,6 +131,12 @@ class Api:
             raise ApiError(0, shown(str(error)) or type(error).__name__) from None
 
 
+def warnings_of(response: aiohttp.ClientResponse) -> list[str]:
+    """Each header is `299 - "text"`."""
+    quoted = (each.partition(" - ")[2] for each in response.headers.getall("Warning", ()))
+    return list(map(email.utils.unquote, quoted))
+
+
 async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
     try:
         status = decode_object(await response.read())[0]
@@ -130,4 +145,10 @@ async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
     message = shown(str(status.get("message") or f"HTTP {response.status}"))
     cause = str(value_at(status, ("details", "causes", 0, "reason")) or "")
     wait = response.headers.get("Retry-After", "")
-    return ApiError(response.status, message, float(wait) if wait.isdecimal() else 0, cause)
+    return ApiError(
+        response.status,
+        message,
+        float(wait) if wait.isdecimal() else 0,
+        cause,
+        warnings_of(response),
+    )

@@ -46,6 +46,7 @@ class Cache:
 
     async def load_once(self) -> None:
         await asyncio.gather(*(watcher.list_once() for watcher in self.watchers.values()))
+        self.snapshot.forbidden = {name for name, e in self.watchers.items() if e.was_forbidden}
 
     async def look_for(self, plural: str, at_most: float) -> None:
         """List a resource whose CRD was absent, rather than wait for the next look."""

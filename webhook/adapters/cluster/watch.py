@@ -80,6 +80,7 @@ class Watcher:
         self._time_slice = TimeSlice()
         # True from a 404 until a watch is open.
         self.was_absent = False
+        self.was_forbidden = False
 
     async def run(self) -> None:
         """Keep the sink equal to the cluster, until cancelled."""
@@ -127,6 +128,7 @@ class Watcher:
     async def _on_failure(self, error: Exception, *, quietly: bool = False) -> float:
         """How long to wait at least."""
         failure = error if isinstance(error, ApiError) else malformed_reply()
+        self.was_forbidden = failure.status == 403
         # Throttling loses no event. After anything else, only a new list is sure to be right.
         if failure.status != 429:
             self._floor, self._version = self._version or self._floor, ""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from webhook.adapters.manifests.objects import Manifest
 from webhook.core import engine
 from webhook.core.kube.bounded_json import decode_object, is_small
+from webhook.core.kube.cvk_objects import is_fleet_policy, read_fleet_policy
 from webhook.core.kube.kinds import DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
 from webhook.core.kube.pdbs import PDB, SCALED_OBJECT, autoscaler_made_by_keda
 from webhook.core.model.cluster import Pod
@@ -67,6 +68,12 @@ def snapshot_of(
     lay them over.
     """
     snapshot = over or Snapshot(Source.FILES)
+    manifests = list(manifests)
+    for each in manifests:
+        if each.kind == "ConfigMap" and is_fleet_policy(each.body):
+            # `forecast` says what is wrong with one that cannot be read.
+            with suppress(FieldError):
+                snapshot.fleet_policy = read_fleet_policy(each.body)
     # What a workload becomes can depend on Nodes, Namespaces and classes, so those go first.
     for manifest in sorted(manifests, key=lambda each: (each.group, each.kind) in KINDS):
         if (manifest.group, manifest.kind) == SCALED_OBJECT:

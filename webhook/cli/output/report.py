@@ -50,22 +50,28 @@ class Report:
 
     def finish(self, output: str, fail_on: str, *, aside: bool = False) -> None:
         """Print it, and exit with its status. `aside` leaves standard output to something else."""
-        if output == "json":
-            results = [_result_json(result) for result in self.results]
-            errors = list(map(str, self.errors))
-            found = {"results": results, "summary": self._summary(), "errors": errors}
-            patches = [{"file": file, "build": folder} for file, folder in self.patches.items()]
-            echo_json({**found, "patches": patches} if patches else found)
-        elif output != "text":
-            self._echo_for_ci(output, Action(fail_on))
-        elif self.results or not self.errors:
-            lines = [line for result in self.results for line in _result_lines(result)]
-            click.echo("\n".join([*lines, *self._unchecked_lines(), self._last_line()]), err=aside)
+        self.echo(output, Action(fail_on), aside=aside)
         if self.errors:
             raise SystemExit(BAD_INPUT)
         actions = {each.action for result in self.results for each in result.decision.findings}
         if any(not Action(fail_on).exceeds(action) for action in actions):
             raise SystemExit(REFUSED)
+
+    def echo(self, output: str, fail_on: Action, *, aside: bool = False) -> None:
+        if output == "json":
+            results = [_result_json(result) for result in self.results]
+            found = {
+                "results": results,
+                "summary": self._summary(),
+                "errors": list(map(str, self.errors)),
+            }
+            patches = [{"file": file, "build": folder} for file, folder in self.patches.items()]
+            echo_json({**found, "patches": patches} if patches else found)
+        elif output != "text":
+            self._echo_for_ci(output, fail_on)
+        elif self.results or not self.errors:
+            lines = [line for result in self.results for line in _result_lines(result)]
+            click.echo("\n".join([*lines, *self._unchecked_lines(), self._last_line()]), err=aside)
 
     def _echo_for_ci(self, output: str, fail_on: Action) -> None:
         from webhook.cli.output import ci_formats as ci

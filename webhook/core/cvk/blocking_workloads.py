@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from webhook.core.cvk.blocker import Blocker
+from webhook.core.cvk.blocker import Blocker, Reason
 from webhook.core.cvk.drain.notes import Note, Outcome, worst
+from webhook.core.cvk.eligibility import namespace_of
 from webhook.core.cvk.forecast import Forecast
 from webhook.core.model.objects import Record
+
+# What cannot be drained has neither a label nor a PDB, so these are seldom the cause.
+_FOLLOW_FROM_OTHERS = Reason.NOT_DRAIN_SAFE, Reason.PDB_MISSING
 
 
 class Cause(Record, frozen=True):
@@ -27,22 +31,31 @@ class BlockingWorkload(Record, frozen=True):
     devices: list[str]
 
 
-def causes_of(forecast: Forecast) -> Iterator[tuple[str | None, Cause]]:
+def in_order(causes: Iterable[Cause]) -> list[Cause]:
+    return sorted(causes, key=lambda each: each.reason in _FOLLOW_FROM_OTHERS)
+
+
+def causes_of(
+    forecast: Forecast, *, for_owners: bool = False
+) -> Iterator[tuple[str | None, Cause]]:
     """Each with its owner, if it has one. Notes that change no outcome are left out."""
     found: list[Blocker | Note] = [*forecast.blockers, *forecast.notes]
     for each in found:
         if isinstance(each, Blocker):
             yield each.owner, Cause(each.reason, Outcome.BLOCKED, each.message, each.fix)
         elif each.outcome is not Outcome.COMPLETES:
-            yield each.owner, Cause(each.kind, each.outcome, each.message, each.fix or "")
+            message = (for_owners and each.message_for_owner) or each.message
+            yield each.owner, Cause(each.kind, each.outcome, message, each.fix or "")
 
 
-def blocking_workloads(forecasts: Iterable[Forecast]) -> list[BlockingWorkload]:
+def blocking_workloads(
+    forecasts: Iterable[Forecast], *, for_owners: bool = False
+) -> list[BlockingWorkload]:
     """Those that hold up the most devices first."""
     causes: dict[str, dict[tuple[str, str], Cause]] = {}
     devices: dict[str, dict[str, None]] = {}
     for forecast in forecasts:
-        for owner, cause in causes_of(forecast):
+        for owner, cause in causes_of(forecast, for_owners=for_owners):
             if owner is not None:
                 known, key = causes.setdefault(owner, {}), (cause.reason, cause.fix)
                 if (
@@ -54,9 +67,9 @@ def blocking_workloads(forecasts: Iterable[Forecast]) -> list[BlockingWorkload]:
     found = (
         BlockingWorkload(
             owner,
-            owner.partition(" ")[2].partition("/")[0],
+            namespace_of(owner),
             worst(each.outcome for each in its.values()),
-            list(its.values()),
+            in_order(its.values()),
             list(devices[owner]),
         )
         for owner, its in causes.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
+from webhook.core.cvk import campaign
 from webhook.core.cvk.blocker import Blocker, Reason
 from webhook.core.cvk.contract import blockers
 from webhook.core.cvk.label import DRAIN_SAFE, claims_drain_safe
@@ -12,16 +13,20 @@ from webhook.core.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from webhook.core.kube.pdbs import disruptions_allowed, never_evicts, terms_of
 from webhook.core.kube.selectors import selects
 from webhook.core.model.cluster import Pdb, Pod
-from webhook.core.model.objects import DEFAULT_SCHEDULER, PodSpec
+from webhook.core.model.cvk import DrainTerms, FleetPolicy
+from webhook.core.model.objects import DEFAULT_SCHEDULER, OwnerReference, PodSpec
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import running_candidate
+from webhook.core.scheduling.devices import KEEP_OFF
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot, as_workload
 from webhook.core.snapshot.step_limit import StepLimit
 from webhook.core.util.text import counted, named, quoted, shown
+
+_AVOIDABLE = Reason.OWNER_KIND, Reason.VOLUME
 
 
 class DevicePod:
@@ -43,6 +48,14 @@ class DevicePod:
         kind, name = (above.kind, above.name) if above else (top.kind.name, top.name)
         return shown(f"{kind} {self.pod.namespace}/{name}")
 
+    @property
+    def owner_reference(self) -> OwnerReference:
+        top = self.chain[-1]
+        uid = self.pod.uid if top.is_pod else top.meta.uid
+        return top.meta.controller or OwnerReference(
+            top.kind.api_version, top.kind.name, top.name, uid=uid
+        )
+
     def require_whole(self) -> None:
         for each in self.chain:
             key = self.pod.namespace, each.name
@@ -50,6 +63,29 @@ class DevicePod:
 
     def blocker(self, reason: Reason, problem: str, fix: str) -> Blocker:
         return Blocker(reason, f"Pod {self.title} {problem}", fix, self.title, self.owner)
+
+
+def namespace_of(owner: str) -> str:
+    """From `DevicePod.owner`."""
+    return owner.partition(" ")[2].partition("/")[0]
+
+
+def is_running(device_pod: DevicePod) -> Blocker:
+    return device_pod.blocker(
+        Reason.POD_RUNNING,
+        "is on the device, and BlockIfRunning waits for every Pod to go.",
+        "have the campaign use the Drain policy, or move it off this Node before the upgrade.",
+    )
+
+
+def of_namespace(
+    device_pod: DevicePod, terms: DrainTerms, fleet: FleetPolicy | None
+) -> Iterator[Blocker]:
+    namespace, allowed = device_pod.pod.namespace, campaign.allowed_namespaces(terms, fleet)
+    if allowed is not None and namespace not in allowed:
+        problem = "is in a namespace that the campaign may not drain."
+        fix = campaign.how_to_allow(namespace, terms, fleet)
+        yield device_pod.blocker(Reason.NAMESPACE_NOT_ALLOWED, problem, fix)
 
 
 def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
@@ -76,7 +112,10 @@ def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
                 reported.add(value)
                 where = f"{path} of {workload.title}" if not workload.is_pod else f"its {path}"
                 problem = f"cannot be drained: {where} {cause.problem}."
-                yield device_pod.blocker(Reason(reason), problem, _fix(cause.fix, is_top))
+                remedy, top = cause.fix, device_pod.chain[-1].pod
+                if reason in _AVOIDABLE and not (top.node_selector or top.node_terms):
+                    remedy = f"if it is not for devices, {KEEP_OFF}. Otherwise {remedy}"
+                yield device_pod.blocker(Reason(reason), problem, _fix(remedy, is_top))
     for template in chain[1:]:
         if placement_of(template.pod) != placement_of(chain[0].pod):
             yield device_pod.blocker(

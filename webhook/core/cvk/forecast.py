@@ -109,6 +109,12 @@ class Forecaster:
         steps = min(share, self.steps / max(1, len(devices)))
         return (DeviceCheck(self, each, pods[each.node], shared, steps) for each in devices)
 
+    def check(self, device: Device, pods: list[Pod]) -> "DeviceCheck":
+        """One device, with all the steps to itself."""
+        self._step_limit = StepLimit(self.steps, "forecast")
+        self.pdb_steps.clear()
+        return DeviceCheck(self, device, pods, [], self.steps / 4)
+
     def target_of(self, device: Device, device_pods: list[DevicePod]) -> Target:
         occupants = (
             Occupant(
@@ -184,7 +190,7 @@ class DeviceCheck:
         self.device = device
         self._pods = pods
         self._steps = steps
-        self._device_pods = [DevicePod(pod, fleet.snapshot) for pod in pods if pod.is_active]
+        self.device_pods = [DevicePod(pod, fleet.snapshot) for pod in pods if pod.is_active]
         # Those that nothing but a lack of room stands against.
         self.movable: list[DevicePod] = []
         self.notes: list[Note] = []
@@ -195,8 +201,12 @@ class DeviceCheck:
         self.blockers = [*shared, *self._try("pods", self._of_pods), *self._of_apps()]
         self._add_readiness()
 
+    @property
+    def is_open(self) -> bool:
+        return any(self._unchecked.values())
+
     def forecast(self) -> Forecast:
-        device, is_open = self.device, any(self._unchecked.values())
+        device, is_open = self.device, self.is_open
         outcomes = [each.outcome for each in self.notes]
         outcomes += [Outcome.BLOCKED] if self.blockers else [Outcome.UNKNOWN] if is_open else []
         outcome = worst(outcomes)
@@ -217,7 +227,7 @@ class DeviceCheck:
 
     def _add_readiness(self) -> None:
         device, snapshot, fetched = self.device, self._fleet.snapshot, self._fleet.fetched
-        for device_pod in self._device_pods:
+        for device_pod in self.device_pods:
             self.notes += waits.fenced_replacements(device_pod)
         if ResourceKind.NODES not in snapshot.missing:
             self.notes += [
@@ -248,12 +258,7 @@ class DeviceCheck:
         if self._fleet.drain is not None:
             yield from self._of_drain(self._fleet.drain)
             return
-        for device_pod in self._device_pods:
-            yield device_pod.blocker(
-                Reason.POD_RUNNING,
-                "is on the device, and BlockIfRunning waits for every Pod to go.",
-                "use the Drain policy, or change its placement so that it leaves this Node.",
-            )
+        yield from map(eligibility.is_running, self.device_pods)
 
     def _of_drain(self, terms: DrainTerms) -> Iterator[Blocker]:
         fetched = self._fleet.fetched
@@ -262,14 +267,9 @@ class DeviceCheck:
                 f"the administrator's allowlist and caps are unknown: {fetched.no_fleet_policy}"
             )
             self._unchecked[Unchecked("fleet-policy", reason)] = fetched.fleet_policy_failed
-        namespaces = campaign.allowed_namespaces(terms, fetched.fleet_policy)
         evictable = []
-        for device_pod in self._device_pods:
-            found = []
-            if namespaces is not None and device_pod.pod.namespace not in namespaces:
-                fix = campaign.how_to_allow(device_pod.pod.namespace, terms, fetched.fleet_policy)
-                problem = "is in a namespace that the campaign may not drain."
-                found.append(device_pod.blocker(Reason.NAMESPACE_NOT_ALLOWED, problem, fix))
+        for device_pod in self.device_pods:
+            found = list(eligibility.of_namespace(device_pod, terms, fetched.fleet_policy))
             found += self._try("pods", partial(eligibility.of_specs, device_pod))
             found += self._try("owners", partial(eligibility.of_owners, device_pod))
             found += self._try("replacement", partial(self._of_replacement, device_pod))
@@ -279,10 +279,10 @@ class DeviceCheck:
                 evictable.append(device_pod)
             if len(device_pod.chain) > 1 and all(e.reason is Reason.NO_REPLACEMENT for e in found):
                 self.movable.append(device_pod)
-        if len(self._device_pods) > (most := campaign.most_pods(terms, fetched.fleet_policy)):
+        if len(self.device_pods) > (most := campaign.most_pods(terms, fetched.fleet_policy)):
             yield Blocker(
                 Reason.TOO_MANY_PODS,
-                f"The device has {counted(len(self._device_pods), 'Pod')}, and maxPods is {most}.",
+                f"The device has {counted(len(self.device_pods), 'Pod')}, and maxPods is {most}.",
                 "raise drain.maxPods, or move some Pods first."
                 if most < campaign.most_pods(DrainTerms(), fetched.fleet_policy)
                 else "move some Pods first.",

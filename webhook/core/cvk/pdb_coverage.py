@@ -41,6 +41,8 @@ class PdbCase:
     gains_label: bool = False
     # On an update of a PDB, its stored version: the workloads that it leaves matter too.
     former_pdb: Pdb | None = None
+    # True when that one is being deleted. Only the workloads that are left with none matter.
+    is_deletion: bool = False
     step_limit: StepLimit = field(default_factory=lambda: StepLimit(PDB_STEPS, None))
     _members: dict[str, list[Workload]] = field(default_factory=dict)
     _totals: dict[str, int] = field(default_factory=dict)
@@ -52,7 +54,8 @@ class PdbCase:
         for workload in self._drain_safe:
             if id(workload) not in self._pdbs:
                 self._pdbs[id(workload)] = self._pdbs_of(workload)
-            yield workload, self._pdbs[id(workload)]
+            if not (self.is_deletion and self._pdbs[id(workload)]):
+                yield workload, self._pdbs[id(workload)]
         self._require_whole()
 
     def pairs(self) -> Iterator[tuple[Workload, Pdb]]:
@@ -149,6 +152,8 @@ class PdbCase:
 
     def _pdbs_of(self, workload: Workload) -> list[Pdb]:
         pdbs = self.lookups.pdbs_selecting(workload.labels, self.step_limit)
+        if self.is_deletion and self.former_pdb:
+            pdbs = [each for each in pdbs if each.name != self.former_pdb.name]
         if (arriving := self.pdb) is not None:
             pdbs = [each for each in pdbs if each.name != arriving.name]
             if id(workload) in self._under_the_arriving:

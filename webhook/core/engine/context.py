@@ -1,6 +1,6 @@
 """Running the rules over one request, and grading what they find."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from datetime import UTC, datetime
 
 from webhook.core.cvk.injection import Injection, plan
@@ -105,10 +105,13 @@ class ReviewContext:
         old: Cases | None = None,
         *,
         label_is_ours: bool = False,
+        only: Container[str] | None = None,
         more: Callable[[ConfiguredRule, list[Violation]], None] | None = None,
     ) -> Decision:
         """`more` may add to what a rule has found."""
         rules = self.rules.about(*new)
+        if only is not None:
+            rules = {rule_id: each for rule_id, each in rules.items() if rule_id in only}
         results = run_rules(rules.values(), new)
         if results and old:
             again = (rules[rule_id] for rule_id in results if rules[rule_id].rule.case in old)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.core.kube.kinds import KINDS, POD
 from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
-from webhook.core.model.cvk import UPGRADE, Connection, Device, Operation
+from webhook.core.model.cvk import UPGRADE, Connection, Device, DrainCaps, FleetPolicy, Operation
 from webhook.core.model.decision import Decision, Read
 from webhook.core.model.facts import DeviceFact, Facts, PodFact, Reach, WorkloadFact
 from webhook.core.model.objects import PodSpec
@@ -34,6 +34,8 @@ def facts_of(decision: Decision, snapshot: Snapshot, fetched: Fetched) -> Facts:
         answers = read.answer if isinstance(read.answer, tuple) else (read.answer,)
         if read.subject == lookups.NAMESPACE_LABELS:
             facts = replace(facts, namespace_labels=read.answer)
+        elif read.subject == lookups.NEVER_DRAINED:
+            facts = replace(facts, is_never_drained=read.answer)
         elif read.subject == lookups.MISSING:
             facts = _with_missing(facts, read)
         elif read.subject == lookups.PODS_ON or len(answers) <= MOST_IN_AN_ANSWER:
@@ -95,6 +97,8 @@ def state_from(facts: Facts, request: Request) -> tuple[Snapshot, Fetched]:
     snapshot = Snapshot(Source.CLUSTER if facts.has_cluster else Source.NONE)
     snapshot.is_recorded, snapshot.recorded_reach = is_recorded, facts.reach
     snapshot.missing = {plural: why for why, plurals in facts.missing.items() for plural in plurals}
+    if facts.is_never_drained:
+        snapshot.fleet_policy = FleetPolicy(workload_drain=DrainCaps(enabled=True))
     snapshot.put(ResourceKind.NAMESPACES, ("", namespace), facts.namespace_labels)
     for node in facts.nodes:
         snapshot.put(ResourceKind.NODES, ("", node.name), node)

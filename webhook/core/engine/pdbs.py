@@ -1,22 +1,29 @@
 """Requests that change a PDB, or the size of a workload under one."""
 
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.engine.context import ReviewContext
+from webhook.core.engine.results import Cases
 from webhook.core.engine.unjudged import past_limits
 from webhook.core.kube import limits
+from webhook.core.kube.callers import COLLECTORS
 from webhook.core.kube.decode import read
 from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS
 from webhook.core.kube.pdbs import never_evicts, read_autoscaler, read_pdb, terms_of
-from webhook.core.model.decision import Decision, Exemption, RequestType
+from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, RequestType
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
 from webhook.core.model.objects import Record
 from webhook.core.model.workload import Workload
+from webhook.core.rules import pdb_missing, placement_mistake
 from webhook.core.rules.base import PAST_A_LIMIT
+from webhook.core.scheduling.placement_case import PlacementCase
+from webhook.core.scheduling.reach import hosts_of
+from webhook.core.snapshot.step_limit import StepLimit
 
 
 class _Scale(Record, frozen=True):
@@ -51,6 +58,29 @@ def review_pdb(context: ReviewContext) -> Decision:
     return decision
 
 
+def review_deletion(context: ReviewContext) -> Decision:
+    request, lookups, devices = context.request, context.lookups, context.policy.devices
+    if request.user.username in COLLECTORS:
+        return Decision(Exemption.KUBERNETES_CONTROLLER)
+    former = read_pdb(request.old_object)
+    if request.old_excesses or limits.of_pdb(former):
+        return _unchecked(context, MissingStateError(PAST_A_LIMIT))
+
+    def stays_on_devices(workload: Workload, step_limit: StepLimit) -> bool:
+        if workload.meta.deletion_timestamp or not context.is_drain_safe(workload):
+            return False
+        step_limit.spend(20 + workload.replicas)
+        hosts = lookups.reach(
+            (workload.title, devices), partial(hosts_of, workload, request.namespace, devices)
+        )
+        return hosts is None or hosts.devices > 0
+
+    case = PdbCase(lookups, "", stays_on_devices, former_pdb=former, is_deletion=True)
+    decision = context.judge(RequestType.ADVICE, {PdbCase: case}, only=(pdb_missing.RULE.id,))
+    # Helm deletes a PDB right behind its Deployment.
+    return replace(decision, awaits=DEPLOYMENT.plural) if decision.findings else decision
+
+
 def review_scale(context: ReviewContext) -> Decision:
     request = context.request
     kind = next((e for e in DRAINABLE_KINDS.values() if e.plural == request.resource), None)
@@ -61,7 +91,8 @@ def review_scale(context: ReviewContext) -> Decision:
         parent = context.lookups.get(kind.plural, request.name, kind.name)
     except MissingStateError as error:
         return _unchecked(context, error)
-    return advise(context, replace(parent, replicas=replicas), "spec.replicas")
+    grows = replicas > read(request.old_object or {}, ("spec",), _Scale).replicas
+    return advise(context, replace(parent, replicas=replicas), "spec.replicas", grows=grows)
 
 
 def review_autoscaler(context: ReviewContext) -> Decision:
@@ -81,12 +112,18 @@ def review_autoscaler(context: ReviewContext) -> Decision:
     return advise(context, target, "spec.minReplicas", autoscaler=autoscaler)
 
 
-def advise(context: ReviewContext, workload: Workload, path: str, **arriving: Any) -> Decision:
+def advise(
+    context: ReviewContext, workload: Workload, path: str, *, grows: bool = False, **arriving: Any
+) -> Decision:
     """Findings that never refuse: nothing may stand in the way of scaling."""
     if context.request.excesses or limits.of_workload(workload):
         return _unchecked(context, MissingStateError(PAST_A_LIMIT))
-    case = case_of(context, path, workload=workload, **arriving)
-    return context.judge(RequestType.ADVICE, {PdbCase: case})
+    cases: Cases = {PdbCase: case_of(context, path, workload=workload, **arriving)}
+    if grows and context.scope_of(workload) in IN_SCOPE:
+        namespace, devices = context.request.namespace, context.policy.devices
+        cases[PlacementCase] = PlacementCase(workload, namespace, context.snapshot, devices)
+    of_size = [each for each in context.rules if each != placement_mistake.RULE.id]
+    return context.judge(RequestType.ADVICE, cases, only=of_size)
 
 
 def _unchecked(context: ReviewContext, error: MissingStateError) -> Decision:

@@ -10,6 +10,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from webhook.core.cvk.label import label_is_ours
+from webhook.core.engine.cases import cases_of
 from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.owners import OwnerGroup, OwnerGroups
 from webhook.core.engine.recreation import (
@@ -28,7 +29,6 @@ from webhook.core.engine.scan_findings import (
     reduced_finding,
 )
 from webhook.core.engine.unjudged import failed
-from webhook.core.engine.workloads import cases_of
 from webhook.core.kube.kinds import JOB
 from webhook.core.model.cluster import Pod, Reduced
 from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, RequestType

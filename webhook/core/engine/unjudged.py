@@ -69,6 +69,10 @@ def past_limits(
 
 
 def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:
-    is_advice = is_binding(request) or (request.group, request.kind) in _ADVICE_ONLY
+    is_advice = (
+        is_binding(request)
+        or (request.group, request.kind) in _ADVICE_ONLY
+        or request.operation == "DELETE"
+    )
     finding = grade(fault.rule, Action.DENY, violation, policy, never_refuses=is_advice)
     return Decision(RequestType.UNKNOWN, (finding,), faults=(fault,))

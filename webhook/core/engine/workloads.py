@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from webhook.core.cvk.contract import blockers, causes
 from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, WITHDRAWN, claims_drain_safe, label_is_ours
-from webhook.core.cvk.pdb_coverage import PdbCase
-from webhook.core.engine import pdbs, rollback
+from webhook.core.engine import current, pdbs, rollback
+from webhook.core.engine.cases import cases_of
 from webhook.core.engine.context import ReviewContext
-from webhook.core.engine.results import Cases
 from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
 from webhook.core.kube.kinds import DEPLOYMENT
@@ -26,8 +25,7 @@ from webhook.core.policy.compiled import Policy
 from webhook.core.policy.grading import grade
 from webhook.core.policy.scope import scope_doubts
 from webhook.core.rules import drain_blocker, pdb_missing
-from webhook.core.rules.base import PAST_A_LIMIT, FenceCase, WorkloadCase
-from webhook.core.scheduling.placement_case import PlacementCase
+from webhook.core.rules.base import PAST_A_LIMIT, WorkloadCase
 from webhook.core.util.paths import format_path, value_at
 
 _CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
@@ -44,7 +42,14 @@ def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
     if keeps:
         scaled = value_at(request.object, _REPLICAS) != value_at(request.old_object, _REPLICAS)
         if scaled and request.phase is Phase.VALIDATE:
-            return pdbs.advise(context, read_workload(kind, request.object), "spec.replicas")
+            new, old_size = (
+                read_workload(kind, request.object),
+                value_at(request.old_object, _REPLICAS),
+            )
+            grows = isinstance(old_size, int) and new.replicas > old_size
+            return pdbs.advise(context, new, "spec.replicas", grows=grows)
+        if request.dry_run and request.phase is Phase.VALIDATE:
+            return current.review(context, read_workload(kind, request.object, stored=True))
         return Decision(Exemption.UNCHANGED)
 
     workload = read_workload(kind, request.object, stored=updating)
@@ -158,21 +163,6 @@ def _past_limits(
         findings=refusal.findings + decision.findings,
         unchecked=decision.unchecked + unchecked,
     )
-
-
-def cases_of(context: ReviewContext, workload: Workload, *, gains_label: bool = False) -> Cases:
-    cases: Cases = {WorkloadCase: context.workload_case(workload)}
-    if workload.names_a_node and workload.is_pod:
-        cases[FenceCase] = context.fence_case(workload.pod.node_name, "spec.nodeName")
-    if context.is_drain_safe(workload):
-        path = "spec.template.metadata.labels"
-        cases[PdbCase] = pdbs.case_of(context, path, workload=workload, gains_label=gains_label)
-    if not workload.bound:
-        namespace = context.request.namespace
-        cases[PlacementCase] = PlacementCase(
-            workload, namespace, context.snapshot, context.policy.devices
-        )
-    return cases
 
 
 def _old_workload(context: ReviewContext) -> Workload | None:

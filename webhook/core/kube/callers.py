@@ -18,6 +18,13 @@ CONTROLLER_USERS = frozenset(
 )
 
 
+# They delete a PDB only along with its namespace or its owner.
+COLLECTORS = tuple(
+    f"system:serviceaccount:kube-system:{name}"
+    for name in ("namespace-controller", "generic-garbage-collector")
+)
+
+
 def is_own_mirror_pod(request: Request) -> bool:
     """Whether a kubelet is publishing one of its own static Pods."""
     if request.kind != POD.name or "system:nodes" not in request.user.groups:

@@ -33,6 +33,8 @@ class RequestType(StrEnum):
     TARGETS_DEVICE = "targets-device"
     PDB = "budget"
     ADVICE = "advice"
+    # A dry run of a workload as it is, which asks what stands against it now.
+    CURRENT = "current"
     FENCE = "fence"
     DEVICE_OPERATION = "device-operation"
     CAMPAIGN = "campaign"

@@ -61,5 +61,7 @@ class Facts(Sparse, frozen=True):
     # first release, which kept what it expected the rules to read.
     reads: tuple[str, ...] | None = None
     has_cluster: bool = True
+    # True when CVK drains some namespaces, and not this one.
+    is_never_drained: bool = False
     # A rule that asks about every Node cannot have its input stored, so its answer is.
     answers: dict[str, tuple[Answer, ...]] = {}

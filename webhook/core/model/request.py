@@ -14,6 +14,10 @@ LONGEST_PREFIX = 58
 GENERATED_SUFFIX = re.compile("[bcdfghjklmnpqrstvwxz2456789]{5}")
 
 
+# On a dry run, it asks for the findings in a form that the command line can read.
+EXPLAIN = "cvk-guard.io/explain"
+
+
 class Phase(StrEnum):
     MUTATE = "mutate"
     VALIDATE = "validate"
@@ -63,6 +67,12 @@ class Request(Struct, frozen=True, kw_only=True):
     @property
     def _given_name(self) -> str:
         return self.name or self._metadata_text("name")
+
+    @property
+    def asks_to_explain(self) -> bool:
+        return (
+            self.dry_run and value_at(self.object, ("metadata", "annotations", EXPLAIN)) is not None
+        )
 
     def keeps(self, steps: Steps) -> bool:
         """Whether this is an update that leaves the field as it is."""

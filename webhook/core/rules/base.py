@@ -27,7 +27,7 @@ from webhook.core.model.objects import Json, Record, Taint
 from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request, User
 from webhook.core.model.workload import Workload
-from webhook.core.scheduling.devices import OS_LABEL, DeviceNodes, is_device
+from webhook.core.scheduling.devices import KEEP_OFF, LINUX, OS_LABEL, DeviceNodes, is_device
 from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase
 from webhook.core.scheduling.reach import reach_of
 from webhook.core.scheduling.runtime_class import with_runtime_class
@@ -39,8 +39,6 @@ from webhook.core.util.lazy import lazy
 from webhook.core.util.text import listed
 
 OVERRIDE = "cvk-guard.io/override"
-LINUX = "linux"
-KEEP_OFF = f"keep it off devices with nodeSelector {OS_LABEL}: {LINUX}"
 PAST_A_LIMIT = "the object is past a limit"
 
 

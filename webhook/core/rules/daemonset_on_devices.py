@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from webhook.core.model.findings import Action, Violation
-from webhook.core.rules.base import KEEP_OFF, Rule, Settings, WorkloadCase
+from webhook.core.rules.base import Rule, Settings, WorkloadCase
+from webhook.core.scheduling.devices import KEEP_OFF
 from webhook.core.util.text import counted
 
 

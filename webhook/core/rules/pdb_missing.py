@@ -25,7 +25,15 @@ _OF_A_RELEASE = re.compile("version|chart|hash|revision|commit")
 
 def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
     for workload, pdbs in case.coverage():
-        if not pdbs:
+        if case.is_deletion:
+            yield case.violation(
+                workload,
+                f"This is the only PodDisruptionBudget of {workload.title}, which runs on devices. "
+                "Without one, it blocks their upgrades.",
+                f"unless that {workload.kind.name} is going too, create it again.",
+                workload.title,
+            )
+        elif not pdbs:
             # A PDB with gaps may be its own.
             case.lookups.require_whole(ResourceKind.PDBS)
             yield case.violation(

@@ -10,7 +10,8 @@ from webhook.core.kube.selectors import selects
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import PREFERRED, REQUIRED, PodAffinityTerm
 from webhook.core.model.workload import AffinityTerm, Workload
-from webhook.core.rules.base import KEEP_OFF, CelTwin, Rule, Settings, WorkloadCase
+from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
+from webhook.core.scheduling.devices import KEEP_OFF
 from webhook.core.util.text import shown
 
 _NAMES = {"podAffinity": "Pod affinity", "podAntiAffinity": "Pod anti-affinity"}

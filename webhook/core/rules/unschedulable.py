@@ -1,13 +1,16 @@
 """No Node can take the Pod now, and preemption would not make room."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.rules.base import Rule, Settings
 from webhook.core.scheduling import preemption, scheduler
 from webhook.core.scheduling.placement_case import PlacementCase
+from webhook.core.scheduling.relaxations import relaxations
 from webhook.core.scheduling.replicas import shortfall
+from webhook.core.util.text import counted
 
 
 def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:
@@ -26,8 +29,7 @@ def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:
         yield Violation(
             path=workload.spec_path(),
             problem=f"fits on no Node, so it would stay Pending: {summary}",
-            fix="`cvk-guard explain FILE` lists each Node's reasons, and the changes that would "
-            "help.",
+            fix=_fix(case),
             value="unschedulable",
         )
     elif not surely_fits and case.view.in_doubt and not _fits(case.avoiding_doubt()):
@@ -35,6 +37,15 @@ def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:
     elif workload.kind.has_scale and workload.replicas > max(1, surely_fits.bit_count()):
         yield from _of_replicas(case)
     case.require_whole(has_fit=has_fit)
+
+
+def _fix(case: PlacementCase) -> str:
+    """Its owner may not list the Nodes, so the change that would help is named here."""
+    with suppress(MissingStateError):
+        view = case.with_own_steps().view
+        for change, nodes in relaxations(case.pod, view, may_tolerate=False):
+            return f"{change}, and it fits on {counted(nodes, 'Node')}."
+    return "loosen its placement, or ask your platform team for a Node that meets it."
 
 
 def _of_replicas(case: PlacementCase) -> Iterator[Violation]:

@@ -14,7 +14,8 @@ from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.node_table import NodeSet, NodeTable
 
 PROVIDER_LABEL, PROVIDER = "provider", "cisco-apphosting"
-OS_LABEL = "kubernetes.io/os"
+OS_LABEL, LINUX = "kubernetes.io/os", "linux"
+KEEP_OFF = f"keep it off devices with nodeSelector {OS_LABEL}: {LINUX}"
 
 
 class DeviceNodes(Record, frozen=True):

@@ -10,7 +10,7 @@ from webhook.core.scheduling.candidate import Candidate, candidate_of
 from webhook.core.scheduling.devices import DeviceNodes, device_nodes
 from webhook.core.scheduling.filters import node_affinity, taints
 from webhook.core.scheduling.view import View
-from webhook.core.snapshot.node_table import NodeSet
+from webhook.core.snapshot.node_table import NodeSet, union
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
 
@@ -46,6 +46,20 @@ def reach_of(
         of=every_device.bit_count(),
         selects_only_devices=selected not in (0, table.all) and not selected & ~every_device,
     )
+
+
+def hosts_of(
+    workload: Workload, namespace: str, devices: DeviceNodes, snapshot: Snapshot
+) -> Reach | None:
+    """How many devices have one of its Pods now."""
+    if ResourceKind.PODS in snapshot.missing:
+        return None
+    table = snapshot.node_table
+    nodes = union(
+        table.bit(name) for each in snapshot.groups_of(namespace, workload) for name in each.nodes
+    )
+    every_device = device_nodes(table, devices)
+    return Reach((nodes & every_device).bit_count(), every_device.bit_count())
 
 
 def _able(pod: Candidate, view: View, guards: tuple[Taint, ...]) -> NodeSet:

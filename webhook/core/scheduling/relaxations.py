@@ -16,15 +16,18 @@ T = TypeVar("T")
 _Changes = Iterator[tuple[str, Candidate]]
 
 
-def relaxations(pod: Candidate, view: View) -> Iterator[tuple[str, int]]:
+def relaxations(
+    pod: Candidate, view: View, *, may_tolerate: bool = True
+) -> Iterator[tuple[str, int]]:
     """Each change that helps, with the number of Nodes that it opens."""
-    for changes in (_of_nodes(pod, view), _of_demand(pod), _of_neighbours(pod)):
+    of_taints = _of_taints(pod, view) if may_tolerate else iter(())
+    for changes in (_of_nodes(pod), of_taints, _of_demand(pod), _of_neighbours(pod)):
         for change, changed in changes:
             if nodes := feasible(changed, view):
                 yield change, nodes.bit_count()
 
 
-def _of_nodes(pod: Candidate, view: View) -> _Changes:
+def _of_nodes(pod: Candidate) -> _Changes:
     spec = pod.spec
     if spec.node_name:
         yield "remove nodeName", _with(pod, node_name="")
@@ -40,8 +43,11 @@ def _of_nodes(pod: Candidate, view: View) -> _Changes:
                 key = shown(term.match_expressions[index].key)
                 change = f"remove {key} from nodeSelectorTerms[{number}]"
                 yield change, _with_affinity(pod, "node_affinity", NodeSelector(terms))
+
+
+def _of_taints(pod: Candidate, view: View) -> _Changes:
     for taint in taints.untolerated(pod, view):
-        added = (*spec.tolerations, Toleration(taint.key, "Equal", taint.value, taint.effect))
+        added = (*pod.spec.tolerations, Toleration(taint.key, "Equal", taint.value, taint.effect))
         yield f"tolerate the taint {shown(str(taint))}", _with(pod, tolerations=added)
 
 

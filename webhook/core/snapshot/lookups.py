@@ -29,7 +29,7 @@ from webhook.core.util.text import quoted
 PDBS_SELECTING, WORKLOADS_SELECTED = "pdbs-selecting", "workloads-selected-by"
 AUTOSCALERS_OF, PODS_ON = "autoscalers-of", "pods-on"
 REPLICA_SETS_OF, DEVICES_OF, OPERATIONS_ON = "replicasets-of", "devices-of", "operations-on"
-REACH = "reach"
+REACH, NEVER_DRAINED = "reach", "never-drained"
 MISSING, NAMESPACE_LABELS, GAPS = "missing", "namespace-labels", "gaps"
 
 _CLUSTER_WIDE = (ResourceKind.NODES, ResourceKind.RUNTIME_CLASSES)
@@ -162,6 +162,15 @@ class Lookups:
             found = snapshot.recorded_reach.get(query_of(REACH, question))
         self._note(REACH, question, found)
         return found
+
+    def is_never_drained(self) -> bool:
+        """Whether CVK's administrator is known to allow drains, and not in this namespace."""
+        fleet = self._snapshot.fleet_policy
+        if fleet is None or not fleet.workload_drain.enabled:
+            return False
+        answer = self.namespace not in fleet.workload_drain.allowed_namespaces
+        self.reads.append(Read(NEVER_DRAINED, None, answer))
+        return answer
 
     def pdbs_in_files(self) -> dict[Key, Pdb]:
         """Of every namespace. Empty for a cluster, where no owner may learn of another's."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from webhook.core.kube.kinds import DEPLOYMENT, KINDS, POD, WORKLOAD_RESOURCES
 from webhook.core.model.cluster import Autoscaler, LimitRange, Node, Pdb, Pod, Quota, Reduced
-from webhook.core.model.cvk import Device, Operation
+from webhook.core.model.cvk import Device, FleetPolicy, Operation
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.facts import Reach
 from webhook.core.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
@@ -18,7 +18,7 @@ from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.indexes import Buckets, LabelIndex, SelectorIndex
 from webhook.core.snapshot.node_table import NodeTable
-from webhook.core.snapshot.pod_table import PodTable
+from webhook.core.snapshot.pod_table import PodGroup, PodTable
 from webhook.core.util.text import quoted
 
 # A namespace, empty for an object that has none, and a name.
@@ -46,6 +46,8 @@ class Snapshot:
         self.missing: dict[str, str] = {}
         if source is Source.NONE:
             self.missing = dict.fromkeys(ALL_RESOURCES, "cvk-guard runs without a cluster")
+        # Those of them that the caller may not list.
+        self.forbidden: set[str] = set()
         # In a replay, whether the record has the answer to a query of `Lookups`.
         self.is_recorded: Callable[[str], bool] | None = None
         self.recorded_reach: Mapping[str, Reach] = {}
@@ -64,6 +66,8 @@ class Snapshot:
         self.devices: Buckets[Device] = Buckets()
         # By the namespace and name of their device.
         self.operations: Buckets[Operation] = Buckets()
+        # What CVK's administrator allows, where that is known.
+        self.fleet_policy: FleetPolicy | None = None
         # By resource and namespace.
         self.resource_limits: Buckets[Any] = Buckets()
         self.reduced: dict[tuple[str, Key], Reduced] = {}
@@ -131,6 +135,24 @@ class Snapshot:
         for pods in found.values():
             pods.sort(key=lambda pod: (pod.namespace, pod.name))
         return found
+
+    def as_they_are_now(self, pods: list[Pod]) -> list[Pod]:
+        """Without those that have gone or moved."""
+        records = self.records[ResourceKind.PODS]
+        current = ((records.get((each.namespace, each.name)), each) for each in pods)
+        return [now for now, then in current if now is not None and now.node == then.node]
+
+    def groups_of(self, namespace: str, workload: Workload) -> list[PodGroup]:
+        """Its bound Pods, and those of what it owns."""
+        if workload.is_pod:
+            pod = self.records[ResourceKind.PODS].get((namespace, workload.name))
+            return list(filter(None, [pod and pod.node and self.pod_table.group_of(pod)]))
+        owners = (workload, *self.owned[namespace, workload.kind.name, workload.name])
+        return [
+            group
+            for e in owners
+            for group in self.pod_table.by_owner[namespace, e.kind.name, e.name]
+        ]
 
     def pods_without_their_owner(self, namespace: str, selector: LabelSelector) -> list[Workload]:
         """A stand-in for each owner with no scale whose Pods are in a dump, while it is not."""

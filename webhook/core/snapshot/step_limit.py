@@ -13,7 +13,9 @@ class StepLimit:
     """A step is about half a microsecond."""
 
     def __init__(self, steps: float = math.inf, command: str | None = "explain") -> None:
-        self._hint = f"; `cvk-guard {command}` has no such limit" if command else ""
+        self._hint = (
+            f"; an administrator's `cvk-guard {command}` has no such limit" if command else ""
+        )
         self._limit = self._left = steps
 
     def spend(self, steps: int) -> None:

@@ -15,7 +15,7 @@ from webhook.core import engine
 from webhook.core.engine.unjudged import unparsed_review
 from webhook.core.kube.bounded_json import is_too_deep
 from webhook.core.model.cvk import OPS_GROUP
-from webhook.core.model.decision import Decision
+from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.findings import Action
 from webhook.core.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
@@ -30,6 +30,7 @@ from webhook.server.crashes import frames_of
 from webhook.server.http import wire
 from webhook.server.http.call import Call, Reply, error_reply
 from webhook.server.http.policy_review import PolicyReview
+from webhook.server.jobs.refusal_events import RefusalEvents
 from webhook.server.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,7 @@ class Admission:
     policy_review: PolicyReview
     audit: AuditPipeline
     metrics: Metrics
+    events: RefusalEvents | None = None
 
     async def answer(self, call: Call) -> Reply:
         started = time.perf_counter()
@@ -133,6 +135,8 @@ class Admission:
             _log_crashes(request, decision)
             if notice := untrusted_manager(request.user.username, asked.policy):
                 _log_once(notice)
+        if self.events and not decision.allowed:
+            self.events.add(request, decision, decision_id or request.uid)
         if self.audit.log.backlog_bytes and not decision.allowed:
             is_logged = await self.audit.log.catch_up()
             if not is_logged:
@@ -146,6 +150,9 @@ class Admission:
         return Reply(body)
 
     def _is_recorded(self, decision: Decision, policy: Policy) -> bool:
+        if decision.scope is RequestType.CURRENT:
+            # It decides nothing, and GitOps tools ask it at every sync.
+            return False
         if decision.findings or decision.patch or (decision.unchecked and self.cache):
             return True
         # With no cluster nearly every decision has an unchecked rule. Record those that matter.

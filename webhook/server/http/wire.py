@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw
 
-from webhook.core.engine import messages
+from webhook.core.engine import answers, messages
 from webhook.core.kube.bounded_json import decode_envelope, decode_object
 from webhook.core.kube.field_managers import managers_of_spec
 from webhook.core.kube.kinds import DRAINABLE_KINDS
@@ -155,6 +155,8 @@ def write_response(
         annotations["unchecked"] = ",".join(rules)
         if warn_of_unchecked and allowed:
             warnings.append(messages.unchecked_warning(decision))
+    if request.asks_to_explain and request.phase is Phase.VALIDATE:
+        warnings = [answers.as_warning(decision)]
     if annotations:
         response["auditAnnotations"] = annotations
     if warnings:

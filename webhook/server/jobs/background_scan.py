@@ -1,25 +1,35 @@
-"""One elected replica judges what already runs, from its cache, now and then."""
+"""One elected replica judges what already runs, and forecasts the fleet, from its cache."""
 
 import asyncio
 import logging
 import time
 from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterable
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.cache import Cache
 from webhook.adapters.cluster.custom_kinds import list_custom
 from webhook.adapters.cluster.lease import Election
-from webhook.core.engine.scan import scan_in_steps
+from webhook.core.cvk.standing import Standing, as_finding
+from webhook.core.engine.scan import Scanned, scan_in_steps
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
+from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.errors import MissingStateError
+from webhook.core.model.request import Request
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.policy.compiled import Policy
+from webhook.server.jobs.blocking_events import BlockingEvents
 from webhook.server.jobs.policy_source import LivePolicy
+from webhook.server.jobs.readiness_metrics import Series, devices_by_outcome, workloads_by_reason
 from webhook.server.jobs.reports import Report, publish
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 LEASE_NAME = "cvk-guard-scan"
 _SLICE_SECONDS = 0.001
@@ -28,7 +38,13 @@ _LONGEST_REST_SECONDS = 0.05
 
 class BackgroundScan:
     def __init__(
-        self, api: Api, cache: Cache, live: LivePolicy, options: Options, metrics: Metrics
+        self,
+        api: Api,
+        cache: Cache,
+        live: LivePolicy,
+        options: Options,
+        metrics: Metrics,
+        events: BlockingEvents | None,
     ) -> None:
         self._api = api
         self._cache = cache
@@ -40,6 +56,9 @@ class BackgroundScan:
             api, options.own_namespace, LEASE_NAME, min(30, 3 * self._interval)
         )
         self._findings: Counter[tuple[str, ...]] = Counter()
+        self._events = events
+        self._devices: Series = {}
+        self._blocking: Series = {}
         self._finished = 0.0
         self._unpublished: set[str] = set()
         self._unlisted: set[str] = set()
@@ -56,12 +75,28 @@ class BackgroundScan:
             ("rule", "action"),
             lambda: dict(self._findings) if self.election.is_leader else {},
         )
+        metrics.gauges(
+            "devices",
+            "Devices by what a drain of each would do.",
+            ("outcome", "zone"),
+            lambda: self._devices if self.election.is_leader else {},
+        )
+        metrics.gauges(
+            "blocking_workloads",
+            "Workloads that block the upgrade of a device.",
+            ("workload_namespace", "reason"),
+            lambda: self._blocking if self.election.is_leader else {},
+        )
 
     async def run(self) -> None:
         due, failure = 0.0, ""
         while True:
             await asyncio.sleep(min(5, self._interval))
             is_ready = self.election.is_leader and self._live.policy and not self._cache.is_loading
+            if self._events:
+                if not self.election.is_leader:
+                    self._events.forget()
+                self._events.keep_alive()
             if time.monotonic() < due or not is_ready:
                 continue
             earlier, failure = failure, ""
@@ -88,22 +123,45 @@ class BackgroundScan:
         for resource in custom.unlisted.keys() - self._unlisted:
             log.error("The scan cannot list %s: %s", resource, custom.unlisted[resource])
         self._unlisted = set(custom.unlisted)
-        slice_ends = time.monotonic() + _SLICE_SECONDS
-        for each in scan_in_steps(policy, self._snapshot, datetime.now(UTC), custom=custom):
+        steps = scan_in_steps(policy, self._snapshot, datetime.now(UTC), custom=custom)
+        async for each in _in_spare_time(steps):
             if each and (each.decision.findings or each.decision.evaluated):
                 findings.update((one.rule, one.action) for one in each.decision.findings)
                 reports[each.request.namespace or self._options.own_namespace].add(each)
-            if time.monotonic() > slice_ends:
-                await _rest()
-                slice_ends = time.monotonic() + _SLICE_SECONDS
         self._findings = findings
+        standing = await self._forecast(policy)
+        for workload in standing.blocking:
+            about = standing.references[workload.owner]
+            request = Request(kind=about.kind, namespace=workload.namespace, name=about.name)
+            decision = Decision(RequestType.CURRENT, (as_finding(workload),))
+            reports[workload.namespace].add(Scanned(request, decision), is_urgent=True)
         if not self._options.no_reports and self.election.is_leader:
             failures = await publish(self._api, reports)
             self._failures.inc(len(failures))
             for namespace in failures.keys() - self._unpublished:
                 log.error("Cannot write the Report of %s: %s", namespace, failures[namespace])
             self._unpublished = set(failures)
+        if self._events and self.election.is_leader:
+            await self._events.update(standing)
         self._finished = time.time()
+
+    async def _forecast(self, policy: Policy) -> Standing:
+        standing = Standing()
+        async for _ in _in_spare_time(
+            standing.work_out(self._snapshot, policy.devices, datetime.now(UTC))
+        ):
+            pass
+        self._devices, self._blocking = devices_by_outcome(standing), workloads_by_reason(standing)
+        return standing
+
+
+async def _in_spare_time(steps: Iterable[T]) -> AsyncIterator[T]:
+    slice_ends = time.monotonic() + _SLICE_SECONDS
+    for each in steps:
+        yield each
+        if time.monotonic() > slice_ends:
+            await _rest()
+            slice_ends = time.monotonic() + _SLICE_SECONDS
 
 
 async def _rest() -> None:

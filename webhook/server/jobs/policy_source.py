@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from datetime import UTC, datetime, time
 
 from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.named import NamedObject, Notifier
@@ -39,6 +40,18 @@ class LivePolicy:
         self._loads = metrics.counter("policy_loads", "Policies read.", "result")
         metrics.gauge("policy_broken", "1 while the source is broken.", lambda: bool(self.error))
         metrics.gauges("policy_info", "The policy in force.", ("digest", "mode"), self._info)
+        metrics.gauges(
+            "exception_expiry_seconds",
+            "When it ends, in Unix time.",
+            ("exception",),
+            self._expiries,
+        )
+
+    def _expiries(self) -> dict[tuple[str, ...], float]:
+        return {
+            (each.name,): datetime.combine(each.expires, time.max, UTC).timestamp()
+            for each in (self.policy.spec.exceptions if self.policy else ())
+        }
 
     def current(self) -> Policy:
         assert self.policy is not None, "the admission port opens only once there is a policy"

@@ -23,8 +23,8 @@ class Report:
     results: list[Json] = field(default_factory=list)
     characters: int = 0
 
-    def add(self, scanned: Scanned) -> None:
-        """Only findings are listed. Passes and unchecked rules are counted."""
+    def add(self, scanned: Scanned, *, is_urgent: bool = False) -> None:
+        """Only findings are listed, and urgent ones have more room. The rest is counted."""
         request, decision = scanned.request, scanned.decision
         unchecked = {entry.rule for entry in decision.unchecked}
         found = {finding.rule for finding in decision.findings}
@@ -37,8 +37,9 @@ class Report:
         for finding in decision.findings:
             result = "skip" if finding.exception else "fail" if finding.would_refuse else "warn"
             self.counts[result] += finding.count
-            self.characters += len(finding.message) + len(finding.fix)
-            if len(self.results) < MOST_RESULTS and self.characters < MOST_CHARACTERS:
+            room = 1.5 if is_urgent else 1
+            if len(self.results) < room * MOST_RESULTS and self.characters < room * MOST_CHARACTERS:
+                self.characters += len(finding.message) + len(finding.fix)
                 details = {"action": finding.action.value, "path": finding.path, "fix": finding.fix}
                 self.results.append(
                     {

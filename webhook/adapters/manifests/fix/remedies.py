@@ -18,9 +18,8 @@ from webhook.core.rules import (
     required_pod_affinity,
     scheduler_name,
 )
-from webhook.core.rules.base import LINUX
 from webhook.core.rules.required_pod_affinity import Remedy
-from webhook.core.scheduling.devices import OS_LABEL
+from webhook.core.scheduling.devices import LINUX, OS_LABEL
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.util.paths import Steps, parse_path, value_at
 from webhook.core.util.text import quoted, shown

@@ -47,6 +47,8 @@ class Note(Record, frozen=True):
     fix: str | None = None
     # Such as `Deployment edge/web`.
     owner: str | None = None
+    # Set where `message` names a Pod of another namespace than the owner's.
+    message_for_owner: str | None = None
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:

@@ -7,9 +7,10 @@ from webhook.core.cvk.drain.headroom import has_headroom
 from webhook.core.cvk.drain.notes import Note, NoteKind, Outcome
 from webhook.core.cvk.drain.plan import Plan, Target
 from webhook.core.cvk.drain.state import DrainState, Failure, Steps
+from webhook.core.cvk.eligibility import namespace_of
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.step_limit import OutOfStepsError
-from webhook.core.util.text import listed
+from webhook.core.util.text import listed, shown
 
 _MOVES_SHOWN = 4
 RAN_OUT = Note(
@@ -47,15 +48,17 @@ class Search:
         if isinstance(found, Note):
             return found
         is_certain = not self.could_finish(goals)
-        moves = list(found.moves[-_MOVES_SHOWN:])
-        if len(found.moves) > _MOVES_SHOWN:
-            moves.insert(0, f"{len(found.moves) - _MOVES_SHOWN} other Pods to other Nodes")
-        message = found.problem[0].upper() + found.problem[1:]
-        if moves:
-            message = f"If the scheduler sends {listed(moves)}, {found.problem}"
-            message += " Every other choice fails too." if is_certain else ""
+        message, for_owner = (_message(found, is_certain, each) for each in (False, True))
         outcome = Outcome.STALLS if is_certain else Outcome.MAY_STALL
-        return Note(found.kind, message, outcome, found.fix, found.owner or None)
+        owner = found.owner or None
+        return Note(
+            found.kind,
+            message,
+            outcome,
+            found.fix,
+            owner,
+            for_owner if for_owner != message else None,
+        )
 
     def _walk(self, goals: list[Target], *, worst_first: bool) -> Iterator[Failure | None]:
         """Each failure, and None for each way to the end."""
@@ -78,6 +81,20 @@ class Search:
                         break
             else:
                 stack.pop()
+
+
+def _message(found: Failure, is_certain: bool, hides_others: bool) -> str:
+    if not found.moves:
+        return found.problem[0].upper() + found.problem[1:]
+    moves = []
+    if len(found.moves) > _MOVES_SHOWN:
+        moves.append(f"{len(found.moves) - _MOVES_SHOWN} other Pods to other Nodes")
+    for namespace, name, node in found.moves[-_MOVES_SHOWN:]:
+        is_hidden = hides_others and namespace not in ("", namespace_of(found.owner))
+        pod = "another namespace's Pod" if is_hidden else shown(f"{namespace}/{name}".lstrip("/"))
+        moves.append(f"{pod} to {shown(node)}")
+    also = " Every other choice fails too." if is_certain else ""
+    return f"If the scheduler sends {listed(moves)}, {found.problem}{also}"
 
 
 def _is_worth_a_proof(state: DrainState) -> bool:

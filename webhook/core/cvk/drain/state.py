@@ -32,8 +32,8 @@ class Failure:
     problem: str
     fix: str
     owner: str
-    # The scheduler's choices up to here.
-    moves: tuple[str, ...]
+    # The scheduler's choices up to here: a Pod's namespace and name, and its Node.
+    moves: tuple[tuple[str, str, str], ...]
     # False when the drain might go on from here in a way that is not modelled.
     is_final: bool
 
@@ -58,7 +58,7 @@ class DrainState:
             for each in target.occupants:
                 self._add_group(each)
         self.rivals = self._rivals()
-        self._moves: list[str] = []
+        self._moves: list[tuple[str, str, str]] = []
         self._slots: dict[tuple[PodGroup | Replacement, str], int] = {}
         # How many of which Pods have landed on which Node, each count in its own bits.
         self._landed = 0
@@ -241,7 +241,7 @@ class DrainState:
         group, landed = self._groups[replacement], self._landed
         moved = Occupant(occupant.key, replacement.pod, group, replacement, has_moved=True)
         later = next((each for each in self.waiting if each.node == node), None)
-        self._moves.append(f"{shown('/'.join(occupant.key))} to {shown(node)}")
+        self._moves.append((*occupant.key, node))
         self.view.change(group, node, 1)
         self._landed += self._slot(replacement, node)
         if later is not None:
@@ -277,8 +277,7 @@ class DrainState:
     def _rival_lands(self) -> Steps:
         for index, (pod, group) in enumerate(list(self.rivals)):
             for node in self.view.table.members(scheduler.feasible(pod, self.view)):
-                # Another namespace's Pod is not named.
-                self._moves.append(f"a Pod that is Pending now to {shown(node.name)}")
+                self._moves.append(("", "a Pod that is Pending now", node.name))
                 if later := next((e for e in self.waiting if e.node == node.name), None):
                     problem = f"{shown(later.name)} has a Pod that is not known to be drainable."
                     fix = "get the Pending Pods scheduled first, or delete them."

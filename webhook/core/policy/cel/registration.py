@@ -7,11 +7,13 @@ has `suspect` is registered twice: closed where that is true, and open where it 
 from webhook.core.cvk.label import DRAIN_SAFE, INJECTED
 from webhook.core.cvk.operations import APPROVALS, HARMLESS_ACTIONS, HARMLESS_STRATEGIES
 from webhook.core.kube import cel, limits
+from webhook.core.kube.callers import COLLECTORS
 from webhook.core.kube.cel import any_of, literal
 from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
 from webhook.core.kube.pdbs import AUTOSCALER, PDB
 from webhook.core.model.cvk import OPS_GROUP, UPGRADE
 from webhook.core.model.objects import Json
+from webhook.core.model.request import EXPLAIN
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy import exemptions
 from webhook.core.policy.cel import custom_kinds, scope, suspects
@@ -78,8 +80,9 @@ WEBHOOKS: dict[str, Json] = {
         "suspect": f"{_IS_PDB} ? ({suspects.PDB}) : {suspects.WORKLOAD}",
     },
     "custom-workloads": {
-        # The chart makes them of the policy's `workloadKinds`.
         "rules": [],
+        # The chart adds the rules for the policy's `workloadKinds`.
+        "hasCustomKinds": True,
         "conditions": {
             **conditions(exemptions.EXCLUDED_NAMESPACE, *_CALLERS),
             "changes-the-template": custom_kinds.CHANGES_THE_TEMPLATE,
@@ -110,14 +113,33 @@ WEBHOOKS: dict[str, Json] = {
             )
         },
     },
+    "dry-run": {
+        "rules": [
+            *cel.resource_rules(KINDS.values()),
+            _rule(PDB[0], "v1", _WRITES, ResourceKind.PDBS),
+        ],
+        "hasCustomKinds": True,
+        "conditions": {
+            "a-dry-run": "request.?dryRun.orValue(false)",
+            **conditions(exemptions.EXCLUDED_NAMESPACE, *_CALLERS),
+            # Any other goes to `workloads` or `advice`, or is off-device.
+            "changes-nothing-or-asks": (
+                f'object.metadata.?annotations[?"{EXPLAIN}"].hasValue() || {cel.IS_UPDATE}'
+                f" && !({_IS_PDB}) && object.?spec == oldObject.?spec"
+                f" && (!({custom_kinds.IS_BUILT_IN}) || !{_OFF_DEVICE})"
+            ),
+        },
+    },
     "advice": {
         "rules": [
             _rule(DEPLOYMENT.group, DEPLOYMENT.version, ["UPDATE"], *_SCALED),
             _rule(AUTOSCALER[0], "v2", _WRITES, ResourceKind.AUTOSCALERS),
             _rule(OPS_GROUP, "*", _WRITES, ResourceKind.ROLLOUTS),
+            _rule(PDB[0], "v1", ["DELETE"], ResourceKind.PDBS),
         ],
         "conditions": {
             **conditions(*_CALLERS),
+            "not-a-collector": f"!({cel.USER} in {literal(COLLECTORS)})",
             "a-rollout-or-a-judged-namespace": (
                 f"{_IS_OPS} || !({exemptions.EXCLUDED_NAMESPACE.cel})"
             ),

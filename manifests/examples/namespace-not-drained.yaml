@@ -1,0 +1,20 @@
+# Admitted with a warning: CVK's administrator allows drains, and not in this namespace.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kiosk
+  namespace: default
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: kiosk}
+  template:
+    metadata:
+      labels:
+        app: kiosk
+    spec:
+      nodeSelector:
+        provider: cisco-apphosting
+      containers:
+        - name: main
+          image: flash:kiosk.tar
