@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, settings
 from tests.outside import unavailable
 from webhook.lab.errors import ProgramsUnavailableError
 from webhook.lab.processes import Workspace
-from webhook.lab.programs import find_programs
+from webhook.lab.programs import cache_folder, find_programs, installed
 
 settings.register_profile(
     "seeded",
@@ -32,3 +32,11 @@ def workspace():
     made = Workspace()
     yield made
     made.close()
+
+
+@pytest.fixture(scope="session")
+def prometheus():
+    try:
+        return installed(cache_folder() / "prometheus", ["prometheus=2.34.0"]) / "bin"
+    except ProgramsUnavailableError as error:
+        unavailable(f"This test needs Prometheus. {error}")

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -12,6 +13,7 @@ from tests.build import ROOT
 from tests.build import policy as compiled
 from tests.core.policy.test_policy_warnings import SCOPES
 from tests.cvk_audit import unsafe_namespaces
+from tests.outside import unavailable
 from webhook import __version__
 from webhook.adapters.manifests.policy_file import load_policy, parse_policy
 from webhook.core.policy.compiled import Policy
@@ -42,7 +44,7 @@ def objects_of(result):
 
 def by_kind(result):
     assert result.returncode == 0, result.stderr
-    return {each["kind"]: each for each in objects_of(result)}
+    return {each["kind"]: each for each in reversed(objects_of(result))}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -254,3 +256,10 @@ def test_the_chart_warns_of_the_same_dropped_defaults_as_the_server(helm, scope,
         len(dropped),
         True,
     )
+
+
+def test_the_alerts_fire_when_they_should():
+    promtool = shutil.which("promtool") or unavailable("This test needs promtool.")
+    command = [promtool, "test", "rules", ROOT / "tests/alerts.yaml"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

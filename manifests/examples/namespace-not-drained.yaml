@@ -3,7 +3,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: kiosk
-  namespace: default
+  namespace: lobby
 spec:
   replicas: 2
   selector:

@@ -10,6 +10,7 @@ from tests.fleet import switch
 from webhook.cli.main import COMMANDS
 from webhook.core.rules.base import FenceCase
 from webhook.core.rules.registry import RULES
+from webhook.lab.cvk import fleet_policy
 from webhook.lab.nodes import DEVICE_ZONES, device_node
 
 
@@ -18,7 +19,7 @@ def test_each_rule_has_an_example_that_draws_its_finding_and_no_other():
     sw_4 = switch("sw-4")
     sw_4["metadata"]["namespace"] = "switches"
     tenant = workload("Pod", nodeName="sw-4", meta={"namespace": "kube-system"})
-    nodes += f"\n{json.dumps(sw_4)}\n{json.dumps(tenant)}"
+    nodes += "".join(f"\n{json.dumps(each)}" for each in (sw_4, tenant, fleet_policy("default")))
     result = cvk_guard("check", EXAMPLES, "-", "-o", "json", stdin=nodes.encode())
     by_file = {}
     for each in json.loads(result.stdout)["results"]:

@@ -8,7 +8,9 @@ import pytest
 from tests.command import COMMAND, cvk_guard
 from webhook.core.rules.base import FenceCase
 from webhook.core.rules.registry import RULES
+from webhook.lab.errors import ProgramsUnavailableError
 from webhook.lab.processes import wait_for
+from webhook.lab.programs import installed
 
 
 def processes_in(folder):
@@ -39,7 +41,7 @@ def target_of(link):
 )
 def test_the_demo_leaves_nothing_behind(tmp_path, stop, status, wait_for_line):
     with subprocess.Popen(
-        [*COMMAND, "demo", "--keep"],
+        [*COMMAND, "demo", "--keep", "--all-rules"],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -64,7 +66,18 @@ def test_the_demo_leaves_nothing_behind(tmp_path, stop, status, wait_for_line):
 
 
 def test_with_no_programs_the_demo_says_so_and_runs_check(tmp_path):
-    result = cvk_guard("demo", env={"PATH": str(tmp_path), "HOME": str(tmp_path)})
+    result = cvk_guard("demo", env={"CVK_GUARD_KUBE_BIN": str(tmp_path), "HOME": str(tmp_path)})
     assert result.returncode == 0
-    assert "Found none of micromamba, mamba, conda" in result.stderr
-    assert all(f"[{rule}]" in result.stdout for rule in RULES if RULES[rule].case is not FenceCase)
+    assert "holds no program named etcd" in result.stderr
+    silent = {rule for rule in RULES if f"[{rule}]" not in result.stdout}
+    # These need a cluster.
+    assert silent <= {"namespace-not-drained", *(e for e in RULES if RULES[e].case is FenceCase)}
+
+
+@pytest.mark.usefixtures("programs")
+def test_programs_are_installed_with_no_conda(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    etcd = installed(tmp_path / "prefix", ["etcd=3.4.16"]) / "bin" / "etcd"
+    assert b"3.4.16" in subprocess.run([etcd, "--version"], capture_output=True).stdout
+    with pytest.raises(ProgramsUnavailableError, match=r"etcd.*0\.0\.0"):
+        installed(tmp_path / "prefix", ["etcd=0.0.0"])

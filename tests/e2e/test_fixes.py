@@ -16,7 +16,8 @@ FINDING = re.compile(r"\[([a-z-]+)\] (spec\.template\.spec\.\S+|kind) .*?\s+Fix:
 CASES = {
     rule.id: list(yaml.safe_load_all((EXAMPLES / f"{rule.id}.yaml").read_text()))[-1]
     for rule in RULES.values()
-    if rule.case is WorkloadCase
+    # That one's way out is for CVK's administrator.
+    if rule.case is WorkloadCase and rule.id != "namespace-not-drained"
 } | {
     "pod-affinity": workload(nodeSelector=ON_DEVICES, affinity={"podAffinity": {REQUIRED: [TERM]}})
 }

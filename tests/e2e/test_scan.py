@@ -34,13 +34,10 @@ def test_scan_judges_what_runs(ns):
 
 
 def test_scan_says_what_it_may_not_read(ns):
-    result = cvk_guard(
-        "scan", "--kubeconfig", ns.lab.control_plane.kubeconfig(OWNER), "-n", ns.name
-    )
-    assert (result.returncode, "Cannot list nodes: nodes is forbidden" in result.stderr) == (
-        2,
-        True,
-    )
+    result = cvk_guard("scan", "--kubeconfig", ns.lab.control_plane.kubeconfig(OWNER))
+    assert result.returncode == 2
+    assert "Cannot list nodes: nodes is forbidden" in result.stderr
+    assert "give it with -n" in result.stderr
 
 
 def test_scan_says_when_the_cluster_does_not_answer(ns, tmp_path):

@@ -26,16 +26,17 @@ INTERRUPTED = 130
 
 @click.command(short_help="Show the product on a throw-away control plane.")
 @click.option("--keep", is_flag=True, help="Leave the lab up until Ctrl-C, to try your own files.")
+@click.option("--all-rules", is_flag=True, help="After the main story, show every rule at work.")
 @click.pass_context
-def demo(context: click.Context, keep: bool) -> None:
-    """Start a real Kubernetes control plane on loopback, install cvk-guard, and apply the examples.
+def demo(context: click.Context, keep: bool, all_rules: bool) -> None:
+    """Start a real Kubernetes control plane on loopback, install cvk-guard, and show it at work.
 
     Devices and the kubelet are simulated. Your own cluster and kubeconfig are not touched. The
     programs come from the folder in CVK_GUARD_KUBE_BIN, or else from conda-forge.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _show_on_lab(find_programs(), keep)
+        _show_on_lab(find_programs(), keep, all_rules)
     except ProgramsUnavailableError as error:
         log.warning("No control plane can be started here. %s", error)
         _heading("Without a cluster: `cvk-guard check` on the same examples")
@@ -49,7 +50,7 @@ def demo(context: click.Context, keep: bool) -> None:
         context.exit(INTERRUPTED)
 
 
-def _show_on_lab(programs: Programs, keep: bool) -> None:
+def _show_on_lab(programs: Programs, keep: bool, all_rules: bool) -> None:
     from webhook.lab.cluster import running_lab
     from webhook.lab.install import install
     from webhook.lab.switches import CHART_VALUES, running_switches
@@ -61,7 +62,11 @@ def _show_on_lab(programs: Programs, keep: bool) -> None:
         tour.prepare()
         log.info("Installing the chart and starting the webhook.")
         server = install(lab, CHART_VALUES)
-        tour.run(server.child.output)
+        tour.main_story(server.child.output)
+        if all_rules:
+            tour.every_rule(server.child.output)
+        else:
+            click.echo("\nTo see every rule at work, add --all-rules.")
         if keep:
             with suppress(KeyboardInterrupt):
                 _print_usage(lab, server.child.output)

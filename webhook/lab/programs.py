@@ -5,7 +5,9 @@ import logging
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from webhook.lab.errors import ProgramsUnavailableError
@@ -75,21 +77,25 @@ def installed(prefix: Path, packages: list[str]) -> Path:
 
 
 def _install(prefix: Path, packages: list[str]) -> None:
-    installer = next(filter(None, map(shutil.which, _INSTALLERS)), None)
-    if installer is None:
-        raise ProgramsUnavailableError(
-            f"Found none of {', '.join(_INSTALLERS)} to install programs with. Install one, or "
-            f"set {BIN_VARIABLE} to a folder with {', '.join(_CONTROL_PLANE)}."
-        )
+    command = _install_command(prefix)
     log.info("Installing %s into %s. This happens once.", ", ".join(packages), prefix)
     shutil.rmtree(prefix, ignore_errors=True)
-    channel = ["--override-channels", "--channel", "conda-forge"]
     result = subprocess.run(
-        [installer, "create", "--yes", "--quiet", "--prefix", str(prefix), *channel, *packages],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
+        [*command, *packages], stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     if result.returncode:
-        tail = "\n".join((result.stdout + result.stderr).strip().splitlines()[-8:])
-        raise ProgramsUnavailableError(f"{installer} could not install the programs:\n{tail}")
+        tail = "\n".join((result.stdout + result.stderr).strip().splitlines()[-4:])
+        raise ProgramsUnavailableError(f"Cannot install the programs from conda-forge:\n{tail}")
+
+
+def _install_command(prefix: Path) -> list[str]:
+    """A conda of the user's own comes first, since it knows their mirrors."""
+    if installer := next(filter(None, map(shutil.which, _INSTALLERS)), None):
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        return [installer, "create", "--yes", "--quiet", "--prefix", str(prefix), *channel]
+    if find_spec("rattler"):
+        return [sys.executable, "-m", "webhook.lab.rattler_installer", str(prefix)]
+    raise ProgramsUnavailableError(
+        f"Found none of {', '.join(_INSTALLERS)} to install programs with. Install cvk-guard with "
+        f"its extra `lab`, or set {BIN_VARIABLE} to a folder with {', '.join(_CONTROL_PLANE)}."
+    )

@@ -9,7 +9,13 @@ from pathlib import Path
 from webhook.core.cvk.contract import MAINTENANCE_TAINT
 from webhook.core.cvk.label import DRAIN_SAFE
 from webhook.core.model.findings import Action
-from webhook.core.rules import direct_binding, fenced_device, pdb_overlap
+from webhook.core.rules import (
+    direct_binding,
+    fenced_device,
+    namespace_not_drained,
+    node_name,
+    pdb_overlap,
+)
 from webhook.core.rules.base import CampaignCase, OperationCase
 from webhook.core.rules.registry import RULES
 from webhook.lab import cvk, shipped
@@ -48,9 +54,17 @@ class Tour:
         cvk.add_device(self.lab.admin, DEVICES, cvk.unmanaged_device("sw-4", switch.port))
         add_node(self.lab.admin, node)
 
-    def run(self, audit_log: Path) -> None:
+    def main_story(self, audit_log: Path) -> None:
+        self.heading("A Pod that would skip CVK's guard taints is refused, and told the fix")
+        self._kubectl("apply", "-f", _example(node_name.RULE.id), admitted=False)
         self._good_deployment()
         self._stalling_campaign()
+        self.heading("Each refusal can be found afterwards")
+        wanted = ("audit", "list", "--outcome", "refused")
+        output = run_in_pod(self.lab, *wanted, "--from", str(audit_log)).stdout
+        self._show(f"cvk-guard {shlex.join(wanted)}", output, node_name.RULE.id)
+
+    def every_rule(self, audit_log: Path) -> None:
         for rule in RULES.values():
             self.heading(f"{rule.id} ({rule.default}): {rule.finds}")
             admitted = rule.default is not Action.DENY
@@ -58,6 +72,9 @@ class Tour:
                 self._fence()
             elif rule is direct_binding.RULE:
                 self._kubectl("create", "-f", _example(rule.id), user=ADMIN, admitted=False)
+            elif rule is namespace_not_drained.RULE:
+                self.lab.add_namespace("lobby")
+                self._kubectl("apply", "-f", _example(rule.id), where="lobby", shows=f"[{rule.id}]")
             elif rule.case in (OperationCase, CampaignCase):
                 self._kubectl(
                     "create",
@@ -99,15 +116,12 @@ class Tour:
         )
 
     def _trace(self, audit_log: Path) -> None:
-        self.heading("Each refusal can be found and read afterwards")
+        self.heading("A refusal's record has each rule's outcome, and the facts")
         source = ("--from", str(audit_log))
-        wanted = ("audit", "list", "--outcome", "refused", "--rule", "node-name")
-        [refusal] = json.loads(run_in_pod(self.lab, *wanted, *source, "-o", "json").stdout)[
-            "decisions"
-        ]
-        for arguments in (wanted, ("audit", "show", refusal["id"])):
-            output = run_in_pod(self.lab, *arguments, *source).stdout
-            self._show(f"cvk-guard {shlex.join(arguments)}", output, refusal["id"])
+        wanted = ("audit", "list", "--rule", node_name.RULE.id, "-o", "json")
+        refusal = json.loads(run_in_pod(self.lab, *wanted, *source).stdout)["decisions"][0]["id"]
+        output = run_in_pod(self.lab, "audit", "show", refusal, *source).stdout
+        self._show(f"cvk-guard audit show {refusal}", output, refusal)
 
     def _in_pod(self, *arguments: str, shows: str) -> None:
         result = run_in_pod(self.lab, *arguments)
