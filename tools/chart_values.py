@@ -56,6 +56,7 @@ def schema() -> Json:
         ),
         "audit": closed(
             {
+                "inCluster": _SWITCH,
                 "databaseSecret": _TEXT,
                 "retention": {"type": "string", "pattern": "^([1-9][0-9]{0,4}[hd])?$"},
             }

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tools import chart_values, dashboard, default_policy
+from webhook.adapters.audit.in_cluster import segments
 from webhook.adapters.audit.record import record_schema
 from webhook.core.policy.cel.registration import WEBHOOKS
 from webhook.core.policy.compiled import Policy
@@ -45,6 +46,7 @@ def chart_facts() -> str:
         "denyingByDefault": DENYING_BY_DEFAULT,
         "manager": manager_in("%s"),
         "cached": cached,
+        "auditSegments": segments.NAMES,
         "webhooks": WEBHOOKS,
     }
     return _as_json(facts)

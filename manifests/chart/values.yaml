@@ -60,6 +60,8 @@ devices:
 
 # Records are always JSON lines in the Pods' logs. See docs/audit.md.
 audit:
+  # Also keep the latest 8 MiB of them, compressed, in 32 ConfigMaps of this namespace.
+  inCluster: true
   # A Secret whose key `url` is postgresql://USER:PASSWORD@HOST/DATABASE.
   databaseSecret: ""
   # How long the database keeps records, such as 400d. When empty, for ever.

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from webhook.adapters.audit.filters import Filter, parse_since, parse_until
+from webhook.adapters.audit.filters import ANY, Filter, parse_since, parse_until
 from webhook.adapters.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
-from webhook.cli import audit_maintenance
-from webhook.cli.audit_source import Source, with_source
+from webhook.cli import audit_attest, audit_maintenance
+from webhook.cli.audit_source import Source, with_keys, with_source
 from webhook.cli.common import REFUSED, output_option
 from webhook.cli.output.audit import decision_table, replay_lines
 from webhook.cli.output.formats import echo_json
 from webhook.core.model.errors import InputError
-from webhook.core.util.text import counted, did_you_mean, quoted
+from webhook.core.util.text import counted, quoted
 
 if TYPE_CHECKING:
     from webhook.adapters.audit.store.archive import Archive
@@ -45,6 +45,15 @@ def _with_filter(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--would-refuse", is_flag=True, help="Only what passed, and `enforce` would have refused."
     )
+    @click.option("--refused-by", metavar="RULE", help="Only what this rule refused.")
+    @click.option(
+        "--exception",
+        metavar="[NAME]",
+        is_flag=False,
+        flag_value=ANY,
+        help="Only what used this exception, or with no name any.",
+    )
+    @click.option("--override", is_flag=True, help="Only what an override lowered.")
     @click.option("--dry-runs", is_flag=True, help="Include dry runs.")
     @wraps(command)
     def run(*arguments: Any, **keys: Any) -> None:
@@ -57,12 +66,16 @@ def _with_filter(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _archive_for(source: Source, wanted: Filter) -> "Archive":
-    """Warns of a mistyped --rule, whose empty answer would read as "no one broke it"."""
-    archive = source.archive()
-    if wanted.rule and wanted.rule not in (known := archive.rule_ids()):
-        hint = did_you_mean(wanted.rule, known)
-        click.echo(f"No recorded policy has the rule {quoted(wanted.rule)}.{hint}", err=True)
+    _warn(archive := source.archive(), wanted)
     return archive
+
+
+def _warn(archive: "Archive", wanted: Filter) -> None:
+    """Wherever an empty answer would be taken to mean that it never happened."""
+    from webhook.adapters.audit.coverage import unknown_names, warnings
+
+    for each in (*unknown_names(archive, wanted), *warnings(archive, wanted)):
+        click.echo(each, err=True)
 
 
 @audit.command("list", short_help="List decisions, newest first.")
@@ -181,28 +194,34 @@ def replay(
     help="json is the same as jsonl.",
 )
 @click.option("--all", "whole", is_flag=True, help="Every record, so that `verify` can read it.")
-def export(source: Source, wanted: Filter, output: str, whole: bool) -> None:
+@with_keys
+def export(
+    source: Source, wanted: Filter, output: str, whole: bool, public_key: str | None, partial: bool
+) -> None:
     """Write decisions to standard output. JSON lines come with their policies, for `replay`."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     if whole and (wanted != Filter() or output in ("csv", "html")):
         raise click.UsageError("--all writes JSON lines, and takes no filter.")
     if whole:
-        lines = (line + b"\n" for line, _ in source.in_chain_order()[0])
+        lines = (line + b"\n" for line, _ in source.in_chain_order())
         if (first := next(lines, None)) is None:
             raise source.nothing_found()
         sys.stdout.buffer.writelines(chain([first], lines))
         return
+    if output == "html":
+        from webhook.adapters.audit.page.rendering import Pages
+
+        examined = source.examined(source.keys(public_key), partial=partial)
+        _warn(examined.archive, wanted)
+        sys.stdout.writelines(Pages(examined, source.notices).report(wanted))
+        return
     archive = _archive_for(source, wanted)
     found = archive.decisions(wanted, newest_first=False)
-    if output == "html":
-        from webhook.adapters.audit.pages import Pages
+    if output == "csv":
+        from webhook.adapters.audit.spreadsheet import csv_lines
 
-        sys.stdout.writelines(Pages(archive, source.notices).report(wanted))
-    elif output == "csv":
-        from webhook.adapters.audit.spreadsheet import write_csv
-
-        write_csv((record for _, record in found), sys.stdout)
+        sys.stdout.writelines(csv_lines(record for _, record in found))
     else:
         for entries in (archive.policies(), found):
             sys.stdout.buffer.writelines(line + b"\n" for line, _ in entries)
@@ -217,12 +236,14 @@ def export(source: Source, wanted: Filter, output: str, whole: bool) -> None:
     show_default=True,
     help="0 picks a free one.",
 )
-def ui(source: Source, port: int) -> None:
-    """Serve a read-only page on 127.0.0.1. A log is read once; a database is followed."""
-    from webhook.adapters.audit.pages import Pages
-    from webhook.adapters.audit.ui import serve
+@with_keys
+def ui(source: Source, port: int, public_key: str | None, partial: bool) -> None:
+    """Serve a read-only page on 127.0.0.1. Each load shows the records as they are then."""
+    from webhook.adapters.audit.page.server import serve
+    from webhook.cli.audit_pages import CurrentPages
 
-    pages = Pages(source.archive(), source.notices)
+    pages = CurrentPages(source, public_key, partial)
+    pages()
     with suppress(KeyboardInterrupt):
         serve(pages, port, lambda url: click.echo(f"Open {url} and stop with Ctrl-C."))
 
@@ -234,6 +255,7 @@ def schema() -> None:
 
 
 for _command in (
+    audit_attest.attest,
     audit_maintenance.verify,
     audit_maintenance.import_records,
     audit_maintenance.prune,

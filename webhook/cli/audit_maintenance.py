@@ -8,9 +8,10 @@ import click
 
 from webhook.adapters.audit.filters import parse_since
 from webhook.adapters.audit.lines import Entry
-from webhook.cli.audit_source import Source, with_source
+from webhook.adapters.audit.record import Note
+from webhook.cli.audit_source import Source, with_keys, with_source
 from webhook.cli.common import REFUSED, output_option
-from webhook.cli.output.audit import stream_line
+from webhook.cli.output.audit import stream_lines
 from webhook.cli.output.formats import echo_json
 from webhook.core.util.text import counted
 
@@ -26,41 +27,25 @@ _database_option = click.option(
 
 @click.command(short_help="Check that no record was altered, removed or moved.")
 @with_source
-@click.option(
-    "--public-key",
-    metavar="FILE",
-    help="PEM, or a saved copy of the keys' ConfigMap.  [default: with --from cluster, its own]",
-)
-@click.option("--partial", is_flag=True, help="Accept logs whose start was rotated away.")
+@with_keys
 @output_option
 def verify(source: Source, public_key: str | None, partial: bool, output: str) -> None:
-    """Name the first altered, missing or reordered record of each process's stream."""
-    from webhook.adapters.audit.keys import public_keys_in
-    from webhook.adapters.audit.verify import Verifier
-    from webhook.adapters.manifests.source import read_text
-
-    keys = (
-        public_keys_in(read_text(public_key), public_key) if public_key else source.published_keys()
-    )
-    entries, anchors = source.in_chain_order()
-    verifier = Verifier(keys, anchors, may_start_late=partial or source.is_cluster)
-    for entry in entries:
-        verifier.add(entry)
-    streams = verifier.finish()
-    if not streams:
+    """Name each record that is altered, missing or reordered, and each stream that is cut off."""
+    trust = source.trust(source.keys(public_key), partial=partial)
+    streams, broken = trust.streams, len(trust.problems)
+    if not (streams or broken):
         raise source.nothing_found()
-    broken = sum(each.problem is not None for each in streams) + len(source.faults)
     if output == "json":
-        result = {"ok": not broken, "signaturesChecked": keys is not None, "streams": streams}
-        echo_json({**result, "faults": source.faults, "skipped": source.skipped})
+        result = {"ok": not broken, "signaturesChecked": trust.has_keys, "streams": streams}
+        absent = [each.stream for each in trust.absent]
+        echo_json({**result, "faults": trust.faults, "absent": absent, "skipped": source.skipped})
     else:
-        click.echo(
-            "\n".join([*(stream_line(each, keys is not None) for each in streams), *source.faults])
-        )
+        lines = (line for each in streams for line in stream_lines(each, trust.has_keys))
+        click.echo("\n".join([*lines, *trust.faults, *trust.notices]))
         records = counted(sum(each.records for each in streams), "record")
         verdict = counted(broken, "problem") if broken else "intact"
         click.echo(f"{records} in {counted(len(streams), 'stream')}: {verdict}.")
-        if keys is None:
+        if not trust.has_keys:
             click.echo(
                 "With no public key, only the chain was checked: a chain that was rewritten "
                 "whole would pass. Give --public-key."
@@ -84,14 +69,14 @@ def import_records(source: Source, audit_db: str, output: str) -> None:
     def sound(entries: Iterable[Entry]) -> Iterator[Entry]:
         nonlocal altered
         for line, record in entries:
-            if record.stream and not is_intact(line):
+            if record.stream and not isinstance(record, Note) and not is_intact(line):
                 altered += 1
             else:
                 yield line, record
 
     with closing(Database(audit_db)) as database:
         database.prepare()
-        read, added = Archive(database).add(sound(source.in_chain_order()[0]))
+        read, added = Archive(database).add(sound(source.in_chain_order()))
     if not read + altered:
         raise source.nothing_found()
     if output == "json":
@@ -119,7 +104,8 @@ def prune(audit_db: str, before: datetime, output: str) -> None:
     from webhook.adapters.audit.store.database import Database
 
     with closing(Database(audit_db)) as database:
-        database.require_current()
+        database.open_to_read()
+        database.prepare()
         with database.transaction() as connection:
             removed = rows.prune(connection, before)
     if output == "json":

@@ -74,6 +74,7 @@ _PATH = click.Path(path_type=Path)
 @_flag(
     "audit-retention", "Remove stored records older than this.", type=parse_duration, metavar="TIME"
 )
+@_flag("no-audit-in-cluster", "Keep no audit records in ConfigMaps.", is_flag=True)
 @_flag("audit-key", "Sign with this Ed25519 key, not one kept in the cluster.", type=_PATH)
 @_time_flag("scan-interval", "5m", "How often one replica scans what runs. 0 for never.")
 @_flag("no-reports", "Scan into metrics only, and write no openreports.io Report.", is_flag=True)

@@ -1,4 +1,4 @@
-"""Where a decision leaves its trace: the log, the database and the collector."""
+"""Where a decision leaves its trace: the log, the cluster, the database and the collector."""
 
 import asyncio
 import logging
@@ -10,11 +10,13 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from webhook.adapters.audit.capture import decision_record
+from webhook.adapters.audit.in_cluster.writer import ClusterWriter
 from webhook.adapters.audit.journal import Journal
 from webhook.adapters.audit.keys import SigningKey
 from webhook.adapters.audit.log import AuditLog
 from webhook.adapters.audit.managed_key import ManagedKey
 from webhook.adapters.audit.output import Output
+from webhook.adapters.audit.record import Store
 from webhook.adapters.audit.recorder import Recorder
 from webhook.adapters.audit.telemetry import drop_invalid_settings, is_export_wanted
 from webhook.adapters.cluster.api import Api
@@ -41,11 +43,15 @@ _LAST_EXPORT_SECONDS = 3
 class AuditPipeline:
     def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
         self.log = AuditLog(output)
-        self._store = _store_writer(options, metrics)
+        self.journal = Journal(self.log.write)
+        self._store = _store_writer(options, self.journal, metrics)
+        self.in_cluster = _cluster_writer(options, api, self.journal, metrics) if api else None
         self.spans = _spans(metrics)
-        self.journal = Journal(self.log.write, *([self._store.add] if self._store else []))
         self._recorder = Recorder(self.journal.write)
         self.jobs: dict[str, Job] = {"checkpoints": self.journal.run, "repeats": self._recorder.run}
+        if self.in_cluster:
+            self.jobs["audit-in-cluster"] = self.in_cluster.run
+            self.jobs["watch-heads"] = self.in_cluster.heads.object.watcher.run
         if options.audit_key:
             self.journal.set_key(SigningKey.from_pem(read_file(options.audit_key), "--audit-key"))
         elif api:
@@ -91,6 +97,8 @@ class AuditPipeline:
         self.journal.close()
         await self.log.catch_up()
         self.log.close()
+        if self.in_cluster:
+            await self.in_cluster.close()
         if self._store:
             await asyncio.to_thread(self._store.close)
         if self.spans:
@@ -100,12 +108,31 @@ class AuditPipeline:
             self.spans.report_unsent()
 
 
-def _store_writer(options: Options, metrics: Metrics) -> "StoreWriter | None":
+def _cluster_writer(
+    options: Options, api: Api, journal: Journal, metrics: Metrics
+) -> ClusterWriter:
+    writer = ClusterWriter(api, options.own_namespace, journal)
+    journal.sinks.append(writer.add)
+    if not options.no_audit_in_cluster:
+        journal.stores += (Store.CLUSTER,)
+    metrics.gauge("audit_cluster_up", "1 while the cluster takes records.", lambda: writer.is_up)
+    metrics.totals(
+        "audit_cluster_left_out",
+        "Records that the cluster's store does not keep.",
+        ("reason",),
+        lambda: {(each.value,): count for each, count in writer.selection.left_out.copy().items()},
+    )
+    return writer
+
+
+def _store_writer(options: Options, journal: Journal, metrics: Metrics) -> "StoreWriter | None":
     if not options.audit_db:
         return None
     from webhook.adapters.audit.store.writer import StoreWriter
 
-    writer = StoreWriter(options.audit_db, options.audit_retention)
+    writer = StoreWriter(options.audit_db, options.audit_retention, head_at=journal.head_at)
+    journal.sinks.append(writer.add)
+    journal.stores += (Store.DATABASE,)
     metrics.gauge("audit_store_up", "1 while the database takes writes.", lambda: writer.is_up)
     metrics.gauge("audit_store_backlog_bytes", "Not stored yet.", lambda: writer.backlog_bytes)
     metrics.totals("audit_store_dropped", "Never stored.", (), lambda: {(): writer.dropped})

@@ -8,7 +8,7 @@ from functools import partial
 from webhook.adapters.audit.output import Output
 from webhook.adapters.cluster.api import Api
 from webhook.adapters.cluster.cache import Cache
-from webhook.adapters.cluster.named import NAME, NamedObject
+from webhook.adapters.cluster.named import NAME, NamedObject, Notifier
 from webhook.adapters.cluster.registration import Registration
 from webhook.adapters.devices.fetch import Fetcher
 from webhook.adapters.tls.folder import TLS_CERT, TLS_KEY
@@ -17,6 +17,8 @@ from webhook.adapters.tls.material import Terms
 from webhook.adapters.tls.mounted import MountedFiles
 from webhook.adapters.tls.serving import ServingCertificate
 from webhook.core.model.readings import Reading
+from webhook.core.model.request import User
+from webhook.core.policy.compiled import Policy
 from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.jobs.background_scan import BackgroundScan
 from webhook.server.jobs.blocking_events import BlockingEvents
@@ -24,9 +26,13 @@ from webhook.server.jobs.cache_report import CacheReport
 from webhook.server.jobs.cvk_report import CvkReport
 from webhook.server.jobs.event_writer import EventWriter, publish_counts
 from webhook.server.jobs.fleet_policy import FleetPolicyPoll
+from webhook.server.jobs.gap_review import GapReview
+from webhook.server.jobs.gaps import Gaps
+from webhook.server.jobs.peers import Peers
 from webhook.server.jobs.policy_source import ConfigMapPolicy, LivePolicy, follow_file
 from webhook.server.jobs.refusal_events import RefusalEvents
 from webhook.server.jobs.registration_drift import RegistrationDrift
+from webhook.server.jobs.status import Status
 from webhook.server.jobs.supervisor import Job
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
@@ -38,11 +44,12 @@ class Components:
     def __init__(self, options: Options, api: Api | None, output: Output, metrics: Metrics) -> None:
         self.certificate = ServingCertificate(api.now if api else partial(datetime.now, UTC))
         self.audit = AuditPipeline(options, api, output, metrics)
+        self._gaps = Gaps(self.audit.journal)
         self.live_policy = LivePolicy(
             options.own_namespace,
             options.device_access.cvk_namespace,
             metrics,
-            self.audit.journal.set_policy,
+            self._on_policy,
         )
         self.registration = Registration(api, options.own_namespace) if api else None
         self.cache = Cache(api) if api else None
@@ -68,10 +75,40 @@ class Components:
             self._follow(mutating=mutating, validating=validating)
             drift = RegistrationDrift(self.live_policy, self.registration, metrics)
             self.jobs["registration-drift"] = drift.run
+        self._status: Status | None = None
+        if api and self.cache and self.registration:
+            self._add_evidence(options, api, self.cache, self.registration)
+
+    def note_serving(self) -> None:
+        self.audit.journal.serving_since = datetime.now(UTC)
+        if self._status and self.audit.in_cluster:
+            self._status.update()
+            self.audit.in_cluster.publish_soon()
 
     def waiting_for(self) -> str | None:
         """What still keeps this replica from answering."""
         return next(filter(None, (wait() for wait in self._waits)), None)
+
+    def _on_policy(self, policy: Policy, changed_by: User | None) -> None:
+        self.audit.journal.set_policy(policy, changed_by)
+        if self.cache:
+            self._gaps.follow(policy)
+
+    def _add_evidence(
+        self, options: Options, api: Api, cache: Cache, registration: Registration
+    ) -> None:
+        journal, store, ended = self.audit.journal, self.audit.in_cluster, Notifier()
+        assert store is not None
+        self._status = Status(journal, self.live_policy, registration, self._gaps)
+        self.jobs |= {
+            "status": self._status.run,
+            "gaps": partial(self._gaps.run, GapReview(api, cache, self.live_policy, journal)),
+            "peers": Peers(journal, store, self._gaps, ended.notify).run,
+        }
+        if options.audit_db and store.keeps_records:
+            from webhook.server.jobs.audit_import import import_when_asked
+
+            self.jobs["audit-import"] = partial(import_when_asked, options.audit_db, store, ended)
 
     def _add_reporting(self, options: Options, api: Api, cache: Cache, metrics: Metrics) -> None:
         # Apart, so that a flood of refusals delays no word of a blocked device.

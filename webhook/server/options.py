@@ -30,6 +30,7 @@ class Options:
     max_connections: int
     audit_db: str | None = field(repr=False)
     audit_retention: timedelta | None
+    no_audit_in_cluster: bool
     audit_key: Path | None
     scan_interval: timedelta
     no_reports: bool

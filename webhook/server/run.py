@@ -106,6 +106,7 @@ class _Lifecycle:
         await admission.open(options.host, options.port, components.certificate.context)
         # Ready stays ready. What breaks later breaks for every replica, and the rules still work.
         self.why_unready = None
+        components.note_serving()
         log.info("Ready on %s:%d.", options.host, options.port)
         return True
 
@@ -141,9 +142,7 @@ async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
 
 def _admission(options: Options, components: Components, metrics: Metrics) -> Admission:
     config_map = options.policy_configmap or DEFAULT_CONFIG_MAP
-    policy_review = PolicyReview(
-        options.own_namespace, config_map, components.registration, components.live_policy.parse
-    )
+    policy_review = PolicyReview(config_map, components.registration, components.live_policy)
     return Admission(
         components.live_policy.current,
         components.cache,

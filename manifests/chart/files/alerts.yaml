@@ -113,3 +113,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The exception {{ $labels.exception }} ends within a week. What it covers is then refused.
+      - alert: CvkGuardAuditNotKept
+        expr: cvk_guard_audit_cluster_up == 0 or increase(cvk_guard_audit_cluster_left_out_total{reason!="dry-run"}[15m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The cluster's audit store takes no records, or leaves out a noisy caller's. They are only in the Pods' logs.

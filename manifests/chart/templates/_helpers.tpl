@@ -51,6 +51,17 @@ annotations:
   {{- end }}
 {{- end -}}
 
+{{/* The server records how the webhooks differ from this. It digests their expressions alike. */}}
+{{- define "cvk-guard.rendered" -}}
+{{- $webhooks := (fromYaml .).webhooks -}}
+{{- range $webhooks -}}
+{{- range .matchConditions }}{{ $_ := set (unset . "name") "expression" (sha256sum .expression | trunc 12) }}{{ end -}}
+{{- $_ := unset .clientConfig "caBundle" -}}
+{{- $_ := unset (unset (unset . "admissionReviewVersions") "sideEffects") "timeoutSeconds" -}}
+{{- end -}}
+{{ toJson $webhooks }}
+{{- end -}}
+
 {{- define "cvk-guard.policyConfigMap" -}}
 {{ .Values.policy.existingConfigMap | default "cvk-guard-policy" }}
 {{- end -}}
@@ -121,4 +132,8 @@ rules:
 {{/* Not empty unless Events are switched off. Values that are reused from the first release lack the key. */}}
 {{- define "cvk-guard.writesEvents" -}}
 {{- if dig "events" "enabled" true .Values.AsMap }}true{{ end -}}
+{{- end -}}
+
+{{- define "cvk-guard.keepsRecords" -}}
+{{- if dig "audit" "inCluster" true .Values.AsMap }}true{{ end -}}
 {{- end -}}

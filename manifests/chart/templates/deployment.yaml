@@ -78,6 +78,9 @@ spec:
             {{- if not (include "cvk-guard.writesEvents" .) }}
             - --no-events
             {{- end }}
+            {{- if not (include "cvk-guard.keepsRecords" .) }}
+            - --no-audit-in-cluster
+            {{- end }}
             {{- if not .Values.scan.reports }}
             - --no-reports
             {{- end }}

@@ -19,6 +19,16 @@ rules:
     resourceNames: [cvk-guard-last-good-policy, cvk-guard-audit-public-keys]
     verbs: [list, watch, create, patch]
   - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cvk-guard-audit-heads]
+    verbs: [get, list, watch, create, patch]
+  {{- if include "cvk-guard.keepsRecords" . }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: {{ (.Files.Get "files/facts.json" | fromJson).auditSegments | toJson }}
+    verbs: [get, create, patch]
+  {{- end }}
+  - apiGroups: [""]
     resources: [secrets]
     resourceNames: [cvk-guard-audit-key]
     verbs: [list, watch, create, patch]

@@ -1,16 +1,13 @@
+{{- define "cvk-guard.MutatingWebhooks" -}}
 {{- $scope := include "cvk-guard.scope" . | fromJson -}}
 {{- $judged := include "cvk-guard.namespaceSelector" $scope -}}
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
-metadata:
-  {{- include "cvk-guard.registrationMetadata" . | nindent 2 }}
 webhooks:
   {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "inject" "path" "/mutate" "more" (printf "%s\nreinvocationPolicy: IfNeeded" $judged)) | trim | nindent 2 }}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata:
-  {{- include "cvk-guard.registrationMetadata" . | nindent 2 }}
+{{- end -}}
+
+{{- define "cvk-guard.ValidatingWebhooks" -}}
+{{- $scope := include "cvk-guard.scope" . | fromJson -}}
+{{- $judged := include "cvk-guard.namespaceSelector" $scope -}}
 webhooks:
   {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "workloads" "path" "/validate" "more" $judged) | trim | nindent 2 }}
   {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "custom-workloads" "path" "/validate" "more" $judged) | trim | nindent 2 }}
@@ -40,3 +37,15 @@ webhooks:
     matchConditions:
       - name: the-policy
         expression: object.metadata.?name.orValue("") == {{ include "cvk-guard.policyConfigMap" . | toJson }}
+{{- end -}}
+
+{{- range $kind := list "Mutating" "Validating" }}
+{{- $webhooks := include (printf "cvk-guard.%sWebhooks" $kind) $ }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ $kind }}WebhookConfiguration
+metadata:
+  {{- include "cvk-guard.registrationMetadata" $ | nindent 2 }}
+    cvk-guard.io/rendered: {{ include "cvk-guard.rendered" $webhooks | quote }}
+{{ $webhooks }}
+{{- end }}

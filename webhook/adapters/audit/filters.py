@@ -1,10 +1,14 @@
 """Which decisions an auditor asks for."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from webhook.core.model.findings import Action, Finding, Lowering
 from webhook.core.util.durations import UNITS, parse_duration
+
+ANY = "*"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +23,25 @@ class Filter:
     dry_runs: bool = False
     # What `enforce` mode would have refused, and another mode let pass.
     would_refuse: bool = False
+    refused_by: str | None = None
+    # The name of one, or ANY.
+    exception: str | None = None
+    # Lowered by one of the policy's `overrides`, or by the annotation on a reload.
+    override: bool = False
+
+    def fits_findings(self, findings: Sequence[Finding]) -> bool:
+        """The part of the filter that the store has no column for."""
+        excepted = {each.exception for each in findings if each.exception}
+        denying = {each.rule for each in findings if each.action is Action.DENY}
+        return (
+            (not self.refused_by or self.refused_by in denying)
+            and (not self.exception or self.exception in (excepted and {ANY, *excepted}))
+            and (not self.override or any(map(is_overridden, findings)))
+        )
+
+
+def is_overridden(finding: Finding) -> bool:
+    return bool(finding.override_reason) or Lowering.OVERRIDE in finding.lowered_by
 
 
 def parse_since(text: str) -> datetime:
@@ -27,9 +50,9 @@ def parse_since(text: str) -> datetime:
         if text[-1:] in UNITS:
             return datetime.now(UTC) - parse_duration(text)
         moment = datetime.fromisoformat(text)
-    except ValueError:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not like 2027-01-31, 2027-01-31T09:00Z or 7d.") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def parse_until(text: str) -> datetime:

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from webhook.adapters.audit.record import VERSION, AnyRecord, decode_record
+from webhook.adapters.audit.record import TYPES, VERSION, AnyRecord, Note, decode_record
 from webhook.core.model.errors import InputError
 from webhook.core.util.paths import value_at
 
@@ -21,8 +21,7 @@ from webhook.core.util.paths import value_at
 Entry = tuple[bytes, AnyRecord]
 
 MAX_LINE_BYTES = 32 * 1024 * 1024
-_TYPES = ("decision", "policy", "checkpoint")
-_START = re.compile(rb'\{"type":"(?:decision|policy|checkpoint)","version"')
+_START = re.compile(rb'\{"type":"(?:%b)","version"' % "|".join(TYPES).encode())
 # The container runtime splits a long line, and marks each part but the last with P.
 _RUNTIME_PART = re.compile(rb"\S+ stdout ([PF]) ")
 # What we say on standard error can quote a user's text, which must not pass for a record.
@@ -45,10 +44,13 @@ class LogReader:
                     stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
                 if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                     stream = stack.enter_context(io.TextIOWrapper(stream, "utf-16", "replace"))
-                yield from self.of_lines(_lines(stream))
+                yield from self.of_stream(stream)
         except (OSError, EOFError, zlib.error) as error:
             why = getattr(error, "strerror", None) or "it is damaged"
             raise InputError(f"{path}: cannot be read: {why}.") from None
+
+    def of_stream(self, stream: Any) -> Iterator[Entry]:
+        return self.of_lines(_lines(stream))
 
     def of_lines(self, lines: Iterable[bytes]) -> Iterator[Entry]:
         for line in _joined(lines):
@@ -100,8 +102,9 @@ def _entry(line: bytes) -> Entry | None:
 def exact_entry(line: bytes) -> Entry | None:
     try:
         record: AnyRecord = decode_record(line)
-        is_sound = datetime.fromisoformat(record.time).tzinfo and 0 <= (record.seq or 0) < 2**63
-    except (msgspec.DecodeError, ValueError, RecursionError):
+        seq = 0 if isinstance(record, Note) else record.seq or 0
+        is_sound = datetime.fromisoformat(record.time).tzinfo and 0 <= seq < 2**63 and record.moment
+    except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
         return None
     return (line, record) if is_sound else None
 
@@ -112,7 +115,7 @@ def _other_json(line: bytes) -> Entry | None:
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     version, wrapped = value_at(other, ("version",)), value_at(other, ("log",))
-    if value_at(other, ("type",)) in _TYPES and isinstance(version, int) and version > VERSION:
+    if value_at(other, ("type",)) in TYPES and isinstance(version, int) and version > VERSION:
         raise InputError(f"The log has records of version {version}, from a newer cvk-guard.")
     # Docker and many log shippers wrap each line so.
     return _entry(wrapped.encode()) if isinstance(wrapped, str) else None

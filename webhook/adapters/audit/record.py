@@ -1,7 +1,8 @@
-"""The three kinds of audit record. Fields may be added with a default, and never changed."""
+"""The types of audit record. Fields may be added with a default, and never changed."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from enum import StrEnum
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
@@ -13,10 +14,54 @@ from webhook.core.model.request import Phase, User
 VERSION = 1
 OUTCOMES = ("refused", "warned", "allowed")
 
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+Position = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
-class _Chained(Record, frozen=True, kw_only=True, tag_field="type"):
+
+class Store(StrEnum):
+    """Where a stream is kept, beside the log."""
+
+    CLUSTER = "cluster"
+    DATABASE = "database"
+
+
+class State(StrEnum):
+    """What the API server sends to a process, from the best to the worst."""
+
+    ON = "on"
+    # It gets everything, but a webhook that should hold writes in an outage would not.
+    OPENED = "opened"
+    NARROWED = "narrowed"
+    OFF = "off"
+    # It cannot see the webhook configurations.
+    UNKNOWN = "unknown"
+    # It did not run.
+    PAUSED = "paused"
+
+
+class Omission(StrEnum):
+    """Why the cluster's store lacks a record."""
+
+    DRY_RUN = "dry-run"
+    NOISY_CALLER = "noisy-caller"
+    BACKLOG_FULL = "backlog-full"
+    AGED_OUT = "aged-out"
+
+
+class _Dated(Record, frozen=True, kw_only=True, tag_field="type"):
     version: Literal[1] = 1
     time: str
+
+    @property
+    def moment(self) -> datetime:
+        return datetime.fromisoformat(self.time).astimezone(UTC)
+
+    @property
+    def type_name(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class _Chained(_Dated, frozen=True, kw_only=True):
     # The chain fills these in. One process writes one stream.
     stream: str | msgspec.UnsetType = msgspec.UNSET
     seq: int | msgspec.UnsetType = msgspec.UNSET
@@ -70,6 +115,10 @@ class DecisionRecord(_Chained, frozen=True, kw_only=True, tag="decision"):
     def found_rules(self) -> list[str]:
         return list(dict.fromkeys(finding.rule for finding in self.findings))
 
+    @property
+    def refusing_rules(self) -> list[str]:
+        return list(dict.fromkeys(e.rule for e in self.findings if e.action is Action.DENY))
+
 
 class PolicyRecord(_Chained, frozen=True, kw_only=True, tag="policy"):
     """The policy in force, with its defaults filled in."""
@@ -78,6 +127,10 @@ class PolicyRecord(_Chained, frozen=True, kw_only=True, tag="policy"):
     release: str
     own_namespace: str
     spec: Json
+    # Of the policy that it replaces. Null at the start, and when the policy is only said again.
+    previous_digest: str | None = None
+    # From the ConfigMap's review. Null means unknown to this process.
+    changed_by: User | None = None
 
 
 class CheckpointRecord(_Chained, frozen=True, kw_only=True, tag="checkpoint"):
@@ -89,12 +142,96 @@ class CheckpointRecord(_Chained, frozen=True, kw_only=True, tag="checkpoint"):
     closing: bool
 
 
-AnyRecord = DecisionRecord | PolicyRecord | CheckpointRecord
+class StatusRecord(_Chained, frozen=True, kw_only=True, tag="status"):
+    """Whether this process is asked what it should be. It corrects earlier ones from `since` on."""
+
+    since: Moment
+    state: State
+    # started, paused, resumed, unseen, deleted, narrowed, opened, restored or changed.
+    change: str
+    details: tuple[str, ...] = ()
+    # The field manager that last wrote a webhook configuration. Kubernetes does not tell us who.
+    manager: str | None = None
+    stores: tuple[Store, ...] = ()
+
+
+class MissedWrite(Record, frozen=True, kw_only=True):
+    """A workload that was written in a gap, judged afterwards as a create."""
+
+    kind: str
+    namespace: str
+    name: str
+    operation: str
+    time: Moment | None
+    field_managers: tuple[str, ...]
+    would_refuse: bool
+    findings: tuple[Finding, ...]
+    unchecked: tuple[Unchecked, ...]
+
+
+class GapRecord(_Chained, frozen=True, kw_only=True, tag="gap"):
+    """The in-scope workloads that were created or changed while writes could go unjudged."""
+
+    since: Moment
+    until: Moment
+    workloads: tuple[MissedWrite, ...]
+    # How many more there were than are listed, and the resources that could not be listed.
+    more: int = 0
+    unlisted: tuple[str, ...] = ()
+
+
+class _Note(_Dated, frozen=True, kw_only=True):
+    """A signed statement about a stream. It is no part of the chain."""
+
+    stream: str
+    last_seq: Position
+    last_hash: str
+    key_id: str = ""
+    signature: str = ""
+
+
+class Head(_Note, frozen=True, kw_only=True, tag="head"):
+    """How long a stream was at `time`."""
+
+    stores: tuple[Store, ...] = ()
+    closed: bool = False
+    serving_since: Moment | None = None
+    # The start of a gap whose writes are not recorded yet, for the replica that comes next.
+    gap_since: Moment | None = None
+
+
+class Omitted(_Note, frozen=True, kw_only=True, tag="omitted"):
+    """Stands in for a run of records. `time` is that of the last."""
+
+    first_seq: Position
+    prev: str
+    since: Moment
+    reasons: dict[Omission, int]
+    # Whose decisions, other than dry runs, are among them: those with the most.
+    users: dict[str, int] = {}
+
+
+class WitnessRecord(_Chained, frozen=True, kw_only=True, tag="witness"):
+    """Another stream's head, so that the whole of that stream cannot be removed unnoticed."""
+
+    head: Head
+
+
+Note = Head | Omitted
+ChainedRecord = (
+    DecisionRecord | PolicyRecord | CheckpointRecord | StatusRecord | GapRecord | WitnessRecord
+)
+AnyRecord = ChainedRecord | Note
+TYPES = tuple(str(each.__struct_config__.tag) for each in get_args(AnyRecord))
 decode_record = msgspec.json.Decoder(AnyRecord).decode
 
 
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat("T", "milliseconds")[:23] + "Z"
+
+
+def now_as_timestamp() -> str:
+    return timestamp(datetime.now(UTC))
 
 
 def record_schema() -> Json:

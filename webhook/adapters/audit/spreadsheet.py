@@ -1,10 +1,10 @@
 """Decisions as CSV, one at a time."""
 
 import csv
-from collections.abc import Iterable
-from typing import TextIO
+import io
+from collections.abc import Iterable, Iterator
 
-from webhook.adapters.audit.record import DecisionRecord
+from webhook.adapters.audit.record import DecisionRecord, timestamp
 from webhook.core.util.text import printable
 
 _COLUMNS = (
@@ -14,13 +14,11 @@ _COLUMNS = (
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def write_csv(records: Iterable[DecisionRecord], output: TextIO) -> None:
-    # Quoted throughout, so that a spreadsheet that splits at semicolons finds no new cell.
-    writer = csv.writer(output, quoting=csv.QUOTE_ALL)
-    writer.writerow(_COLUMNS)
+def csv_lines(records: Iterable[DecisionRecord]) -> Iterator[str]:
+    yield _line(_COLUMNS)
     for record in records:
         cells = (
-            *(record.time, record.id, record.outcome, record.user.username),
+            *(timestamp(record.moment), record.id, record.outcome, record.user.username),
             *(" ".join(record.user.groups), record.operation, record.kind, record.namespace),
             *(record.name, str(record.dry_run).lower(), str(record.count)),
             " ".join(record.found_rules),
@@ -28,7 +26,13 @@ def write_csv(records: Iterable[DecisionRecord], output: TextIO) -> None:
             " ".join(f"[{each.rule}] {each.message}" for each in record.findings),
             *(record.policy_digest, record.trace_id or ""),
         )
-        writer.writerow(map(_as_text, cells))
+        yield _line(map(_as_text, cells))
+
+
+def _line(cells: Iterable[str]) -> str:
+    # Quoted throughout, so that a spreadsheet that splits at semicolons finds no new cell.
+    csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(cells)
+    return line.getvalue()
 
 
 def _as_text(cell: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from webhook.adapters.audit.chain import is_intact
-from webhook.adapters.audit.record import DecisionRecord, PolicyRecord
+from webhook.adapters.audit.record import DecisionRecord, PolicyRecord, timestamp
 from webhook.core.kube.pdbs import terms_of
 from webhook.core.model.facts import DeviceFact, Facts
 from webhook.core.model.findings import Finding
@@ -30,14 +30,16 @@ class Branch:
             yield from child.lines(indent + mark, indent + under)
 
 
-def tree_of(line: bytes, record: DecisionRecord, policy: PolicyRecord | None) -> Branch:
+def tree_of(
+    line: bytes, record: DecisionRecord, policy: PolicyRecord | None, trust: str = ""
+) -> Branch:
     groups = f" (groups: {', '.join(record.user.groups)})" if record.user.groups else ""
     what = f"{record.operation} of {record.subject}{', a dry run' if record.dry_run else ''}"
     mode = f"mode {policy.spec.get('mode')}" if policy else "not among these records"
     branches = [
         Branch(f"what: {what}, in the {record.phase} phase"),
         Branch(f"who: {record.user.username}{groups}"),
-        Branch(f"when: {record.time}"),
+        Branch(f"when: {timestamp(record.moment)}"),
         Branch(f"policy: {record.policy_digest} ({mode})"),
         Branch(f"scope: {record.scope}"),
         Branch("rules", list(_rules(record))),
@@ -58,7 +60,8 @@ def tree_of(line: bytes, record: DecisionRecord, policy: PolicyRecord | None) ->
     if record.trace_id:
         branches.append(Branch(f"trace: {record.trace_id}"))
     if record.stream:
-        state = "matches its hash" if is_intact(line) else "DOES NOT MATCH ITS HASH"
+        state = trust or "not verified here; `audit verify` does that"
+        state = state if is_intact(line) else "DOES NOT MATCH ITS HASH"
         branches.append(Branch(f"record {record.seq} of stream {record.stream}: {state}"))
     return Branch(f"Decision {record.id}: {record.outcome}", branches)
 
@@ -78,6 +81,8 @@ def _finding(finding: Finding) -> Iterator[Branch]:
     yield Branch(f"Fix: {finding.fix}")
     if finding.lowered_from:
         yield Branch(f"lowered from {finding.lowered_from} by {', '.join(finding.lowered_by)}")
+    if finding.exception_reason:
+        yield Branch(f"the reason of exception {finding.exception}: {finding.exception_reason}")
 
 
 def _facts(facts: Facts) -> Iterator[Branch]:

@@ -95,6 +95,9 @@ class Api:
         query = {"fieldManager": manager, "force": str(force).lower()}
         await self.call("PATCH", path, query, body, "application/apply-patch+yaml")
 
+    async def merge(self, path: str, patch: Json) -> None:
+        await self.call("PATCH", path, None, patch, "application/merge-patch+json")
+
     @asynccontextmanager
     async def open(
         self,

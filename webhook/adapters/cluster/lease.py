@@ -52,7 +52,7 @@ class Election:
             await self._api.apply(self._path, body, self._identity)
         elif self._may_take(lease):
             patch = {"metadata": {"resourceVersion": self._seen_version}, "spec": spec}
-            await self._api.call("PATCH", self._path, None, patch, "application/merge-patch+json")
+            await self._api.merge(self._path, patch)
         else:
             self._leads_until = 0
             return

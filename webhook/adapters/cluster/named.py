@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 
 from webhook.adapters.cluster.api import Api
@@ -16,7 +17,7 @@ _KINDS = {"secrets": "Secret", "configmaps": "ConfigMap"}
 
 
 class Notifier:
-    """Wakes one waiter. A ring that comes early is kept."""
+    """Wakes one waiter. A call that comes early is kept."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
@@ -24,7 +25,7 @@ class Notifier:
     def notify(self) -> None:
         self._event.set()
 
-    async def wait(self, at_most: float) -> None:
+    async def wait(self, at_most: float | None) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(at_most):
                 await self._event.wait()
@@ -41,6 +42,8 @@ class NamedObject:
         self._key = ("", name)
         self.problem: str | None = "it has not been read yet"
         self.notifiers: list[Notifier] = []
+        # Unlike a waiter, it misses no state that lasts only a moment.
+        self.on_change: Callable[[], None] = lambda: None
         self.watcher = Watcher(api, collection, self, field_selector=f"metadata.name={name}")
 
     async def create(self, data: Json) -> None:
@@ -71,5 +74,6 @@ class NamedObject:
         self._notify()
 
     def _notify(self) -> None:
+        self.on_change()
         for notifier in self.notifiers:
             notifier.notify()

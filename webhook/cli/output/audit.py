@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from webhook.adapters.audit.record import DecisionRecord
+from webhook.adapters.audit.record import DecisionRecord, timestamp
 from webhook.cli.output.formats import table
 from webhook.core.model.request import Phase
 from webhook.core.util.text import printable, shown
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from webhook.adapters.audit.replay import Replayed
     from webhook.adapters.audit.verify import Stream
 
+_MOST_PROBLEMS = 20
 _VERDICTS = {True: "allowed", False: "refused", None: "unknown"}
 
 
@@ -27,7 +28,13 @@ def _row(record: DecisionRecord) -> tuple[str, ...]:
         outcome += " (dry run)"
     if record.count > 1:
         outcome += f" x{record.count}"
-    cells = (record.time[:19], record.id, outcome, record.user.username, record.subject)
+    cells = (
+        timestamp(record.moment)[:19],
+        record.id,
+        outcome,
+        record.user.username,
+        record.subject,
+    )
     return (*map(shown, cells), shown(",".join(record.found_rules)) or "-")
 
 
@@ -39,13 +46,22 @@ def replay_lines(each: "Replayed") -> Iterator[str]:
     return map(printable, lines)
 
 
-def stream_line(stream: "Stream", has_keys: bool) -> str:
-    name = f"Stream {shown(stream.stream)}" if stream.stream else "No stream"
-    if stream.problem:
-        return f"{name}: {stream.problem.kind}. {stream.problem.message}"
+def stream_lines(stream: "Stream", has_keys: bool) -> list[str]:
+    from webhook.adapters.audit.trust import problem_lines
+
+    if problems := list(problem_lines(stream)):
+        more = len(problems) - _MOST_PROBLEMS
+        return problems[:_MOST_PROBLEMS] + ([f"And {more} more."] if more > 0 else [])
     notes = [f"records {stream.first_seq} to {stream.last_seq} are intact"]
     notes.append(f"{shown(stream.first_time)} to {shown(stream.last_time)}")
+    if stream.omitted:
+        notes.append(f"{stream.omitted} of them left out or aged out, as signed notes say")
     if has_keys and stream.unsigned:
         notes.append(f"the last {stream.unsigned} not signed yet")
-    notes.append("closed" if stream.closed else "not closed, so its end could be cut off")
-    return f"{name}: {'; '.join(notes)}."
+    if stream.closed:
+        notes.append("closed")
+    elif stream.has_head and stream.signed_until:
+        notes.append(f"not closed, and whole as of {timestamp(stream.signed_until)}")
+    else:
+        notes.append("not closed, so its end could be cut off")
+    return [f"Stream {shown(stream.stream)}: {'; '.join(notes)}."]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook.core.model.decision import Decision, Exemption, RequestType, Scope
 from webhook.core.model.findings import EVERY_RULE, SEVERITY, Finding, Unchecked
@@ -24,9 +25,9 @@ class _Answer(Record, frozen=True):
 
 def as_warning(decision: Decision) -> str:
     """The most severe findings, as many as fit. What does not fit is unchecked."""
-    findings = sorted(
-        decision.findings, key=lambda each: -SEVERITY[each.lowered_from or each.action]
-    )
+    # An exception can span namespaces, and its reason can name what runs in them.
+    findings = [replace(each, exception_reason=None) for each in decision.findings]
+    findings.sort(key=lambda each: -SEVERITY[each.lowered_from or each.action])
     unchecked = list(decision.unchecked[:5])
     kept = min(len(findings), 20)
     while True:

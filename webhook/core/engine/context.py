@@ -163,6 +163,7 @@ class ReviewContext:
                     configured.action,
                     violation,
                     self.policy,
+                    without_overrides=self.policy.rules[rule_id].action,
                     existing=result.existed(violation),
                     label_is_ours=label_is_ours,
                     never_refuses=scope is RequestType.ADVICE

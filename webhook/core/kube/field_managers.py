@@ -1,6 +1,8 @@
 """Who wrote an object's spec, by its `managedFields`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -20,6 +22,18 @@ def managers_of_spec(raw: Any) -> tuple[str, ...]:
 def manager_of(raw: Any, field: str) -> str | None:
     """Who wrote this field of the spec. A Binding leaves no entry, so the scheduler is no one."""
     return next((name for name, fields in _spec_entries(raw) if f"f:{field}" in fields), None)
+
+
+def last_write(raw: Any, *field: str) -> tuple[datetime, str] | None:
+    """When, and by which manager, something under the field was last changed."""
+    writes = []
+    entries = value_at(raw, ("metadata", "managedFields"))
+    for entry in entries if isinstance(entries, list) else ():
+        if value_at(entry, ("fieldsV1", *(f"f:{each}" for each in field))) is not None:
+            with suppress(TypeError, ValueError):
+                moment = datetime.fromisoformat(entry.get("time"))
+                writes.append((moment, clipped(str(entry.get("manager")), _LONGEST_NAME)))
+    return max(writes, default=None)
 
 
 def _spec_entries(raw: Any) -> Iterator[tuple[str, Json]]:

@@ -19,6 +19,7 @@ EVERY_RULE = "*"
 class Lowering(StrEnum):
     """Why a finding's action is milder than its rule's."""
 
+    # One of the policy's `overrides`, or the annotation on a reload.
     OVERRIDE = "override"
     EXISTING = "existing"
     ADVICE = "advice"
@@ -60,8 +61,8 @@ class Violation(Struct, frozen=True, kw_only=True):
     is_mild: bool = False
     # True when it is not worth a warning while another rule refuses the object.
     yields_to_refusals: bool = False
-    # True when someone who may has given a reason to go ahead.
-    is_overridden: bool = False
+    # Given by someone who may go ahead in spite of it.
+    override_reason: str | None = None
     # For a cause that stops a drain, its name in a forecast.
     reason: str = ""
     # Above 1 for the one that stands for all of a rule's violations past the limit.
@@ -82,6 +83,9 @@ class Finding(Record, frozen=True, kw_only=True, omit_defaults=True):
     lowered_from: Action | None = None
     lowered_by: tuple[str, ...] = ()
     exception: str | None = None
+    exception_reason: str | None = None
+    # What the caller gave for going ahead with a reload.
+    override_reason: str | None = None
     # Above 1 for the one that stands for all of a rule's findings past the limit.
     count: int = 1
 

@@ -9,6 +9,7 @@ from webhook.core.policy.document import ExceptionSpec
 from webhook.core.util.text import clipped, quoted
 
 EXPIRY_WARNING = timedelta(days=14)
+_LONGEST_REASON = 500
 
 
 def grade(
@@ -17,6 +18,7 @@ def grade(
     violation: Violation,
     policy: Policy,
     *,
+    without_overrides: Action | None = None,
     existing: bool = False,
     label_is_ours: bool = False,
     never_refuses: bool = False,
@@ -26,10 +28,12 @@ def grade(
     lead = "" if violation.stands_alone else violation.path
     sentences = [clipped(f"{lead} {violation.problem}".lstrip(), MAX_MESSAGE_CHARACTERS)]
     caps: dict[Lowering, Action] = {}
+    if without_overrides and without_overrides.exceeds(action):
+        caps[Lowering.OVERRIDE], action = action, without_overrides
     if violation.is_mild and action is Action.DENY:
         action = Action.WARN
-    if violation.is_overridden:
-        caps[Lowering.OVERRIDE] = Action.WARN
+    if violation.override_reason:
+        caps.setdefault(Lowering.OVERRIDE, Action.WARN)
     if existing:
         caps[Lowering.EXISTING] = Action.WARN
     if never_refuses:
@@ -44,11 +48,11 @@ def grade(
         if exception.expires < today:
             sentences.append(f"{named} expired on {exception.expires}.")
         else:
-            excepted_by = exception.name
+            excepted_by = exception
             ends_soon = exception.expires - today < EXPIRY_WARNING
             caps[Lowering.EXCEPTION] = Action.WARN if ends_soon else Action.AUDIT
             sentences.append(f"{named} allows this until the end of {exception.expires} (UTC).")
-    if existing and action is Action.DENY and excepted_by is None:
+    if existing and action is Action.DENY and not excepted_by and Lowering.OVERRIDE not in caps:
         sentences.append("It was there before, so it does not stop this update.")
     caps[Lowering.MODE] = policy.mode_cap
 
@@ -66,6 +70,9 @@ def grade(
         fix=clipped(violation.fix, MAX_MESSAGE_CHARACTERS),
         lowered_from=action if lowered_by else None,
         lowered_by=tuple(lowered_by),
-        exception=excepted_by,
+        exception=excepted_by.name if excepted_by else None,
+        exception_reason=clipped(excepted_by.reason, _LONGEST_REASON) if excepted_by else None,
+        override_reason=violation.override_reason
+        and clipped(violation.override_reason, _LONGEST_REASON),
         count=violation.count,
     )

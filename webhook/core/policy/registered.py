@@ -74,6 +74,29 @@ def mismatches(policy: Policy, registered: Json) -> list[str]:
     return [key for key, fit in fits.items() if not fit]
 
 
+def kept_away(policy: Policy, registered: Json) -> list[str]:
+    """The policy keys by which it judges something that the registration does not send."""
+    scope = policy.spec.scope
+
+    def given(key: str) -> set[str]:
+        return set(map(str, found)) if isinstance(found := registered.get(key), list) else set()
+
+    excluded = {*scope.exclude_namespaces, policy.own_namespace}
+    included = given("includeNamespaces")
+    is_wider = {
+        "scope.includeNamespaces": "*" in included or included >= set(scope.include_namespaces),
+        "scope.excludeNamespaces": given("excludeNamespaces") <= excluded,
+        "scope.trustedUsers": given("trustedUsers") <= set(scope.trusted_users),
+        "workloadKinds": _kinds(registered.get("workloadKinds"))
+        >= _kinds(policy.spec.workload_kinds),
+    }
+    return [
+        key
+        for key in mismatches(policy, registered)
+        if not is_wider.get(key, not key.startswith("scope."))
+    ]
+
+
 def _tables(policy: Policy) -> list[RuleTable]:
     """The chart's `cvk-guard.whenDown` reads the same ones, in the same way."""
     base = {rule_id: each.as_policy() for rule_id, each in policy.rules.items()}

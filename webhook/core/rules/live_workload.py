@@ -39,7 +39,7 @@ def check(case: OperationCase, settings: LiveSettings) -> Iterator[Violation]:
     for violation in _violations(case, settings):
         if may_override and reason:
             note = f" Overridden by {quoted(case.user.username)}: {quoted(reason)}."
-            yield replace(violation, problem=violation.problem + note, is_overridden=True)
+            yield replace(violation, problem=violation.problem + note, override_reason=reason)
         elif violation.is_mild:
             yield violation
         else:

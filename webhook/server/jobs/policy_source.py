@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime, time
+from time import monotonic
 
 from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.named import NamedObject, Notifier
@@ -11,6 +12,7 @@ from webhook.adapters.manifests.policy_file import parse_unfailing
 from webhook.adapters.manifests.source import read_text
 from webhook.core.engine.policy_review import POLICY_KEY, policy_text
 from webhook.core.model.errors import InputError
+from webhook.core.model.request import User
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.manager import with_cvk_in
 from webhook.core.util.paths import value_at
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 DEFAULT_CONFIG_MAP = "cvk-guard-policy"
 LAST_GOOD_CONFIG_MAP = "cvk-guard-last-good-policy"
 POLL_SECONDS = 1.0
+_REVIEW_SECONDS = 30
 
 
 class LivePolicy:
@@ -29,7 +32,7 @@ class LivePolicy:
         own_namespace: str,
         cvk_namespace: str | None,
         metrics: Metrics,
-        on_change: Callable[[Policy], None],
+        on_change: Callable[[Policy, User | None], None],
     ) -> None:
         self._on_change = on_change
         self.own_namespace = own_namespace
@@ -37,6 +40,8 @@ class LivePolicy:
         self.policy: Policy | None = None
         # What is wrong with the source now, while an earlier policy stays in force.
         self.error: str | None = None
+        # By its text, who has lately been let write a policy, and when.
+        self._expected: dict[str, tuple[User, float]] = {}
         self._loads = metrics.counter("policy_loads", "Policies read.", "result")
         metrics.gauge("policy_broken", "1 while the source is broken.", lambda: bool(self.error))
         metrics.gauges("policy_info", "The policy in force.", ("digest", "mode"), self._info)
@@ -60,19 +65,29 @@ class LivePolicy:
     def parse(self, text: str, name: str, own_namespace: str) -> tuple[Policy, list[str]]:
         return parse_unfailing(text, name, own_namespace, self._cvk_namespace)
 
+    def expect(self, text: str, author: User) -> None:
+        self._expected.pop(text, None)
+        self._expected = {**dict(list(self._expected.items())[-4:]), text: (author, monotonic())}
+
+    def _author_of(self, text: str) -> User | None:
+        """A write that passed its review can still fail, so an old review says nothing."""
+        author, reviewed = self._expected.pop(text, (None, 0))
+        return author if monotonic() - reviewed < _REVIEW_SECONDS else None
+
     def use_default(self) -> None:
         self._use(with_cvk_in(self._cvk_namespace, Policy(own_namespace=self.own_namespace)))
 
-    def _use(self, policy: Policy) -> None:
+    def _use(self, policy: Policy, author: User | None = None) -> None:
         earlier, self.policy, self.error = self.policy, policy, None
         if earlier is None or earlier.digest != policy.digest:
-            self._on_change(policy)
+            self._on_change(policy, author)
 
     async def load(self, text: str, name: str) -> None:
         """Put `text` in force, or raise InputError."""
+        author = self._author_of(text)
         # In a thread: a long policy takes a while to validate, and reviews must not wait for that.
         policy, warnings = await asyncio.to_thread(self.parse, text, name, self.own_namespace)
-        self._use(policy)
+        self._use(policy, author)
         self._loads.labels("ok").inc()
         log.info(
             "Policy %s from %s is in force, in mode %s.", policy.digest, name, policy.spec.mode

@@ -1,6 +1,6 @@
 """An auditor's questions, put to the store. A log is loaded into a scratch one first."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
@@ -12,18 +12,26 @@ import sqlalchemy as sql
 
 from webhook.adapters.audit.filters import Filter
 from webhook.adapters.audit.lines import Entry, exact_entry
-from webhook.adapters.audit.record import AnyRecord, DecisionRecord, PolicyRecord, decode_record
+from webhook.adapters.audit.record import (
+    AnyRecord,
+    DecisionRecord,
+    Note,
+    Omission,
+    Omitted,
+    PolicyRecord,
+    decode_record,
+)
 from webhook.adapters.audit.store import rows
 from webhook.adapters.audit.store.database import Database
-from webhook.adapters.audit.store.schema import ANCHORS, POLICIES, RECORDS
+from webhook.adapters.audit.store.schema import ANCHORS, NOTES, POLICIES, RECORDS, RETENTION
 from webhook.core.model.errors import InputError
 from webhook.core.model.findings import OTHER_IDS
 from webhook.core.policy.digest import digest_of
+from webhook.core.util.paths import value_at
 from webhook.core.util.text import shown
 
 _SHORTEST_ID = 6
 _MOST_FAULTS = 10
-_TOP_PLACES = 5
 _LOWERED_BY_MODE_ALONE = '"loweredFrom":"deny","loweredBy":["mode"]'
 
 
@@ -31,7 +39,9 @@ class Archive:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._open_queries: WeakSet[Generator[Any, None, None]] = WeakSet()
+        # Both are filled by `in_chain_order`. Retention leaves what was in force at its cut.
         self.faults: list[str] = []
+        self.context: list[AnyRecord] = []
 
     def add(self, entries: Iterable[Entry]) -> tuple[int, int]:
         """How many were read, and how many of them were new."""
@@ -41,28 +51,59 @@ class Archive:
                 read, added = read + len(batch), added + rows.insert(connection, batch)
         return read, added
 
+    def lacks_any(self, entries: list[Entry]) -> bool:
+        """Far cheaper than adding what is there already."""
+        numbers: dict[str, set[int]] = defaultdict(set)
+        for _, record in entries:
+            if not isinstance(record, Note):
+                numbers[shown(record.stream or "")].add(record.seq or 0)
+        for stream, wanted in numbers.items():
+            near = RECORDS.c.stream == stream, RECORDS.c.seq.between(min(wanted), max(wanted))
+            if wanted - {row.seq for row in self._rows(sql.select(RECORDS.c.seq).where(*near))}:
+                return True
+        return False
+
     def span(self) -> tuple[datetime, datetime] | None:
-        """From the first record of any type to the last."""
+        """From the first record, or from the last that has aged out, to the last record or head."""
         ends = (
             sql.select(end(RECORDS.c.time)).scalar_subquery()
             for end in (sql.func.min, sql.func.max)
         )
         [(first, last)] = self._rows(sql.select(*ends))
-        return None if first is None else (_moment(first), _moment(last))
+        if first is None:
+            return None
+        heads = (row.time for row in self._notes(NOTES.c.type == "head"))
+        start = max(filter(None, (_moment(first), self.horizon())))
+        return start, max(start, _moment(max([last, *heads])))
+
+    def horizon(self) -> datetime | None:
+        """Records from before it have been removed to make room, or by retention."""
+        cuts = [_moment(row.time) for row in self._notes(NOTES.c.type == RETENTION)]
+        cuts += [each.moment for each in self.omissions(Omission.AGED_OUT)]
+        return max(cuts, default=None)
+
+    def omissions(self, reason: Omission) -> list[Omitted]:
+        """Those whose records the store has not had from elsewhere."""
+        same = RECORDS.c.stream == NOTES.c.stream
+        within = RECORDS.c.seq.between(NOTES.c.first_seq, NOTES.c.last_seq)
+        present = sql.select(sql.func.count()).where(same, within).scalar_subquery()
+        is_lacking = present <= NOTES.c.last_seq - NOTES.c.first_seq
+        found = self._notes(NOTES.c.line.contains(f'"{reason}"'), is_lacking)
+        entries = filter(None, (exact_entry(row.line.encode()) for row in found))
+        return [e for _, e in entries if isinstance(e, Omitted) and reason in e.reasons]
 
     def decisions(
-        self,
-        wanted: Filter,
-        limit: int | None = None,
-        offset: int = 0,
-        *,
-        newest_first: bool = True,
+        self, wanted: Filter, limit: int | None = None, *, newest_first: bool = True
     ) -> Iterator[tuple[bytes, DecisionRecord]]:
         order = [each.desc() if newest_first else each for each in (RECORDS.c.time, RECORDS.c.seq)]
-        query = _matching(wanted, RECORDS.c.line).order_by(*order).limit(limit).offset(offset)
-        for line, record in self._entries(query):
-            if isinstance(record, DecisionRecord):
-                yield line, record
+        query = _matching(wanted).order_by(*order)
+        is_exact = wanted.fits_findings(())
+        found = (
+            (line, record)
+            for line, record in self._entries(query.limit(limit) if is_exact else query)
+            if isinstance(record, DecisionRecord) and wanted.fits_findings(record.findings)
+        )
+        return islice(found, limit)
 
     def with_id(self, decision_id: str) -> list[tuple[bytes, DecisionRecord]]:
         """Those with this id, or else with an id that starts so."""
@@ -86,6 +127,10 @@ class Archive:
         query = query if digest is None else query.where(POLICIES.c.digest == shown(digest))
         return list(filter(None, map(_sound_policy, self._rows(query))))
 
+    def exception_names(self) -> set[str]:
+        given = (value_at(policy.spec, ("exceptions",)) or () for _, policy in self.policies())
+        return {str(value_at(each, ("name",))) for listed in given for each in listed}
+
     def rule_ids(self) -> set[str]:
         """What a finding can be of. Asking the records themselves would read the whole index."""
         named = [policy.spec.get("rules") for _, policy in self.policies()]
@@ -98,13 +143,26 @@ class Archive:
         for row in self._rows(sql.select(POLICIES)):
             if _sound_policy(row) is None:
                 self._fault(f"The stored policy {shown(row.digest)} does not match its digest.")
+        for row in self._notes(NOTES.c.type != RETENTION):
+            if entry := exact_entry(row.line.encode()):
+                yield entry
+            else:
+                self._fault(f"A note on stream {shown(row.stream)} is damaged.")
+        cuts = self.anchors()
         for row in self._rows(sql.select(RECORDS).order_by(RECORDS.c.stream, RECORDS.c.seq)):
             entry = exact_entry(row.line.encode())
             if entry is None or not _is_filed_right(row, entry[1]):
                 problem = "is filed so that a search would miss it" if entry else "is damaged"
                 self._fault(f"Record {row.seq} of stream {shown(row.stream)} {problem}.")
+            elif row.id is None and row.seq <= cuts.get(row.stream, (-1,))[0]:
+                self.context.append(entry[1])
+                continue
             if entry is not None:
                 yield entry
+
+    def _notes(self, *tests: sql.ColumnElement[bool]) -> list[Any]:
+        query = sql.select(NOTES).where(*tests).order_by(*NOTES.primary_key.columns)
+        return list(self._rows(query)) if self._database.has_notes else []
 
     def _fault(self, fault: str) -> None:
         if len(self.faults) < _MOST_FAULTS:
@@ -125,25 +183,6 @@ class Archive:
     def anchors(self) -> dict[str, tuple[int, str]]:
         return {row.stream: (row.seq, row.hash) for row in self._rows(sql.select(ANCHORS))}
 
-    def count(self, wanted: Filter) -> int:
-        [(count,)] = self._rows(_matching(wanted, sql.func.count()))
-        return int(count)
-
-    def top(self, wanted: Filter, field: str) -> list[tuple[str, int]]:
-        column = RECORDS.c[field]
-        counts: Counter[str] = Counter()
-        for value, count in self._rows(
-            _matching(wanted, column, sql.func.count()).group_by(column)
-        ):
-            counts.update(dict.fromkeys(value.split() if field == "rules" else [value], count))
-        return sorted(counts.items(), key=lambda each: (-each[1], each[0]))[:_TOP_PLACES]
-
-    def over_time(self, wanted: Filter, bucket_seconds: int) -> dict[datetime, int]:
-        size = sql.literal_column(str(int(bucket_seconds) * 1000), sql.BigInteger)
-        bucket = RECORDS.c.time - RECORDS.c.time % size
-        query = _matching(wanted, bucket, sql.func.count()).group_by(bucket)
-        return {_moment(row[0]): row[1] for row in self._rows(query)}
-
     def _entries(self, query: sql.Select[Any]) -> Iterator[Entry]:
         for row in self._rows(query):
             try:
@@ -160,7 +199,7 @@ class Archive:
         return fetching
 
 
-def _matching(wanted: Filter, *columns: Any) -> sql.Select[Any]:
+def _matching(wanted: Filter) -> sql.Select[Any]:
     time, dry_run = RECORDS.c.time, RECORDS.c.dry_run
     tests = [dry_run.is_not(None) if wanted.dry_runs else dry_run == sql.false()]
     for column, value in (
@@ -171,8 +210,12 @@ def _matching(wanted: Filter, *columns: Any) -> sql.Select[Any]:
     ):
         if value:
             tests.append(column == rows.indexable(value))
-    if wanted.rule:
-        tests.append(RECORDS.c.rules.contains(f" {rows.indexable(wanted.rule)} ", autoescape=True))
+    for rule in filter(None, (wanted.rule, wanted.refused_by)):
+        tests.append(RECORDS.c.rules.contains(f" {rows.indexable(rule)} ", autoescape=True))
+    if wanted.exception:
+        tests.append(RECORDS.c.line.contains('"exception"'))
+    if wanted.override:
+        tests.append(RECORDS.c.line.contains('"override'))
     if wanted.would_refuse:
         # Only a finding has these two keys in a row: inside a string, their quotes are escaped.
         tests.append(RECORDS.c.line.contains(_LOWERED_BY_MODE_ALONE))
@@ -180,7 +223,7 @@ def _matching(wanted: Filter, *columns: Any) -> sql.Select[Any]:
         tests.append(time >= rows.milliseconds(wanted.since))
     if wanted.until:
         tests.append(time <= rows.milliseconds(wanted.until))
-    return sql.select(*columns).select_from(RECORDS).where(*tests)
+    return sql.select(RECORDS.c.line).where(*tests)
 
 
 def _sound_policy(row: Any) -> tuple[bytes, PolicyRecord] | None:
@@ -194,7 +237,7 @@ def _sound_policy(row: Any) -> tuple[bytes, PolicyRecord] | None:
 
 def _is_filed_right(row: Any, record: AnyRecord) -> bool:
     columns = rows.columns_of(record) if isinstance(record, DecisionRecord) else {}
-    columns["time"] = rows.milliseconds(datetime.fromisoformat(record.time))
+    columns["time"] = rows.milliseconds(record.moment)
     return all(getattr(row, name) == value for name, value in columns.items())
 
 

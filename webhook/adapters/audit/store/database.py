@@ -27,6 +27,7 @@ class Database:
         """None gives a scratch database, which spills to a temporary file."""
         self._secret = ""
         self.file: Path | None = None
+        self.has_notes = True
         if url is None:
             self._engine = sql.create_engine(
                 "sqlite://",
@@ -71,7 +72,7 @@ class Database:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             schema.migrate(connection)
 
-    def require_current(self) -> None:
+    def open_to_read(self) -> None:
         """For a reader, who may have no right to change anything."""
         if self.file and not self.file.exists():
             raise InputError(f"{self.file}: there is no such audit database.")
@@ -79,8 +80,7 @@ class Database:
             version = schema.version_of(connection)
         if not version:
             raise InputError("That database holds no audit records of cvk-guard.")
-        if version < len(schema.MIGRATIONS):
-            self.prepare()
+        self.has_notes = version > 1
 
     def close(self) -> None:
         self._engine.dispose()

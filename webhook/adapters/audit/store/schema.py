@@ -49,6 +49,18 @@ ANCHORS = Table(
     Column("seq", BigInteger, nullable=False),
     Column("hash", Text, nullable=False),
 )
+# Each stream's latest head, the notes on what the cluster's store left out, and retention's time.
+NOTES = Table(
+    "cvk_guard_notes",
+    _METADATA,
+    Column("stream", Text, primary_key=True),
+    Column("type", Text, primary_key=True),
+    Column("first_seq", BigInteger, primary_key=True),
+    Column("last_seq", BigInteger, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("line", Text, nullable=False),
+)
+RETENTION = "retention"
 
 
 def _first_tables(connection: Connection) -> None:
@@ -56,7 +68,7 @@ def _first_tables(connection: Connection) -> None:
 
 
 # Append only. When one changes a table, the steps above it get their own copy of the old one.
-MIGRATIONS: list[Callable[[Connection], None]] = [_first_tables]
+MIGRATIONS: list[Callable[[Connection], None]] = [_first_tables, NOTES.create]
 
 
 def version_of(connection: Connection) -> int:

@@ -4,10 +4,11 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from webhook.adapters.audit.record import decode_record
+from webhook.adapters.audit.record import Note, decode_record
 from webhook.adapters.audit.store import rows
 from webhook.adapters.audit.store.database import Database
 from webhook.core.model.errors import InputError
@@ -21,8 +22,13 @@ PRUNE_SECONDS = 3600
 
 class StoreWriter:
     def __init__(
-        self, url: str, retention: timedelta | None, max_backlog_bytes: int = MAX_BACKLOG_BYTES
+        self,
+        url: str,
+        retention: timedelta | None,
+        max_backlog_bytes: int = MAX_BACKLOG_BYTES,
+        head_at: Callable[[int, str, str], bytes] = lambda *_: b"",
     ) -> None:
+        self._head_at = head_at
         self._database = Database(url)
         self._retention = retention
         self._max_backlog_bytes = max_backlog_bytes
@@ -81,8 +87,15 @@ class StoreWriter:
         if not self.is_up:
             self._database.prepare()
         while batch := self._next_batch():
+            entries = [(each.rstrip(), decode_record(each)) for each in batch]
+            last = entries[-1][1]
+            # In the same transaction, so that no record is stored that could be cut off unnoticed.
+            if not isinstance(last, Note) and (
+                head := self._head_at(last.seq or 0, last.hash or "", last.time)
+            ):
+                entries.append((head.rstrip(), decode_record(head)))
             with self._database.transaction() as connection:
-                rows.insert(connection, ((each.rstrip(), decode_record(each)) for each in batch))
+                rows.insert(connection, entries)
             # Only now: a commit whose answer was lost is sent again, and changes nothing.
             with self._lock:
                 self.backlog_bytes -= sum(len(self._backlog.popleft()) for _ in batch)

@@ -1,9 +1,14 @@
-"""Every replica's log, through the API server."""
+"""What a cluster has of the records: its store, and every replica's log."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
+from webhook.adapters.audit.in_cluster.heads import Heads
+from webhook.adapters.audit.in_cluster.segments import Segment, Segments
 from webhook.adapters.audit.keys import PublicKeys, public_keys_in
+from webhook.adapters.audit.lines import Entry
 from webhook.adapters.audit.managed_key import CONFIG_MAP_NAME
+from webhook.adapters.audit.record import Head, Store
 from webhook.adapters.cluster.api import Api, ApiError
 from webhook.adapters.cluster.listing import list_objects
 from webhook.adapters.cluster.named import NAME
@@ -13,7 +18,45 @@ from webhook.core.util.paths import value_at
 _LOG_SECONDS = 600
 
 
-async def download_logs(api: Api, namespace: str, folder: Path) -> tuple[list[Path], list[str]]:
+@dataclass(frozen=True)
+class Download:
+    heads: list[Entry]
+    segments: list[Segment]
+    logs: list[Path]
+    # What could not be had, where nothing else has its records, and where something has.
+    errors: list[str]
+    notices: list[str]
+
+
+async def download(api: Api, namespace: str, folder: Path) -> Download:
+    """In this order, so that nothing that was read names a record that was stored later."""
+    try:
+        logs, failures = await _download_logs(api, namespace, folder)
+    except InputError as error:
+        logs, failures = [], [str(error)]
+    try:
+        heads = await Heads(api, namespace).read()
+        segments = await Segments(api, namespace).read_all()
+    except ApiError as error:
+        failure = f"The records in cvk-guard's ConfigMaps cannot be read: {error}"
+        if not logs:
+            raise InputError("\n".join([failure, *failures])) from None
+        # The first release asked only for the right to read logs.
+        return Download([], [], logs, failures, [f"{failure}. Only the running Pods' are here."])
+    if not (segments or logs):
+        raise InputError("\n".join(failures))
+    is_kept = all(Store.CLUSTER in each.stores for _, each in heads if isinstance(each, Head))
+    if not (segments and is_kept):
+        return Download(heads, segments, logs, failures, [])
+    notices = (
+        [f"Dry runs and the last few seconds are only in the logs. {failures[0]}"]
+        if failures
+        else []
+    )
+    return Download(heads, segments, logs, [], notices)
+
+
+async def _download_logs(api: Api, namespace: str, folder: Path) -> tuple[list[Path], list[str]]:
     """The files, and what could not be had. A restarted container's earlier log is among them."""
     pods_path = f"/api/v1/namespaces/{namespace}/pods"
     try:

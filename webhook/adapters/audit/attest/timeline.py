@@ -1,0 +1,151 @@
+"""A period cut into spells, each with what every replica that ran then has recorded of it."""
+
+from bisect import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from webhook.adapters.audit.attest.history import History
+from webhook.adapters.audit.record import PolicyRecord, State, StatusRecord
+from webhook.adapters.audit.verify import Stream
+from webhook.core.model.findings import Action
+from webhook.core.model.objects import Json, Record
+from webhook.core.policy.registered import DENYING_BY_DEFAULT
+from webhook.core.util.paths import value_at
+
+
+class Guard(StrEnum):
+    ON = "on"
+    WEAKER = "weaker"
+    NARROWED = "narrowed"
+    OFF = "off"
+    DOWN = "down"
+    UNKNOWN = "unknown"
+    NOT_COVERED = "not-covered"
+
+
+class Spell(Record, frozen=True):
+    since: datetime
+    until: datetime
+    state: Guard
+    why: tuple[str, ...] = ()
+
+
+_OF_STATE = {
+    State.ON: Guard.ON,
+    State.OPENED: Guard.WEAKER,
+    State.NARROWED: Guard.NARROWED,
+    State.OFF: Guard.OFF,
+}
+_CANNOT_SHOW = (
+    "these records are from the first release, or from a server with no cluster: they show its "
+    "decisions, and not whether the API server asked it"
+)
+
+
+@dataclass
+class _Replica:
+    since: datetime
+    until: datetime
+    statuses: list[StatusRecord]
+    policies: list[PolicyRecord]
+
+    def status_at(self, moment: datetime) -> StatusRecord | None:
+        return next((each for each in reversed(self.statuses) if each.since <= moment), None)
+
+    def spec_at(self, moment: datetime) -> Json | None:
+        index = bisect(self.policies, moment, key=lambda each: each.moment)
+        return self.policies[index - 1].spec if index else None
+
+
+def spells(
+    history: History, streams: list[Stream], since: datetime, until: datetime
+) -> list[Spell]:
+    replicas = list(_replicas(history, streams))
+    first = max(filter(None, (start_of(history, streams), history.horizon)), default=until)
+    last = max((each.until for each in replicas), default=first)
+    replicas = [each for each in replicas if each.since < until and each.until > since]
+    moments = {since, until, first, last}
+    for each in replicas:
+        moments |= {each.since, each.until}
+        moments |= {*(e.since for e in each.statuses), *(e.moment for e in each.policies)}
+    # A rule that refuses by default is missed at any time. Another is once it has refused.
+    expected = set(DENYING_BY_DEFAULT) & set().union(*map(_refusing, history.specs.values()))
+    found: list[Spell] = []
+    for start, end in pairwise(sorted(each for each in moments if since <= each <= until)):
+        if start < first:
+            aged = "they have aged out" if first == history.horizon else "they start later"
+            state, why = Guard.NOT_COVERED, [f"no records: {aged}"]
+        elif start >= last:
+            state, why = Guard.NOT_COVERED, ["no replica has signed anything since"]
+        else:
+            running = [each for each in replicas if each.since <= start < each.until]
+            state, why = _state_at(start, running, expected)
+        if found and (found[-1].state, found[-1].why) == (state, tuple(why)):
+            found[-1] = replace(found[-1], until=end)
+        else:
+            found.append(Spell(start, end, state, tuple(why)))
+    return found
+
+
+def start_of(history: History, streams: list[Stream]) -> datetime | None:
+    return min((each.since for each in _replicas(history, streams)), default=None)
+
+
+def _replicas(history: History, streams: list[Stream]) -> Iterator[_Replica]:
+    """One that never turned ready answered nothing, and one that has no status cannot say."""
+    for each in streams:
+        statuses, policies = history.statuses[each.stream], history.policies[each.stream]
+        if statuses:
+            since = min(status.since for status in statuses)
+            if each.signed_until and each.signed_until > since:
+                yield _Replica(since, each.signed_until, statuses, policies)
+        elif each.decisions or (each.records and not each.has_head):
+            first, last = map(datetime.fromisoformat, (each.first_time, each.last_time))
+            yield _Replica(first, max(last, each.signed_until or last), [], policies)
+
+
+def _state_at(
+    moment: datetime, running: list[_Replica], expected: set[str]
+) -> tuple[Guard, list[str]]:
+    """Where replicas differ, the worst counts. It adds to `expected`."""
+    statuses = [(each.status_at(moment), each) for each in running]
+    awake = [(s, each) for s, each in statuses if not (s and s.state is State.PAUSED)]
+    if not awake:
+        return Guard.DOWN, ["no replica is known to have run"]
+    specs = [each.spec_at(moment) for _, each in awake]
+    weaknesses = _weaknesses(list(filter(None, specs)), expected)
+    seeing = [s for s, _ in awake if s and s.state is not State.UNKNOWN]
+    if not seeing:
+        details = (s.details if s else (_CANNOT_SHOW,) for s, _ in awake)
+        return Guard.UNKNOWN, [*dict.fromkeys(e for some in details for e in some), *weaknesses]
+    worst = max(seeing, key=lambda each: list(State).index(each.state))
+    state = _OF_STATE[worst.state]
+    why = [*(worst.details if state is not Guard.ON else ()), *weaknesses]
+    if state is Guard.ON and not any(specs):
+        return Guard.UNKNOWN, ["its policy is not among the records"]
+    if state is Guard.ON and not weaknesses:
+        lowered = [rule for rule in DENYING_BY_DEFAULT if rule not in expected]
+        return state, [f"the policy has {', '.join(lowered)} refuse nothing"] if lowered else []
+    return Guard.WEAKER if state is Guard.ON else state, why
+
+
+def _weaknesses(specs: list[Json], expected: set[str]) -> list[str]:
+    found = [f"mode {spec.get('mode')}" for spec in specs if spec.get("mode") != "enforce"]
+    for spec in specs:
+        for rule in sorted(expected - _refusing(spec)):
+            found.append(f"{rule} is {value_at(spec, ('rules', rule, 'action')) or 'removed'}")
+    # While replicas reload one by one, a rule that is new to one is no loss to the other.
+    if specs:
+        expected |= set.intersection(*map(_refusing, specs))
+    return list(dict.fromkeys(found))
+
+
+def _refusing(spec: Json) -> set[str]:
+    rules = spec.get("rules")
+    named = rules if isinstance(rules, dict) else {}
+    return {name for name in named if value_at(named, (name, "action")) == Action.DENY}

@@ -1,0 +1,1 @@
+"""Audit records in a fixed set of ConfigMaps, so that they outlive the Pods."""

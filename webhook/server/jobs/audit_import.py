@@ -1,0 +1,52 @@
+"""Filling the database from the cluster's store: at the start, and when another stream ends."""
+
+import asyncio
+import logging
+from contextlib import closing
+
+from webhook.adapters.audit.in_cluster.segments import Segment
+from webhook.adapters.audit.in_cluster.writer import ClusterWriter
+from webhook.adapters.audit.lines import Entry
+from webhook.adapters.audit.record import Note
+from webhook.adapters.audit.store.archive import Archive
+from webhook.adapters.audit.store.database import Database
+from webhook.adapters.cluster.api import ApiError
+from webhook.adapters.cluster.named import Notifier
+from webhook.core.model.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 10
+
+
+async def import_when_asked(url: str, store: ClusterWriter, asked: Notifier) -> None:
+    has_failed = False
+    while True:
+        try:
+            heads = await store.heads.read()
+            segments = await store.segments.read_all()
+            if added := await asyncio.to_thread(_import, url, heads, segments):
+                log.info("Added %d records from the cluster to the audit database.", added)
+            has_failed = False
+        except (ApiError, InputError) as error:
+            if not has_failed:
+                log.error("Cannot add the cluster's audit records to the database yet: %s", error)
+            has_failed = True
+        await asked.wait(_RETRY_SECONDS if has_failed else None)
+
+
+def _import(url: str, heads: list[Entry], segments: list[Segment]) -> int:
+    added = 0
+    with closing(Database(url)) as database:
+        database.prepare()
+        archive = Archive(database)
+        for segment in segments:
+            damage: list[str] = []
+            entries = list(segment.entries(damage))
+            if not archive.lacks_any(entries):
+                entries = [each for each in entries if isinstance(each[1], Note)]
+            added += archive.add(entries)[1]
+            for each in damage:
+                log.error("%s Some of its records are not in the database.", each)
+        archive.add(heads)
+    return added

@@ -1,0 +1,186 @@
+"""Recording whether the API server sends us what it should, and each change of that."""
+
+import asyncio
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from webhook.adapters.audit.journal import Journal
+from webhook.adapters.audit.record import State, StatusRecord, now_as_timestamp
+from webhook.adapters.cluster.registration import Registration
+from webhook.core.kube.field_managers import last_write
+from webhook.core.kube.webhook_configurations import (
+    Webhooks,
+    as_rendered,
+    narrowings,
+    openings,
+    webhooks_of,
+)
+from webhook.core.model.objects import Json
+from webhook.core.policy.registered import kept_away, registered_scope
+from webhook.server.jobs.gaps import Gaps
+from webhook.server.jobs.policy_source import LivePolicy
+
+_KINDS = "mutating", "validating"
+# A sync or an upgrade passes through such states, one object at a time.
+_SETTLING = timedelta(seconds=5)
+# A watch that has failed may have been silent for this long.
+_SILENCE = timedelta(seconds=60)
+_CHANGES = {State.OFF: "deleted", State.NARROWED: "narrowed", State.OPENED: "opened"}
+_SEVERITY = list(State).index
+
+
+@dataclass
+class _Seen:
+    """The two configurations at one moment."""
+
+    # By kind, the uid and the generation.
+    versions: dict[str, tuple[str, int]] = field(default_factory=dict)
+    webhooks: Webhooks = field(default_factory=dict)
+    state: State = State.ON
+    details: list[str] = field(default_factory=list)
+    # Faults that count only when they last.
+    unsettled: list[str] = field(default_factory=list)
+    has_settled: bool = False
+    manager: str | None = None
+
+    def add(self, state: State, details: list[str]) -> None:
+        if details:
+            self.state = max(self.state, state, key=_SEVERITY)
+            self.details += details
+
+
+class Status:
+    def __init__(
+        self, journal: Journal, live: LivePolicy, registration: Registration, gaps: Gaps
+    ) -> None:
+        self._journal = journal
+        self._live = live
+        self._registration = registration
+        self._gaps = gaps
+        self._seen: _Seen | None = None
+        # By kind, what the chart rendered. Without its word, what we saw first.
+        self._intended: dict[str, Webhooks] = {}
+        self._state: State | None = None
+        self._blind_since: datetime | None = None
+        self._unsettled_since: datetime | None = None
+        journal.on_pause = self._after_a_pause
+        for each in registration.objects:
+            each.on_change = self.update
+
+    async def run(self) -> None:
+        while True:
+            self.update()
+            await asyncio.sleep(1)
+
+    def update(self) -> None:
+        started, now = self._journal.serving_since, datetime.now(UTC)
+        if started is None or self._journal.is_closed:
+            return
+        if problem := self._registration.problem:
+            self._blind_since = self._blind_since or (now if self._state else started)
+            if now - self._blind_since > _SETTLING and self._state is not State.UNKNOWN:
+                detail = f"the webhook configurations cannot be read: {problem}"
+                self._write(self._blind_since, State.UNKNOWN, "unseen", [detail])
+            return
+        earlier, seen = self._seen, self._look(now)
+        self._seen, since = seen, now if self._state else started
+        if blind_since := self._blind_since:
+            self._blind_since = None
+            if earlier and earlier.versions == seen.versions:
+                since = blind_since
+            else:
+                unseen = max(started, blind_since - _SILENCE)
+                self._write(unseen, State.UNKNOWN, "unseen", ["what was registered is not known"])
+                self._gaps.open(unseen)
+                since = now
+        if earlier and seen.has_settled and not earlier.has_settled:
+            since = self._unsettled_since or since
+        if self._state is not seen.state or not earlier or _differ(earlier, seen):
+            self._record(since, earlier, seen)
+
+    def _look(self, now: datetime) -> _Seen:
+        seen, writes = _Seen(), []
+        for kind, followed in zip(_KINDS, self._registration.objects, strict=True):
+            raw = followed.raw
+            if raw is None:
+                state = State.OFF if kind == "validating" else State.NARROWED
+                seen.add(state, [f"the {kind} webhook configuration does not exist"])
+                continue
+            seen.versions[kind] = raw["metadata"]["uid"], raw["metadata"].get("generation", 0)
+            seen.webhooks |= (webhooks := webhooks_of(raw))
+            intended = as_rendered(raw) or self._intended.get(kind) or webhooks
+            self._intended[kind] = intended
+            seen.add(State.NARROWED, list(narrowings(webhooks, intended)))
+            seen.add(State.OPENED, list(openings(webhooks, intended)))
+            seen.unsettled += self._unsettled(kind, raw)
+            writes.append(last_write(raw, "webhooks"))
+        seen.manager = max(filter(None, writes), default=(None, None))[1]
+        self._unsettled_since = (self._unsettled_since or now) if seen.unsettled else None
+        if self._unsettled_since and now - self._unsettled_since > _SETTLING:
+            seen.has_settled = True
+            seen.add(State.NARROWED, list(dict.fromkeys(seen.unsettled)))
+        return seen
+
+    def _unsettled(self, kind: str, raw: Json) -> list[str]:
+        scope = registered_scope(raw)
+        keys = kept_away(self._live.current(), scope) if scope else []
+        found = [f"the webhooks were rendered for a narrower {key}" for key in keys]
+        if not all(bundle for _, bundle in self._registration.bundles_of(raw)):
+            found.append(f"the {kind} webhook configuration lacks a caBundle")
+        return found
+
+    def _record(self, since: datetime, earlier: _Seen | None, seen: _Seen) -> None:
+        details, manager = seen.details, seen.manager
+        if earlier is None:
+            change, manager = "started", None
+        elif self._state in (State.UNKNOWN, State.PAUSED):
+            change, manager = "resumed", None
+        elif len(seen.versions) < len(earlier.versions):
+            change, manager = "deleted", None
+        elif _SEVERITY(seen.state) < _SEVERITY(earlier.state) or (
+            len(seen.versions) > len(earlier.versions)
+        ):
+            change = "restored"
+        else:
+            change = _CHANGES.get(seen.state, "changed")
+            before = earlier.webhooks
+            details = details or [
+                *narrowings(seen.webhooks, before),
+                *openings(seen.webhooks, before),
+            ]
+        self._write(since, seen.state, change, details, manager)
+        if seen.state in (State.OFF, State.NARROWED):
+            self._gaps.open(since)
+        else:
+            self._gaps.close()
+
+    def _after_a_pause(self, since: datetime) -> None:
+        if self._state is not None:
+            self._write(since, State.PAUSED, "paused", ["the process did not run"])
+            self._gaps.open(since)
+            self.update()
+
+    def _write(
+        self,
+        since: datetime,
+        state: State,
+        change: str,
+        details: list[str],
+        manager: str | None = None,
+    ) -> None:
+        self._state = state
+        record = StatusRecord(
+            time=now_as_timestamp(),
+            since=since,
+            state=state,
+            change=change,
+            details=tuple(details[:30]),
+            manager=manager,
+            stores=self._journal.stores,
+        )
+        self._journal.write(record)
+
+
+def _differ(one: _Seen, other: _Seen) -> bool:
+    """A new caBundle is no change."""
+    return (one.webhooks, one.details) != (other.webhooks, other.details)
