@@ -5,11 +5,12 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
 import pytest
+from playwright.sync_api import sync_playwright
 
 from webhook.lab.errors import ProgramsUnavailableError
 from webhook.lab.processes import free_ports, wait_for
@@ -72,14 +73,13 @@ class Postgres:
             return self.query("select 1")
 
 
-def in_chromium(url, profile, *flags):
-    """The page's DOM, as a real browser has built it. It can reach loopback only."""
-    chromium = shutil.which("chromium") or unavailable("This test needs chromium.")
-    offline = [
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--disable-background-networking",
-        "--no-proxy-server",
-    ]
-    command = [chromium, "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage"]
-    command += [*offline, f"--user-data-dir={profile}", *(flags or ["--dump-dom"]), url]
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+@contextmanager
+def chromium():
+    """A tab in a real browser, which can reach loopback only."""
+    program = shutil.which("chromium") or unavailable("This test needs chromium.")
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=offline) as browser,
+    ):
+        yield browser.new_page()

@@ -62,6 +62,12 @@ def test_records_list_verify_and_replay(source):
         assert rules >= {one["rule"] for one in each["findings"]}
 
 
+def test_attest_says_what_these_records_cannot_show(source):
+    result = cvk_guard("audit", "attest", *source, "--public-key", KEYS, "--until=2100-01-01")
+    assert (result.returncode, "whole and signed" in result.stdout) == (1, True)
+    assert "not whether the API server asked it" in result.stdout
+
+
 def test_a_node_that_a_record_lacks_is_not_taken_to_be_absent():
     under = "--policy", RELEASED / "policies/mixed-cluster.yaml"
     result = cvk_guard("audit", "replay", "pinned-by-class", "--from", LOG, *under)

@@ -1,6 +1,7 @@
 """Two replicas, a real PostgreSQL, and logs read through the real API server."""
 
 import json
+import re
 import ssl
 import threading
 from contextlib import closing
@@ -9,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.build import ON_LINUX, workload
-from tests.command import cvk_guard
+from tests.command import audit_ui, cvk_guard
 from tests.e2e.kube import Namespace
-from tests.outside import DATABASE_PASSWORD, Postgres
+from tests.outside import DATABASE_PASSWORD, Postgres, chromium
 from tests.server.client import metric, records
 from webhook.adapters.tls import folder
 from webhook.lab import install
@@ -35,7 +36,7 @@ def refuse(ns, count, prefix):
 
 
 def start(release):
-    replicas = release.start(2)
+    replicas = release.start(2, "--shutdown-delay=0.5")
     install.wait_until_enforcing(release.lab)
     wait_for("the audit key", lambda: all(metric(each, "audit_signing") for each in replicas))
     return replicas
@@ -44,8 +45,14 @@ def start(release):
 def test_postgresql_stopped_and_restarted_ends_with_each_record_once(release, postgres, tmp_path):
     secret = {"metadata": {"name": "audit"}, "stringData": {"url": postgres.url}}
     release.lab.admin.call("POST", f"{CORE}/secrets", secret)
+    earlier, ns = start(release), Namespace(release.lab)
+    refuse(ns, 5, "imported")
+    assert [release.stop(each) for each in earlier] == [0, 0]
     release.helm("upgrade", values={"audit": {"databaseSecret": "audit", "retention": "400d"}})
-    replicas, ns = start(release), Namespace(release.lab)
+    replicas = start(release)
+    imported = "select count(*) from cvk_guard_records where line like '%imported-%' and id > ''"
+    wait_for("the database", lambda: all(metric(each, "audit_store_up") for each in replicas))
+    wait_for("the import", lambda: postgres.query(imported) == [(5,)])
     refuse(ns, 20, "before")
     postgres.stop()
     refuse(ns, 20, "during")
@@ -53,27 +60,31 @@ def test_postgresql_stopped_and_restarted_ends_with_each_record_once(release, po
         "the outage to show", lambda: not all(metric(each, "audit_store_up") for each in replicas)
     )
     postgres.start()
-    refuse(ns, 20, "after")
+    refuse(ns, 19, "after")
+    with audit_ui("--from", postgres.url) as url, chromium() as page:
+        page.goto(url)
+        refuse(ns, 1, "the-newest")
+        wait_for("the refusal", lambda: page.reload() and page.get_by_text("the-newest-0").count())
     assert [release.stop(each) for each in replicas[::-1]] == [0, 0]
 
-    logged = sorted(
-        line for each in replicas for line in each.child.output.read_text().splitlines()
-    )
-    assert (
-        sorted(line for (line,) in postgres.query("select line from cvk_guard_records")) == logged
+    logged = {line for each in replicas for line in each.child.output.read_text().splitlines()}
+    names = {json.loads(line)["stream"] for line in logged}
+    stored = postgres.query("select stream, line from cvk_guard_records")
+    assert sorted(line for stream, line in stored if stream in names) == sorted(
+        line for line in logged if json.loads(line)["type"] != "head"
     )
     assert all(DATABASE_PASSWORD not in each.child.log.read_text() for each in replicas)
     found = cvk_guard(
         "audit", "list", "--from", postgres.url, "--rule=node-name", "-n", ns.name, "-o", "json"
     )
     decisions = json.loads(found.stdout)["decisions"]
-    assert len(decisions) == 60
+    assert len(decisions) == 65
     assert (
         "deny [node-name]"
         in cvk_guard("audit", "show", decisions[0]["id"][:8], "--from", postgres.url).stdout
     )
     assert (
-        "60 decisions"
+        "65 decisions"
         in cvk_guard(
             "audit", "export", "-o", "html", "--from", postgres.url, "--outcome=refused"
         ).stdout
@@ -85,11 +96,16 @@ def test_postgresql_stopped_and_restarted_ends_with_each_record_once(release, po
         ).stdout
     )
     verify = ("audit", "verify", "--from", postgres.url, "--public-key", tmp_path / "keys")
-    assert cvk_guard(*verify).stdout.endswith("in 2 streams: intact.\n")
-    postgres.query("delete from cvk_guard_records where seq = 2")
+    assert cvk_guard(*verify).stdout.endswith("in 4 streams: intact.\n")
+    postgres.query(f"delete from cvk_guard_records where seq = 2 and stream in {tuple(names)}")
     assert "Record 2 is missing" in cvk_guard(*verify).stdout
     sources = [f"--from={each.child.output}" for each in replicas]
     assert "added 2." in cvk_guard("audit", "import", *sources, "--audit-db", postgres.url).stdout
+    last = f"(select max(seq) from cvk_guard_records where stream = '{min(names)}')"
+    for kind, rows in {"cut-off": f"seq > {last} - 3", "removed": "true"}.items():
+        postgres.query(f"delete from cvk_guard_records where stream = '{min(names)}' and {rows}")
+        assert re.search(f"{min(names)}: .*{kind}", cvk_guard(*verify).stdout)
+    cvk_guard("audit", "import", *sources, "--audit-db", postgres.url)
     middle = decisions[30]["time"]
     assert (
         cvk_guard("audit", "prune", "--audit-db", postgres.url, "--before", middle).stdout
@@ -125,6 +141,10 @@ class KubeletLogs(ThreadingHTTPServer):
 
 
 def test_from_cluster_reads_every_replica_and_verifies_across_a_new_key(release, tmp_path):
+    release.helm("upgrade", values={"audit": {"inCluster": False}})
+    for each in release.lab.admin.get(f"{CORE}/configmaps")["items"]:
+        if re.fullmatch(r"cvk-guard-audit-(\d+|heads)", name := each["metadata"]["name"]):
+            release.lab.admin.call("DELETE", f"{CORE}/configmaps/{name}")
     lab, replicas, ns = release.lab, start(release), Namespace(release.lab)
     refuse(ns, 5, "first")
     lab.admin.call("DELETE", f"{CORE}/secrets/cvk-guard-audit-key")

@@ -172,10 +172,8 @@ def test_sqlite_ends_with_the_same_signed_stream_as_the_log(workspace, certs, ca
     ask(server, ca, REFUSED)
     server.child.process.send_signal(signal.SIGTERM)
     assert server.child.process.wait() == 0
-    assert (
-        cvk_guard("audit", "export", "--all", "--from", url).stdout
-        == server.child.output.read_text()
-    )
+    head, stored = cvk_guard("audit", "export", "--all", "--from", url).stdout.split("\n", 1)
+    assert (stored, json.loads(head)["closed"]) == (server.child.output.read_text(), True)
     verified = cvk_guard("audit", "verify", "--from", url, "--public-key", tmp_path / "public.pem")
     assert (verified.returncode, "; closed." in verified.stdout) == (0, True)
 

@@ -59,7 +59,7 @@ def test_a_malformed_lease_is_asked_for_again(reply):
         async def find(self, _):
             return replies.pop()
 
-        async def call(self, *_):
+        async def merge(self, *_):
             pass
 
     election = Election(Api(), "a", "b", 300)

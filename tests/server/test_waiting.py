@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 from tests.build import DEFAULT, LABEL, budget, review_body, workload
 from webhook.adapters.cluster.cache import Cache
-from webhook.adapters.manifests.policy_file import parse_unfailing
 from webhook.core import engine
 from webhook.core.model.request import Phase
 from webhook.server.http.admission import Admission
@@ -24,7 +23,7 @@ def test_a_deployment_with_no_pdb_is_validated_again_only_when_one_arrives_there
         lambda: DEFAULT,
         cache,
         None,
-        PolicyReview("a", "b", None, parse_unfailing),
+        PolicyReview("a", None, SimpleNamespace(own_namespace="b")),
         audit,
         Metrics(),
     )
