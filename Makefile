@@ -3,8 +3,10 @@ VENV ?= .venv
 # The end-to-end tests mostly wait, so three workers suit two cores.
 PARALLEL ?= -n 3 --dist loadfile
 BIN := $(VENV)/bin
+# The tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-forecast test-oldest test-image test-image-python bench lint format generate constraints
+.PHONY: demo test test-forecast test-oracles test-oldest test-image test-image-python bench lint format generate constraints
 
 demo: $(VENV)/.runtime
 	$(BIN)/cvk-guard demo $(ARGS)
@@ -15,6 +17,10 @@ test: lint
 # The forecast against 300 drains and 40 campaigns that are really played.
 test-forecast: $(VENV)/.dev
 	CI=true CVK_GUARD_FLEETS=300 CVK_GUARD_CAMPAIGNS=40 $(BIN)/pytest -s tests/e2e/test_forecast_oracle.py $(ARGS)
+
+test-oracles: $(VENV)/.dev
+	CI=true CVK_GUARD_CASES=320 $(BIN)/pytest --timeout=0 tests/e2e/test_pdb_oracle.py $(ARGS)
+	CI=true CVK_GUARD_CASES=2000 $(BIN)/pytest --timeout=0 tests/e2e/test_scheduler_oracle.py $(ARGS)
 
 # The end-to-end tests on the oldest Kubernetes that the chart accepts.
 test-oldest: $(VENV)/.dev

@@ -6,45 +6,66 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from http.client import HTTPSConnection
 
 from benchmarks.fleet import Fleet
 from benchmarks.reviews import clean_pod
 from webhook.core.model.objects import ZONE_LABEL, Json
 from webhook.lab.client import Client, RefusedError
-from webhook.lab.cluster import running_lab
-from webhook.lab.install import install
+from webhook.lab.cluster import Lab, running_lab
+from webhook.lab.install import CONFIGURATIONS, install
 from webhook.lab.processes import LOOPBACK, wait_for
 from webhook.lab.programs import find_programs
 
 ROUNDS, CREATES = 5, 300
-BARE, EXPORTED, WEBHOOK = "no-policy", "exported-policies", "webhook"
+PLAIN, EXPORTED = "plain", "exported-policies"
+_CONTROLLER = {"Impersonate-User": "system:serviceaccount:kube-system:replicaset-controller"}
 
 
 def main() -> None:
+    times: dict[str, list[float]] = defaultdict(list)
     with running_lab(find_programs()) as lab:
-        for namespace in (BARE, EXPORTED, WEBHOOK):
+        admin = lab.admin
+        for namespace in (PLAIN, EXPORTED):
             lab.add_namespace(namespace)
-        # Each way has a namespace of its own, so that the three can take turns.
-        install(lab, {"policy": {"scope": {"includeNamespaces": ["default", WEBHOOK]}}})
-        command = [sys.executable, "-m", "webhook", "policy", "export-vap", "-o", "json"]
-        exported = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-        for each in exported["items"]:
-            if each["kind"].endswith("Binding"):
-                selector = {"matchLabels": {"kubernetes.io/metadata.name": EXPORTED}}
-                each["spec"]["matchResources"] = {"namespaceSelector": selector}
-        lab.run("kubectl", "apply", "-f", "-", stdin=json.dumps(exported))
-        wait_for("both", lambda: all(_refuses(lab.admin, each) for each in (EXPORTED, WEBHOOK)))
-        if _refuses(lab.admin, BARE):
-            raise SystemExit("The namespace with no policy is being judged.")
-        times: dict[str, list[float]] = defaultdict(list)
-        for turn in range(ROUNDS):
-            for namespace in (BARE, EXPORTED, WEBHOOK):
-                times[namespace] += _milliseconds(lab.admin, namespace, turn * CREATES)
-    for namespace, each_create in times.items():
+        install(lab)
+        _apply_the_export(lab)
+        for first in range(0, ROUNDS * CREATES, CREATES):
+            times["the webhook"] += _milliseconds(admin, PLAIN, first)
+            times["the webhook, as a controller"] += _milliseconds(admin, PLAIN, first, _CONTROLLER)
+            with _with_no_webhook(admin):
+                times["nothing"] += _milliseconds(admin, PLAIN, first)
+                times["nothing, as a controller"] += _milliseconds(admin, PLAIN, first, _CONTROLLER)
+                times["the export"] += _milliseconds(admin, EXPORTED, first)
+    for name, each_create in times.items():
         median, p99 = statistics.median(each_create), statistics.quantiles(each_create, n=100)[98]
-        print(f"Through the API server, {namespace}: median {median:.2f} ms, p99 {p99:.1f} ms")
+        bare = statistics.median(times["nothing" + "".join(name.partition(",")[1:])])
+        print(f"Judged by {name}: median {median:.2f} ms, {median / bare:.2f} x, p99 {p99:.1f} ms")
+
+
+def _apply_the_export(lab: Lab) -> None:
+    command = [sys.executable, "-m", "webhook", "policy", "export-vap", "-o", "json"]
+    exported = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    for each in exported["items"]:
+        if each["kind"].endswith("Binding"):
+            selector = {"matchLabels": {"kubernetes.io/metadata.name": EXPORTED}}
+            each["spec"]["matchResources"] = {"namespaceSelector": selector}
+    lab.run("kubectl", "apply", "-f", "-", stdin=json.dumps(exported))
+
+
+@contextmanager
+def _with_no_webhook(admin: Client) -> Iterator[None]:
+    saved = {path: admin.get(path) for path in CONFIGURATIONS}
+    for path in saved:
+        admin.call("DELETE", path)
+    wait_for("the export alone", lambda: _refuses(admin, EXPORTED) and not _refuses(admin, PLAIN))
+    yield
+    for path, each in saved.items():
+        del each["metadata"]["resourceVersion"]
+        admin.call("POST", path.rpartition("/")[0], each)
+    wait_for("the webhook", lambda: _refuses(admin, PLAIN))
 
 
 def _pod(number: int, **placement: object) -> Json:
@@ -64,8 +85,11 @@ def _refuses(client: Client, namespace: str) -> bool:
     return False
 
 
-def _milliseconds(client: Client, namespace: str, first: int) -> list[float]:
+def _milliseconds(
+    client: Client, namespace: str, first: int, caller: Json | None = None
+) -> list[float]:
     headers = {"Authorization": f"Bearer {client.token}", "Content-Type": "application/json"}
+    headers |= caller or {}
     times = []
     with closing(HTTPSConnection(LOOPBACK, client.port, context=client.tls)) as link:
         link.connect()

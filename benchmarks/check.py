@@ -1,5 +1,6 @@
 """The whole `check` command, on one file and on 10,000 manifests."""
 
+import argparse
 import statistics
 import subprocess
 import sys
@@ -14,17 +15,22 @@ from webhook.lab.shipped import EXAMPLES
 
 MANIFESTS, RUNS = 10_000, 5
 _GOOD = EXAMPLES / "good.yaml"
-_STRICT = EXAMPLES.parents[1] / "policies" / "strict.yaml"
+_ROOT = Path(__file__).parent.parent
 
 
 def main() -> None:
-    _measure("One file", 2, str(_GOOD))
-    _measure("One file, with a policy", 2, str(_GOOD), f"--policy={_STRICT}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--against", type=Path, help="another checkout, which takes turns with this"
+    )
+    checkouts = [_ROOT, *filter(None, [parser.parse_args().against])]
+    _measure(checkouts, "One file", 2, str(_GOOD))
+    _measure(checkouts, "One file, with a policy", 2, str(_GOOD), "--policy=policies/strict.yaml")
     for title, make in (("like good.yaml", _like_the_example), ("of the fleet", _of_the_fleet)):
         with tempfile.TemporaryDirectory() as folder:
             for number in range(MANIFESTS // 2):
                 (Path(folder) / f"{number}.yaml").write_text(make(number))
-            _measure(f"{MANIFESTS} manifests {title}", MANIFESTS, folder)
+            _measure(checkouts, f"{MANIFESTS} manifests {title}", MANIFESTS, folder)
 
 
 def _like_the_example(number: int) -> str:
@@ -41,16 +47,17 @@ def _of_the_fleet(number: int) -> str:
     return yaml.dump_all([top, pdb], Dumper=yaml.CSafeDumper)
 
 
-def _measure(title: str, objects: int, *arguments: str) -> None:
-    seconds = []
-    for _ in range(RUNS):
+def _measure(checkouts: list[Path], title: str, objects: int, *arguments: str) -> None:
+    seconds: dict[Path, list[float]] = {each: [] for each in checkouts}
+    for checkout in checkouts * RUNS:
         started = time.monotonic()
         command = [sys.executable, "-m", "webhook", "check", *arguments]
-        output = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
-        seconds.append(time.monotonic() - started)
+        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, cwd=checkout).stdout
+        seconds[checkout].append(time.monotonic() - started)
         if f"Checked {objects} objects" not in output:
             raise SystemExit(f"{title}: not every object was checked.")
-    print(f"{title}: median {statistics.median(seconds):.2f} s of {RUNS} runs", flush=True)
+    medians = (f"{statistics.median(each):.2f} s in {path}" for path, each in seconds.items())
+    print(f"{title}: {', '.join(medians)}", flush=True)
 
 
 if __name__ == "__main__":

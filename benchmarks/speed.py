@@ -5,16 +5,20 @@ import json
 import os
 import re
 import statistics
+import threading
+import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks import plot
 from benchmarks.contenders import Contender, Stage, contender_of
-from benchmarks.fleet import Fleet
+from benchmarks.fleet import Fleet, deployment
 from benchmarks.load import Load, keep_a_core_free, megabytes, run_wrk, save
 from benchmarks.loaded import loaded_control_plane
-from benchmarks.reviews import CASES, VARIANTS, review_of
+from benchmarks.reviews import CASES, VARIANTS, clean_pod, review_of
 from webhook.core.model.objects import Json
 from webhook.lab.processes import Workspace
 
@@ -61,6 +65,7 @@ def main() -> None:
             ours = medians[case, GUARD].per_second
             ratios = (f"{ours / medians[case, name].per_second:.2f} x {name}" for name in others)
             print(f"{case}: {'; '.join(ratios)}")
+        _beside_waiting_deployments(stage, contenders[GUARD], fleet)
         print(f"Peak memory: {megabytes(guard.child.process.pid, 'VmHWM'):.0f} MB")
         lost = re.findall(
             r"^cvk_guard_(\w+_dropped_total\S*) ([1-9].*)", guard.get("/metrics")[1], re.M
@@ -94,6 +99,24 @@ def _race(
             f"{max(rates):.0f}), p99 {p99:5.1f} ms, {median.errors} errors"
         )
     return medians
+
+
+def _beside_waiting_deployments(stage: Stage, guard: Contender, fleet: Fleet) -> None:
+    """A Deployment with no PDB waits 100 ms for one. Clean Pods are timed one at a time."""
+    pods = [review_of(clean_pod(number, fleet)) for number in range(500)]
+    lonely = review_of(deployment(fleet.workloads + 1))
+    times: dict[int, list[float]] = defaultdict(list)
+    for waiting in (0, 4) * 5:
+        done = threading.Event()
+        with ThreadPoolExecutor() as pool:
+            for _ in range(waiting):
+                bodies = (lonely for _ in iter(done.is_set, True))
+                pool.submit(list, stage.answers(guard, bodies))
+            moments = [time.perf_counter() for _ in stage.answers(guard, pods)]
+            done.set()
+        times[waiting] += [1000 * (end - start) for start, end in pairwise(moments)]
+    for waiting, each in times.items():
+        print(f"A clean Pod while {waiting} Deployments wait: {statistics.median(each):.2f} ms")
 
 
 def _require_same_verdicts(

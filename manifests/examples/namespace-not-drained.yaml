@@ -1,4 +1,14 @@
 # Admitted with a warning: CVK's administrator allows drains, and not in this namespace.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kiosk
+  namespace: lobby
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: kiosk}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -8,6 +8,7 @@ import pytest
 from tests.build import budget, workload
 from tests.e2e.faults import GONE, faulty_proxy
 from tests.e2e.kube import Namespace
+from tests.e2e.loops import play
 from webhook.adapters.cluster import listing, watch
 from webhook.adapters.cluster.cache import Cache
 from webhook.adapters.cluster.connection import connect
@@ -97,7 +98,7 @@ def test_a_broken_watch(ns, tmp_path, fault):
                 "added",
             }
 
-    asyncio.run(scenario())
+    play(scenario())
 
 
 def test_an_event_of_2_mib_and_no_secret_in_the_cache(ns):
@@ -124,7 +125,7 @@ def test_an_event_of_2_mib_and_no_secret_in_the_cache(ns):
             await ends_equal(snapshot, ns.lab)
             assert "hunter2" not in repr(snapshot.records)
 
-    asyncio.run(scenario())
+    play(scenario())
     ns.kubectl("delete", "deployment/large")
 
 
@@ -163,7 +164,7 @@ def test_a_crd_that_arrives_later_and_goes_again(ns):
             ns.kubectl("delete", "crd/ciscodevices.cisco.vk", user="admin")
             await until(lambda: not devices and not snapshot.missing)
 
-    asyncio.run(scenario())
+    play(scenario())
 
 
 def test_an_api_server_restart(ns):
@@ -177,4 +178,4 @@ def test_an_api_server_restart(ns):
             change_things(ns)
             await ends_equal(snapshot, ns.lab)
 
-    asyncio.run(scenario())
+    play(scenario())

@@ -60,12 +60,14 @@ def test_with_cluster_the_manifests_are_laid_over_what_is_live(ns):
     )
 
 
-def test_a_cluster_that_may_not_be_listed_passes_nothing(ns):
+def test_a_caller_who_may_neither_list_nor_send_a_dry_run_passes_nothing(ns):
     as_owner = ("--cluster", "--kubeconfig", ns.lab.control_plane.kubeconfig(OWNER))
     result = cvk_guard("check", "-", *as_owner, stdin=json.dumps(workload()).encode())
-    assert (result.returncode, result.stdout) == (2, "")
-    [error] = result.stderr.splitlines()
-    assert error.startswith("Cannot list nodes: nodes is forbidden")
+    assert (result.returncode, "Deployment default/web is not checked" in result.stdout) == (
+        2,
+        True,
+    )
+    assert "forbidden" in result.stderr
 
 
 def test_our_defaults_are_the_api_servers(ns):

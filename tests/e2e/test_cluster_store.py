@@ -10,6 +10,7 @@ import pytest
 from tests.build import VIOLATIONS, workload
 from tests.command import cvk_guard
 from tests.e2e.kube import Namespace
+from tests.e2e.loops import play
 from tests.records import Log
 from webhook.adapters.audit.in_cluster import segments, selection, writer
 from webhook.adapters.audit.journal import Journal
@@ -28,7 +29,7 @@ class Site:
     def write(self, rounds, per_round):
         """`per_round` is given each replica's log, and the two then write at the same time."""
 
-        async def play():
+        async def scenario():
             async with reached(self._kubeconfig, "") as api:
                 pairs = [self._replica(api) for _ in range(2)]
                 for _ in range(rounds):
@@ -39,7 +40,7 @@ class Site:
                     log.journal.close()
                     await each.close()
 
-        asyncio.run(play())
+        play(scenario())
 
     def _replica(self, api):
         log = Log(key=self.key)

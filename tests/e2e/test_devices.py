@@ -20,7 +20,7 @@ from webhook.lab.cluster import running_lab
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, app_of
 from webhook.lab.install import ACCOUNT, install, run_in_pod, start_replica
-from webhook.lab.nodes import add_node, unmanaged_node
+from webhook.lab.nodes import add_node, device_node, unmanaged_node
 from webhook.lab.processes import free_ports, wait_for
 from webhook.lab.restconf import PASSWORD, SimulatedDevice, Simulator
 from webhook.lab.switches import CHART_VALUES, NAMESPACE, running_switches
@@ -30,6 +30,7 @@ VALUES = {
     "webhook": {"timeoutSeconds": 3},
     "policy": {"rules": {"live-workload": {"overrideGroups": ["system:masters"]}}},
 }
+NOT_FOR_PODS = {"key": "example.com/spare", "effect": "NoSchedule"}
 
 
 class Site:
@@ -54,7 +55,7 @@ class Site:
         simulated = self.switches.simulator.add(simulated or SimulatedDevice())
         device = cvk.cisco_device(name, port or simulated.port, secret=secret)
         device["spec"] |= spec
-        device["metadata"]["labels"] = {
+        device["metadata"]["labels"] |= {
             "name": name,
             "topology.cisco.vk/managed": str(is_managed).lower(),
         }
@@ -168,10 +169,14 @@ def test_an_inline_password_works_and_another_namespace_is_not_served(site):
 
 
 def test_a_campaign_is_told_when_created_and_approved_and_never_when_paused(site):
+    for name in ("wave-1", "wave-2"):
+        add_node(site.lab.admin, device_node(name, "wave") | {"spec": {"taints": [NOT_FOR_PODS]}})
     site.add("wave-1", SimulatedDevice([app_of(uid_of("old"))]), is_managed=True)
     site.add("wave-2", SimulatedDevice(faults={CONFIGURATION: "hang"}), is_managed=True)
     selector = {"matchExpressions": [{"key": "name", "operator": "In", "values": ["wave-1", "wave-2"]}]}  # fmt: skip
-    created = site.net.send("create", rollout(targets={"selector": selector}), user=ADMIN).stderr
+    wave = rollout(targets={"selector": selector})
+    wave["spec"]["plan"]["canaries"][0]["devices"] = ["wave-1"]
+    created = site.net.send("create", wave, user=ADMIN).stderr
     assert "would block on 1 of 2 targets: wave-1 (orphan-app)" in created
     assert "no time to read: wave-2" in created
 
@@ -258,7 +263,9 @@ def test_each_node_that_is_called_drainable_really_empties(site):
         site.lab.admin.call("POST", f"{site.edge.path('v1', 'Pod')}/{name}/eviction", eviction)
     for node in ("sw-1", "sw-2"):
         forecast = site.in_pod("forecast", node, "--workloads=Drain")[node]
-        assert (forecast["drainable"], forecast["unchecked"]) == (True, []), forecast
+        # Our own account may not create Pods, even in a dry run.
+        unchecked = [each["rule"] for each in forecast["unchecked"]]
+        assert (forecast["drainable"], unchecked) == (True, ["admission"]), forecast
         assert "[live-workload]" in site.send(action(device=node))[1]
         assert drain(site, node) > 0
         assert site.send(action(device=node)) == (True, "")
