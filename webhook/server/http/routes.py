@@ -1,5 +1,6 @@
 """`POST /mutate` and `POST /validate`, as aiohttp routes."""
 
+import asyncio
 import logging
 
 from aiohttp import web
@@ -23,6 +24,9 @@ async def route(admission: Admission, http: web.BaseRequest) -> web.Response:
         reply = admission.bad_request("no-such-route", 405, "Use POST.")
     else:
         reply = await _answer(admission, await _call_of(http))
+        # Under load, the other waiting reviews are then judged before any answer is sent. A system
+        # call between two of them would leave the processor's caches cold for each.
+        await asyncio.sleep(0)
     headers = {"Content-Type": reply.content_type}
     return web.Response(status=reply.status, body=reply.body, headers=headers)
 

@@ -24,6 +24,8 @@ NAMES = tuple(f"cvk-guard-audit-{slot:02}" for slot in range(32))
 SEGMENT_BYTES = 256 * 1024
 # From this segment on, room is shared out between callers.
 FIRST_SCARCE = len(NAMES) - 3
+# A smaller batch compresses badly by itself.
+_SMALL_BATCH_BYTES = 8 * 1024
 _RECORDS, _EARLIER = "records.jsonl.gz", "earlier.jsonl.gz"
 _DAMAGE = (OSError, EOFError, zlib.error)
 
@@ -104,8 +106,7 @@ class Segments:
         if segment.is_full:
             return False
         try:
-            # Small batches compress badly, and a damaged one would hide those behind it.
-            records = await asyncio.to_thread(_as_one, segment.records + packed)
+            records = await asyncio.to_thread(_joined, segment.records, packed)
         except _DAMAGE:
             await self._write(replace(segment, is_full=True))
             return False
@@ -139,10 +140,14 @@ def _segment(name: str, raw: Json) -> Segment:
     )
 
 
-def _as_one(batches: bytes) -> bytes:
-    result = io.BytesIO()
-    with gzip.open(io.BytesIO(batches)) as plain, gzip.open(result, "wb", 6) as packing:
-        shutil.copyfileobj(plain, packing)
+def _joined(records: bytes, batch: bytes) -> bytes:
+    """Raises if the records are damaged, since that would hide the batch behind them."""
+    with gzip.open(io.BytesIO(records + batch)) as plain:
+        if len(batch) >= _SMALL_BATCH_BYTES:
+            plain.seek(0, io.SEEK_END)
+            return records + batch
+        with gzip.open(result := io.BytesIO(), "wb", 6) as packing:
+            shutil.copyfileobj(plain, packing)
     return result.getvalue()
 
 

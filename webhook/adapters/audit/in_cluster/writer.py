@@ -5,8 +5,9 @@ import gzip
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 
@@ -18,13 +19,14 @@ from webhook.adapters.audit.journal import Journal
 from webhook.adapters.audit.keys import SigningKey
 from webhook.adapters.audit.record import Head, Store, now_as_timestamp
 from webhook.adapters.cluster.api import Api, ApiError
+from webhook.adapters.cluster.named import Notifier
 
 log = logging.getLogger(__name__)
 
 FLUSH_SECONDS, HEAD_SECONDS, LAST_WRITE_SECONDS = 3.0, 9.0, 5.0
 MAX_BACKLOG_BYTES = 32 * 1024 * 1024
-# A batch is cut at this size when compressed, and batches are this far apart.
-_BATCH_BYTES, BATCH_SECONDS = 48 * 1024, 0.2
+# A batch is cut at these sizes, plain and compressed, and batches are this far apart.
+_BATCH_TEXT_BYTES, _BATCH_BYTES, BATCH_SECONDS = 1024 * 1024, 64 * 1024, 0.1
 _DECISION = b'{"type":"decision"'
 
 
@@ -44,6 +46,7 @@ class ClusterWriter:
         self._is_announced = False
         self._head_is_due = 0.0
         self._one_at_a_time = asyncio.Lock()
+        self._has_a_batch = Notifier()
         self.is_up = True
 
     @property
@@ -56,6 +59,8 @@ class ClusterWriter:
         if self.keeps_records and self._backlog_bytes + len(line) <= room:
             self._backlog.append(line)
             self._backlog_bytes += len(line)
+            if self._backlog_bytes >= _BATCH_TEXT_BYTES:
+                self._has_a_batch.notify()
 
     def retire(self, stream: str, notes: list[bytes]) -> None:
         """Move the last notes of a stream that has ended in among the records."""
@@ -68,7 +73,9 @@ class ClusterWriter:
         while True:
             # A write that is under way at shutdown goes on, and `close` waits for it.
             await asyncio.shield(self.flush())
-            await asyncio.sleep(FLUSH_SECONDS if self._is_announced or not self.is_up else 0.1)
+            await asyncio.sleep(BATCH_SECONDS if self.is_up else FLUSH_SECONDS)
+            if self._is_announced and self.is_up:
+                await self._has_a_batch.wait(FLUSH_SECONDS - BATCH_SECONDS)
 
     async def close(self) -> None:
         self.publish_soon()
@@ -111,7 +118,7 @@ class ClusterWriter:
             end = msgspec.json.decode(head, type=Head)
             chosen = self.selection.kept(lines, end, key, is_scarce=scarce)
             notes = [line + b"\n" for each in ended.values() for line in each]
-            self._batches += await asyncio.to_thread(lambda: list(_packed([*chosen, *notes])))
+            self._batches += await asyncio.to_thread(list, _batches_of(chain(chosen, notes)))
         if self._batches or ended or time.monotonic() >= self._head_is_due:
             self._head_is_due = time.monotonic() + HEAD_SECONDS
             run = self.selection.open_run
@@ -128,11 +135,22 @@ class ClusterWriter:
             self._then = {}
 
 
+def _batches_of(lines: Iterable[bytes]) -> Iterator[bytes]:
+    batch: list[bytes] = []
+    size = 0
+    for line in lines:
+        batch.append(line)
+        if (size := size + len(line)) >= _BATCH_TEXT_BYTES:
+            yield from _packed(batch)
+            batch, size = [], 0
+    if batch:
+        yield from _packed(batch)
+
+
 def _packed(lines: list[bytes]) -> Iterator[bytes]:
-    packed = gzip.compress(b"".join(lines), 1)
-    if len(lines) == 1 or (lines and len(packed) <= _BATCH_BYTES):
+    packed = gzip.compress(b"".join(lines), 6)
+    if len(packed) <= _BATCH_BYTES or len(lines) == 1:
         yield packed
-    elif lines:
-        size = max(1, len(lines) * _BATCH_BYTES * 9 // (10 * len(packed)))
-        for start in range(0, len(lines), size):
-            yield from _packed(lines[start : start + size])
+    else:
+        yield from _packed(lines[: len(lines) // 2])
+        yield from _packed(lines[len(lines) // 2 :])
