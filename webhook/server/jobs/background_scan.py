@@ -33,7 +33,9 @@ T = TypeVar("T")
 
 LEASE_NAME = "cvk-guard-scan"
 _SLICE_SECONDS = 0.001
-_LONGEST_REST_SECONDS = 0.05
+_LONGEST_STEP_SECONDS = 0.05
+# Of the processor, on a replica that is never idle.
+_LEAST_SHARE = 0.02
 
 
 class BackgroundScan:
@@ -156,18 +158,18 @@ class BackgroundScan:
 
 
 async def _in_spare_time(steps: Iterable[T]) -> AsyncIterator[T]:
-    slice_ends = time.monotonic() + _SLICE_SECONDS
+    started = time.monotonic()
     for each in steps:
         yield each
-        if time.monotonic() > slice_ends:
-            await _rest()
-            slice_ends = time.monotonic() + _SLICE_SECONDS
+        if (worked := time.monotonic() - started) > _SLICE_SECONDS:
+            await _rest(min(worked, _LONGEST_STEP_SECONDS))
+            started = time.monotonic()
 
 
-async def _rest() -> None:
-    """Until the process has been idle for a slice, so that a scan takes only time that is spare."""
+async def _rest(worked: float) -> None:
+    """Until the process has been idle for as long, so that a scan takes only time that is spare."""
     started, busy = time.monotonic(), time.process_time()
-    while (rested := time.monotonic() - started) < _LONGEST_REST_SECONDS:
-        if rested - (time.process_time() - busy) >= _SLICE_SECONDS:
+    while (rested := time.monotonic() - started) < worked / _LEAST_SHARE:
+        if rested - (time.process_time() - busy) >= worked:
             return
         await asyncio.sleep(2 * _SLICE_SECONDS)
