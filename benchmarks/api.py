@@ -19,7 +19,7 @@ from webhook.lab.install import CONFIGURATIONS, install
 from webhook.lab.processes import LOOPBACK, wait_for
 from webhook.lab.programs import find_programs
 
-ROUNDS, CREATES = 5, 300
+ROUNDS, CREATES = 5, 200
 PLAIN, EXPORTED = "plain", "exported-policies"
 _CONTROLLER = {"Impersonate-User": "system:serviceaccount:kube-system:replicaset-controller"}
 

@@ -34,6 +34,9 @@ _PROOFS = (
 # A bound Pod is judged by its Node, whatever it selects.
 _POD_IS_OFF_DEVICE = f'pod.?nodeName.orValue("") == "" && {scope.off_device(*_PROOFS)}'
 _OFF_DEVICE = cel.with_pod(cel.pod_spec("object"), _POD_IS_OFF_DEVICE)
+# The API server evaluates every condition, even after one is false. This cuts the long ones short
+# for the controllers, which make most Pods and are exempt anyway.
+_SKIPPED = f"({exemptions.CONTROLLER.cel})"
 _CALLERS = exemptions.CONTROLLER, exemptions.TRUSTED_USER
 
 
@@ -75,9 +78,9 @@ WEBHOOKS: dict[str, Json] = {
                 f"{_IS_PDB} ? ({_CHANGES_THE_SPEC}) : ({scope.CHANGES_THE_TEMPLATE})"
                 f" || {suspects.ROLLS_BACK}"
             ),
-            "not-off-device": any_of(_IS_PDB, f"!{_OFF_DEVICE}", suspects.ROLLS_BACK),
+            "not-off-device": any_of(_SKIPPED, _IS_PDB, f"!{_OFF_DEVICE}", suspects.ROLLS_BACK),
         },
-        "suspect": f"{_IS_PDB} ? ({suspects.PDB}) : {suspects.WORKLOAD}",
+        "suspect": f"{_SKIPPED} || ({_IS_PDB} ? ({suspects.PDB}) : {suspects.WORKLOAD})",
     },
     "custom-workloads": {
         "rules": [],
