@@ -31,7 +31,8 @@ def ask(server, ca_file, manifest, path="/validate", headers=None, **fields):
 
 
 def metric(server, name, **labels):
-    families = text_string_to_metric_families(server.get("/metrics")[1])
+    lines = (each for each in server.get("/metrics")[1].splitlines() if name in each)
+    families = text_string_to_metric_families("\n".join(lines))
     return sum(
         sample.value
         for family in families

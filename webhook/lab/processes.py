@@ -98,12 +98,13 @@ def _reserved_port() -> int:
 
 def wait_for(what: str, probe: Callable[[], T | None], *children: Child, timeout: float = 60) -> T:
     """The probe's first true result. A refused connection counts as "not yet"."""
-    deadline = time.monotonic() + timeout
-    while time.monotonic() < deadline:
+    started = time.monotonic()
+    while (waited := time.monotonic() - started) < timeout:
         for child in children:
             child.check_alive()
         with suppress(ConnectionError):
             if result := probe():
                 return result
-        time.sleep(0.05)
+        # Probes take processor time from what they wait for.
+        time.sleep(min(0.05 + waited / 20, 0.3))
     raise LabError(f"Waited {timeout:.0f} s for {what}.")
