@@ -34,6 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--minutes", type=int, default=10)
+    parser.add_argument("--rate", type=int, help="reviews a second; by default half the peak")
     options = parser.parse_args()
     core, fleet = keep_a_core_free(), Fleet(options.nodes)
     with closing(Workspace()) as workspace:
@@ -48,14 +49,15 @@ def main() -> None:
         while _metric(server, "scan_finished_seconds") == 0:
             time.sleep(1)
         peak = _peak(server, path, file)
-        print(f"Peak {peak:.0f}/s, so the load is {peak / 2:.0f}/s", flush=True)
+        rate = options.rate or peak / 2
+        print(f"Peak {peak:.0f}/s, and the load is {rate:.0f}/s", flush=True)
         head = f"POST {path} HTTP/1.1\r\nHost: {LOOPBACK}\r\nContent-Length: %d\r\n\r\n".encode()
         requests = [
             (head % len(body) + body, make is not refused_pod)
             for body, make in zip(bodies, makers, strict=True)
         ]
         pods = [each for each in Fleet(100).objects() if each["kind"] == "Pod"]
-        soak = _Soak(stage, server, requests, peak / 2)
+        soak = _Soak(stage, server, requests, rate)
         uvloop.run(soak.run(options.minutes, plane.etcd_port, pods))
         print(f"Peak afterwards {_peak(server, path, file):.0f}/s")
 
