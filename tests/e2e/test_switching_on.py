@@ -249,7 +249,10 @@ def test_terraforms_deployment_gets_a_warning_and_no_label(site, enforcing, mana
 def test_debugging_works_and_the_guide_lists_our_labels(site, enforcing):
     site.ns.apply(workload(name="ours"))
     [pod] = site.ns.running("ours")
-    copying = ("--copy-to=copy", "--image=a", "--keep-labels", "--profile=general")
+    copying = ["--copy-to=copy", "--image=a", "--profile=general"]
+    # It came with kubectl 1.31.
+    if "--keep-labels" in site.ns.kubectl("debug", "--help").stdout:
+        copying.append("--keep-labels")
     site.ns.kubectl("debug", pod["metadata"]["name"], *copying)
     site.ns.kubectl("debug", "node/worker-1", "--image=a", "--profile=general", user=ADMIN)
     [command] = re.findall(

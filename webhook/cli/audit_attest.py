@@ -47,6 +47,8 @@ def attest(
     from webhook.adapters.audit.attest import attestation, timeline
     from webhook.cli.output.attestation import attestation_lines
 
+    if until and until > datetime.now(UTC):
+        click.echo("--until is in the future, so the period ends now.", err=True)
     until = min(filter(None, (until, datetime.now(UTC))))
     if since and since >= until:
         raise click.UsageError("--since must be earlier than --until, and in the past.")

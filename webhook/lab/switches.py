@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from webhook.lab import cvk
 from webhook.lab.cluster import Lab
 from webhook.lab.nodes import DEVICE_ZONES
-from webhook.lab.restconf import SimulatedDevice, Simulator
+from webhook.lab.restconf import Simulator
 
 NAMESPACE, CVK_NAMESPACE = "switches", "cvk-system"
 CHART_VALUES = {
@@ -18,7 +18,6 @@ CHART_VALUES = {
 @dataclass(frozen=True)
 class Switches:
     simulator: Simulator
-    by_name: dict[str, SimulatedDevice]
 
 
 @contextmanager
@@ -32,8 +31,7 @@ def running_switches(lab: Lab, *drainable_namespaces: str) -> Iterator[Switches]
         cvk.add_credentials(admin, NAMESPACE, simulator.ca_pem)
         policy = cvk.fleet_policy(*drainable_namespaces)
         admin.call("POST", f"/api/v1/namespaces/{CVK_NAMESPACE}/configmaps", policy)
-        by_name = {}
         for name, zone in DEVICE_ZONES.items():
-            by_name[name] = simulator.add(cvk.hosting_the_pods_of(admin, name))
-            cvk.add_device(admin, NAMESPACE, cvk.cisco_device(name, by_name[name].port, zone))
-        yield Switches(simulator, by_name)
+            device = simulator.add(cvk.hosting_the_pods_of(admin, name))
+            cvk.add_device(admin, NAMESPACE, cvk.cisco_device(name, device.port, zone))
+        yield Switches(simulator)

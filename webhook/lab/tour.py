@@ -59,6 +59,7 @@ class Tour:
         self._kubectl("apply", "-f", _example(node_name.RULE.id), admitted=False)
         self._good_deployment()
         self._stalling_campaign()
+        self.echo("# That LimitRange and the campaign are removed again.")
         self.heading("Each refusal can be found afterwards")
         wanted = ("audit", "list", "--outcome", "refused")
         output = run_in_pod(self.lab, *wanted, "--from", str(audit_log)).stdout

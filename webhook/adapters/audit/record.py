@@ -38,6 +38,10 @@ class State(StrEnum):
     # It did not run.
     PAUSED = "paused"
 
+    @property
+    def severity(self) -> int:
+        return list(State).index(self)
+
 
 class Omission(StrEnum):
     """Why the cluster's store lacks a record."""
@@ -209,6 +213,8 @@ class Omitted(_Note, frozen=True, kw_only=True, tag="omitted"):
     reasons: dict[Omission, int]
     # Whose decisions, other than dry runs, are among them: those with the most.
     users: dict[str, int] = {}
+    # The hashes of those that are kept all the same, because they say what was in force.
+    kept: tuple[str, ...] = ()
 
 
 class WitnessRecord(_Chained, frozen=True, kw_only=True, tag="witness"):

@@ -81,8 +81,9 @@ class Trust:
             return doubt
         if not self.has_keys:
             return Mark("signature not checked")
-        is_signed = seq <= stream.last_seq - stream.unsigned
-        return Mark("signed", is_sound=True) if is_signed else Mark("not signed yet")
+        if stream.is_signed(record):
+            return Mark("signed", is_sound=True)
+        return Mark("unconfirmed" if seq <= stream.signed_seq else "not signed yet")
 
 
 def problem_lines(stream: Stream) -> Iterator[str]:

@@ -26,6 +26,7 @@ from webhook.adapters.audit.record import (
     DecisionRecord,
     Head,
     Note,
+    Omission,
     Omitted,
     StatusRecord,
     Store,
@@ -73,6 +74,16 @@ class Stream(Struct, rename="camel"):
     # When it was last known to run.
     signed_until: datetime | None = None
     has_head: bool = False
+    signed_seq: int = 0
+    # The first and last of each run of records that stands inside a note's, where no signature
+    # reaches it, and the hashes that such notes vouch for all the same.
+    unconfirmed: list[tuple[int, int]] = []
+    kept: list[str] = []
+
+    def is_signed(self, record: ChainedRecord) -> bool:
+        seq = record.seq or 0
+        is_unconfirmed = any(first <= seq <= last for first, last in self.unconfirmed)
+        return record.hash in self.kept or (seq <= self.signed_seq and not is_unconfirmed)
 
 
 class _Chain:
@@ -175,18 +186,17 @@ class Verifier:
 
     def _bridge(self, chain: _Chain, stream: Stream, seq: int, its_hash: str) -> None:
         """Go on to record `seq`, as far as signed notes stand in for those up to there."""
-        while stream.last_seq < seq:
-            expected = stream.last_seq + 1
-            index = bisect(chain.omissions, expected, key=attrgetter("first_seq"))
-            near = (*chain.aged_out, *chain.omissions[max(0, index - 1) : index])
-            fitting = [each for each in near if each.first_seq <= expected <= each.last_seq]
-            if not fitting:
-                return
-            note = max(fitting, key=attrgetter("last_seq"))
-            if note.first_seq == expected and note.prev != stream.last_hash:
+        while note := _note_on(chain, stream.last_seq + 1):
+            is_its_start = note.first_seq == stream.last_seq + 1
+            if is_its_start and note.prev != stream.last_hash:
                 _report_replaced(stream, "that the next note follows")
-            elif note.first_seq == expected and self._keys is not None:
-                _signed(chain, stream, note.moment)
+            elif is_its_start:
+                _signed(chain, stream, note.moment, is_checked=self._keys is not None)
+            if stream.last_seq >= seq:
+                return
+            if stream.signed_seq < stream.last_seq:
+                stream.unconfirmed.append((stream.signed_seq + 1, stream.last_seq))
+            stream.kept += (each for each in note.kept if each not in stream.kept)
             end = (note.last_seq, note.last_hash) if note.last_seq <= seq else (seq, its_hash)
             stream.omitted += end[0] - stream.last_seq
             stream.last_seq, stream.last_hash = end
@@ -253,6 +263,8 @@ class Verifier:
             self._bridge(chain, stream, head.last_seq, head.last_hash)
             self._compare_with_head(chain, stream)
         if head and stream.last_seq < head.last_seq:
+            if chain.head is None and self._has_aged_out(head):
+                return
             if self._store not in head.stores:
                 self.absent.append(head)
                 return
@@ -260,6 +272,11 @@ class Verifier:
             _report(stream, Problem("removed", stream.last_seq + 1, None, message, head.last_seq))
         if stream.problem or chain.bad_notes or (chain.head and stream.last_seq):
             chain.stream = stream
+
+    def _has_aged_out(self, witnessed: Head) -> bool:
+        """A Pod's log can name a stream that the store has long let go."""
+        notes = (note for chain in self._chains.values() for note in chain.aged_out)
+        return any(Omission.AGED_OUT in e.reasons and e.moment >= witnessed.moment for e in notes)
 
     def _check_the_end(self, chain: _Chain, stream: Stream, head: Head) -> None:
         self._bridge(chain, stream, head.last_seq, head.last_hash)
@@ -288,12 +305,20 @@ class Verifier:
             _report(stream, Problem("unsigned", first, None, message, stream.last_seq))
 
 
+def _note_on(chain: _Chain, seq: int) -> Omitted | None:
+    index = bisect(chain.omissions, seq, key=attrgetter("first_seq"))
+    near = (*chain.aged_out, *chain.omissions[max(0, index - 1) : index])
+    fitting = (each for each in near if each.first_seq <= seq <= each.last_seq)
+    return max(fitting, key=attrgetter("last_seq"), default=None)
+
+
 def _later(one: Head | None, other: Head) -> Head:
     return max(one or other, other, key=attrgetter("last_seq", "moment"))
 
 
 def _signed(chain: _Chain, stream: Stream, moment: datetime, *, is_checked: bool = True) -> None:
     stream.signed_until = max(stream.signed_until or moment, moment)
+    stream.signed_seq = stream.last_seq
     if is_checked:
         stream.unsigned, chain.unsigned_times, chain.was_ever_signed = 0, [], True
 

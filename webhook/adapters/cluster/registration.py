@@ -8,9 +8,10 @@ from webhook.adapters.cluster.named import NAME, NamedObject
 from webhook.core.model.objects import Json
 from webhook.core.util.paths import value_at
 
+CONFIGURATION_KINDS = "mutating", "validating"
 COLLECTIONS = tuple(
     f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"
-    for kind in ("mutating", "validating")
+    for kind in CONFIGURATION_KINDS
 )
 
 

@@ -30,6 +30,7 @@ def _lines(found: Attestation) -> Iterator[str]:
         "Changes of the policy": _policy_changes(found),
         "Exceptions used": map(_use, found.exceptions),
         "Overrides used": map(_use, found.overrides),
+        "Left out by the policy": found.exempt,
         "Problems with the records": found.records.problems,
         "What these records cannot show": found.not_shown,
     }

@@ -5,8 +5,8 @@ from collections import deque
 from datetime import UTC, datetime, timedelta
 
 from webhook.adapters.audit.journal import Journal
-from webhook.core.model.findings import Action
 from webhook.core.policy.compiled import Policy
+from webhook.core.policy.strength import refusing_rules
 from webhook.server.jobs.gap_review import GapReview
 
 # The API server takes a moment to act on a webhook configuration.
@@ -41,7 +41,7 @@ class Gaps:
     def follow(self, policy: Policy) -> None:
         """A rule that is ignored leaves no record of what it would have refused."""
         now = datetime.now(UTC)
-        refusing = {name for name, each in policy.rules.items() if each.action is Action.DENY}
+        refusing = refusing_rules(policy.resolved())
         self._lowered |= dict.fromkeys(self._refusing - refusing, now)
         self._refusing = refusing
         if restored := [self._lowered.pop(name) for name in refusing & self._lowered.keys()]:

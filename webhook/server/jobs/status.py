@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from webhook.adapters.audit.journal import Journal
 from webhook.adapters.audit.record import State, StatusRecord, now_as_timestamp
-from webhook.adapters.cluster.registration import Registration
+from webhook.adapters.cluster.registration import CONFIGURATION_KINDS, Registration
 from webhook.core.kube.field_managers import last_write
 from webhook.core.kube.webhook_configurations import (
     Webhooks,
@@ -20,13 +20,11 @@ from webhook.core.policy.registered import kept_away, registered_scope
 from webhook.server.jobs.gaps import Gaps
 from webhook.server.jobs.policy_source import LivePolicy
 
-_KINDS = "mutating", "validating"
 # A sync or an upgrade passes through such states, one object at a time.
 _SETTLING = timedelta(seconds=5)
 # A watch that has failed may have been silent for this long.
 _SILENCE = timedelta(seconds=60)
 _CHANGES = {State.OFF: "deleted", State.NARROWED: "narrowed", State.OPENED: "opened"}
-_SEVERITY = list(State).index
 
 
 @dataclass
@@ -45,7 +43,7 @@ class _Seen:
 
     def add(self, state: State, details: list[str]) -> None:
         if details:
-            self.state = max(self.state, state, key=_SEVERITY)
+            self.state = max(self.state, state, key=lambda each: each.severity)
             self.details += details
 
 
@@ -100,7 +98,7 @@ class Status:
 
     def _look(self, now: datetime) -> _Seen:
         seen, writes = _Seen(), []
-        for kind, followed in zip(_KINDS, self._registration.objects, strict=True):
+        for kind, followed in zip(CONFIGURATION_KINDS, self._registration.objects, strict=True):
             raw = followed.raw
             if raw is None:
                 state = State.OFF if kind == "validating" else State.NARROWED
@@ -137,7 +135,7 @@ class Status:
             change, manager = "resumed", None
         elif len(seen.versions) < len(earlier.versions):
             change, manager = "deleted", None
-        elif _SEVERITY(seen.state) < _SEVERITY(earlier.state) or (
+        elif seen.state.severity < earlier.state.severity or (
             len(seen.versions) > len(earlier.versions)
         ):
             change = "restored"

@@ -15,6 +15,7 @@ from webhook.adapters.audit.store.archive import Archive
 from webhook.adapters.audit.trust import Trust
 from webhook.adapters.audit.verify import Stream
 from webhook.core.model.objects import Record
+from webhook.core.policy.strength import exemptions_of
 from webhook.core.util.text import listed
 
 _GAPS = Guard.NARROWED, Guard.OFF, Guard.DOWN
@@ -60,6 +61,8 @@ class Attestation(Record, frozen=True):
     policy_changes: list[changes.PolicyChange]
     exceptions: list[Use]
     overrides: list[Use]
+    # What the policies of the period do not judge, or do not refuse.
+    exempt: list[str]
     records: Records
     # What these records cannot show.
     not_shown: list[str]
@@ -76,6 +79,7 @@ def attest(
 
     period = Filter(since=since, until=until)
     spells = timeline.spells(history, trust.streams, since, until)
+    specs = timeline.specs_in_force(history, trust.streams, since, until)
     absent = [e for e in trust.absent if e.moment >= since and (e.serving_since or since) <= until]
     concerned = [each for each in trust.streams if _may_concern(each, since, until)]
     trust = Trust(concerned, trust.has_keys, trust.faults, absent)
@@ -93,15 +97,16 @@ def attest(
         policy_changes=[each for each in changes.policy_changes(history) if within(each.time)],
         exceptions=exception_uses(decisions(replace(period, exception=ANY)), history),
         overrides=override_uses(decisions(replace(period, override=True))),
+        exempt=list(dict.fromkeys(line for spec in specs for line in exemptions_of(spec))),
         records=Records(trust.verdict, trust.headline, trust.problems),
         not_shown=[*trust.notices, *lacking, *_unreviewed(spells, gaps)],
     )
 
 
 def _may_concern(stream: Stream, since: datetime, until: datetime) -> bool:
-    """A stream that has lost an end may have reached into any period on that side."""
+    """Its dates say so only if its records are what they were, and it has lost no end."""
     kinds = {each.kind for each in stream.problems}
-    if kinds & {"cut-off", "removed", "unchained"} or not stream.last_time:
+    if kinds - {"missing"} or not stream.last_time:
         return True
     first, last = map(datetime.fromisoformat, (stream.first_time, stream.last_time))
     return ("missing" in kinds or first <= until) and max(
@@ -173,4 +178,7 @@ def _unreviewed(spells: list[Spell], gaps: list[GapRecord]) -> Iterator[str]:
     if more := max((each.more for each in gaps), default=0):
         yield f"{more} more workloads were written in a gap than are listed."
     if any(each.state in _GAPS for each in spells):
-        yield "A workload that was made and removed within a gap leaves no trace."
+        yield (
+            "In a gap, these leave no trace: a workload that was made and removed, scaling, "
+            "a PDB, a Binding and a reload of a device."
+        )

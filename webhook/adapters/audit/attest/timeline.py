@@ -12,10 +12,9 @@ from msgspec.structs import replace
 from webhook.adapters.audit.attest.history import History
 from webhook.adapters.audit.record import PolicyRecord, State, StatusRecord
 from webhook.adapters.audit.verify import Stream
-from webhook.core.model.findings import Action
 from webhook.core.model.objects import Json, Record
 from webhook.core.policy.registered import DENYING_BY_DEFAULT
-from webhook.core.util.paths import value_at
+from webhook.core.policy.strength import actions_of, refusing_rules
 
 
 class Guard(StrEnum):
@@ -73,15 +72,16 @@ def spells(
     for each in replicas:
         moments |= {each.since, each.until}
         moments |= {*(e.since for e in each.statuses), *(e.moment for e in each.policies)}
-    # A rule that refuses by default is missed at any time. Another is once it has refused.
-    expected = set(DENYING_BY_DEFAULT) & set().union(*map(_refusing, history.specs.values()))
+    # A rule is missed once it has refused in the period. One that refuses by default, also before.
+    earlier = (e.spec for known in history.policies.values() for e in known if e.moment <= since)
+    expected = set(DENYING_BY_DEFAULT) & set().union(*map(refusing_rules, earlier))
     found: list[Spell] = []
     for start, end in pairwise(sorted(each for each in moments if since <= each <= until)):
         if start < first:
             aged = "they have aged out" if first == history.horizon else "they start later"
             state, why = Guard.NOT_COVERED, [f"no records: {aged}"]
         elif start >= last:
-            state, why = Guard.NOT_COVERED, ["no replica has signed anything since"]
+            state, why = Guard.NOT_COVERED, ["no replica has signed anything since: see --until"]
         else:
             running = [each for each in replicas if each.since <= start < each.until]
             state, why = _state_at(start, running, expected)
@@ -90,6 +90,15 @@ def spells(
         else:
             found.append(Spell(start, end, state, tuple(why)))
     return found
+
+
+def specs_in_force(
+    history: History, streams: list[Stream], since: datetime, until: datetime
+) -> Iterator[Json]:
+    for each in _replicas(history, streams):
+        if each.since < until and each.until > since:
+            yield from filter(None, [each.spec_at(since)])
+            yield from (one.spec for one in each.policies if since < one.moment <= until)
 
 
 def start_of(history: History, streams: list[Stream]) -> datetime | None:
@@ -101,8 +110,11 @@ def _replicas(history: History, streams: list[Stream]) -> Iterator[_Replica]:
     for each in streams:
         statuses, policies = history.statuses[each.stream], history.policies[each.stream]
         if statuses:
-            since = min(status.since for status in statuses)
-            if each.signed_until and each.signed_until > since:
+            # Anyone who can write to the store can add to a chain, and a status reaches back.
+            statuses = [one for one in statuses if each.is_signed(one)]
+            policies = [one for one in policies if each.is_signed(one)]
+            since = min((status.since for status in statuses), default=None)
+            if since and each.signed_until and each.signed_until > since:
                 yield _Replica(since, each.signed_until, statuses, policies)
         elif each.decisions or (each.records and not each.has_head):
             first, last = map(datetime.fromisoformat, (each.first_time, each.last_time))
@@ -123,7 +135,7 @@ def _state_at(
     if not seeing:
         details = (s.details if s else (_CANNOT_SHOW,) for s, _ in awake)
         return Guard.UNKNOWN, [*dict.fromkeys(e for some in details for e in some), *weaknesses]
-    worst = max(seeing, key=lambda each: list(State).index(each.state))
+    worst = max(seeing, key=lambda each: each.state.severity)
     state = _OF_STATE[worst.state]
     why = [*(worst.details if state is not Guard.ON else ()), *weaknesses]
     if state is Guard.ON and not any(specs):
@@ -137,15 +149,9 @@ def _state_at(
 def _weaknesses(specs: list[Json], expected: set[str]) -> list[str]:
     found = [f"mode {spec.get('mode')}" for spec in specs if spec.get("mode") != "enforce"]
     for spec in specs:
-        for rule in sorted(expected - _refusing(spec)):
-            found.append(f"{rule} is {value_at(spec, ('rules', rule, 'action')) or 'removed'}")
+        for rule in sorted(expected - refusing_rules(spec)):
+            found.append(f"{rule} is {actions_of(spec).get(rule, 'removed')}")
     # While replicas reload one by one, a rule that is new to one is no loss to the other.
     if specs:
-        expected |= set.intersection(*map(_refusing, specs))
+        expected |= set.intersection(*map(refusing_rules, specs))
     return list(dict.fromkeys(found))
-
-
-def _refusing(spec: Json) -> set[str]:
-    rules = spec.get("rules")
-    named = rules if isinstance(rules, dict) else {}
-    return {name for name in named if value_at(named, (name, "action")) == Action.DENY}

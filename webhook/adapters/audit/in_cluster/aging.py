@@ -17,15 +17,15 @@ from webhook.adapters.audit.record import (
     StatusRecord,
 )
 
-# A stream is forgotten when its last head ages out. This bounds those whose head was lost.
+# An ended stream keeps its note for a while, since other streams' records name it.
 _MOST_STREAMS = 50
 
 
 @dataclass
 class _Start:
     run: Run
-    # By type, the last status and the last policy.
-    context: dict[str, bytes] = field(default_factory=dict)
+    # By type, the hash and the line of the last status and the last policy.
+    context: dict[str, tuple[str, bytes]] = field(default_factory=dict)
 
 
 def summary_of(entries: Iterable[Entry], key: SigningKey) -> bytes:
@@ -34,7 +34,8 @@ def summary_of(entries: Iterable[Entry], key: SigningKey) -> bytes:
     for line, record in entries:
         stream = record.stream or ""
         if isinstance(record, Head):
-            starts.pop(stream, None)
+            if stream in starts:
+                starts[stream].context.clear()
             continue
         start = starts.setdefault(stream, _Start(Run(stream, 1, GENESIS, record.moment)))
         run = start.run
@@ -48,9 +49,10 @@ def summary_of(entries: Iterable[Entry], key: SigningKey) -> bytes:
         if isinstance(record, DecisionRecord):
             run.count(record, Omission.AGED_OUT)
         elif isinstance(record, PolicyRecord | StatusRecord):
-            start.context[record.type_name] = line + b"\n"
+            start.context[record.type_name] = record.hash or "", line + b"\n"
     lines: list[bytes] = []
     for start in sorted(starts.values(), key=lambda each: each.run.until)[-_MOST_STREAMS:]:
         start.run.reasons.setdefault(Omission.AGED_OUT, 0)
-        lines += [*start.context.values(), start.run.line(key)]
+        kept = dict(start.context.values())
+        lines += [*kept.values(), start.run.line(key, kept)]
     return b"".join(lines)

@@ -54,7 +54,7 @@ class Run:
         if not record.dry_run:
             self.users[shown(record.user.username)] += record.count
 
-    def line(self, key: SigningKey) -> bytes:
+    def line(self, key: SigningKey, kept: Iterable[str] = ()) -> bytes:
         note = Omitted(
             time=timestamp(self.until),
             stream=self.stream,
@@ -65,6 +65,7 @@ class Run:
             since=self.since,
             reasons=dict(self.reasons),
             users=dict(self.users.most_common(_MOST_USERS)),
+            kept=tuple(kept),
         )
         return signed_line(note, key)
 

@@ -10,6 +10,7 @@ from weakref import WeakSet
 import msgspec
 import sqlalchemy as sql
 
+from webhook.adapters.audit.chain import is_intact
 from webhook.adapters.audit.filters import Filter
 from webhook.adapters.audit.lines import Entry, exact_entry
 from webhook.adapters.audit.record import (
@@ -155,6 +156,8 @@ class Archive:
                 problem = "is filed so that a search would miss it" if entry else "is damaged"
                 self._fault(f"Record {row.seq} of stream {shown(row.stream)} {problem}.")
             elif row.id is None and row.seq <= cuts.get(row.stream, (-1,))[0]:
+                if not is_intact(entry[0]):
+                    self._fault(f"Record {row.seq} of stream {shown(row.stream)} is altered.")
                 self.context.append(entry[1])
                 continue
             if entry is not None:
