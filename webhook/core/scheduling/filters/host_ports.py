@@ -14,6 +14,7 @@ _SUMMARY = "node(s) didn't have free ports for the requested pod ports"
 
 
 def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
+    view.spend(len(pod.demand.ports))
     for wanted in pod.demand.ports:
         taken = 0
         for group in (
