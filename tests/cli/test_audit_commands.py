@@ -79,6 +79,21 @@ def test_a_mistyped_rule_is_named(file, command):
     assert said == 'No recorded policy has the rule "node-nam". Did you mean "node-name"?\n'
 
 
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (["--user=Ana"], 'No recorded decision has the user "Ana". Did you mean "ana"?\n'),
+        (["-n", "shpo"], 'No recorded decision has the namespace "shpo". Did you mean "shop"?\n'),
+        (["--kind=Pods"], 'No recorded decision has the kind "Pods". Did you mean "pod"?\n'),
+        (["--user=zzzzzz"], 'No recorded decision has the user "zzzzzz".\n'),
+        (["--user=ana", "-n", "shop", "--kind=POD"], ""),
+    ],
+)
+def test_a_name_that_no_decision_has_is_named(file, flags, expected):
+    result = cvk_guard("audit", "list", "--from", file, *flags)
+    assert (result.returncode, result.stdout[:11], result.stderr) == (0, "0 decisions", expected)
+
+
 @pytest.mark.parametrize("rule", ["pdb-overlap", "unreadable", "custom-since-removed"])
 def test_a_rule_that_no_one_broke_is_no_typo(tmp_path, rule):
     custom = {"id": "custom-since-removed", "expression": "false", "message": "No."}

@@ -15,6 +15,8 @@ _WHY = {
 
 
 def warnings(archive: Archive, wanted: Filter) -> Iterator[str]:
+    for key, name, known in archive.instead_of_unmatched(wanted):
+        yield f"No recorded decision has the {key} {quoted(name)}.{did_you_mean(name, known)}"
     span, asked = archive.span(), wanted.since or wanted.until
     if span and asked and asked < span[0]:
         start = timestamp(span[0])

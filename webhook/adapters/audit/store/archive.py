@@ -139,6 +139,13 @@ class Archive:
         named += [record.rules for _, record in self.decisions(Filter(dry_runs=True), limit=1)]
         return set(OTHER_IDS).union(*(each for each in named if isinstance(each, dict)))
 
+    def instead_of_unmatched(self, wanted: Filter) -> Iterator[tuple[str, str, set[str]]]:
+        """Each of the filter's names that no decision has, by its key, with those that occur."""
+        for key, column, value in _named_columns(wanted):
+            if not list(self._rows(sql.select(column).where(column == value).limit(1))):
+                query = sql.select(column).where(column.is_not(None)).distinct()
+                yield key, getattr(wanted, key), {row[0] for row in self._rows(query)}
+
     def in_chain_order(self) -> Iterator[Entry]:
         """What the chain cannot show goes to `faults`: rows that would mislead a search."""
         for row in self._rows(sql.select(POLICIES)):
@@ -202,17 +209,21 @@ class Archive:
         return fetching
 
 
+def _named_columns(wanted: Filter) -> list[tuple[str, sql.ColumnElement[str], str]]:
+    named = (
+        ("user", RECORDS.c.username, wanted.user),
+        ("namespace", RECORDS.c.namespace, wanted.namespace),
+        ("kind", RECORDS.c.kind, wanted.kind and wanted.kind.lower()),
+    )
+    return [(key, column, rows.indexable(value)) for key, column, value in named if value]
+
+
 def _matching(wanted: Filter) -> sql.Select[Any]:
     time, dry_run = RECORDS.c.time, RECORDS.c.dry_run
     tests = [dry_run.is_not(None) if wanted.dry_runs else dry_run == sql.false()]
-    for column, value in (
-        (RECORDS.c.username, wanted.user),
-        (RECORDS.c.namespace, wanted.namespace),
-        (RECORDS.c.kind, wanted.kind and wanted.kind.lower()),
-        (RECORDS.c.outcome, wanted.outcome),
-    ):
-        if value:
-            tests.append(column == rows.indexable(value))
+    tests += [column == value for _, column, value in _named_columns(wanted)]
+    if wanted.outcome:
+        tests.append(RECORDS.c.outcome == wanted.outcome)
     for rule in filter(None, (wanted.rule, wanted.refused_by)):
         tests.append(RECORDS.c.rules.contains(f" {rows.indexable(rule)} ", autoescape=True))
     if wanted.exception:
