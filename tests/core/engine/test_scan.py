@@ -1,3 +1,5 @@
+import pytest
+
 from tests.build import (
     DEFAULT,
     LABEL,
@@ -12,6 +14,7 @@ from tests.build import (
     found,
     owned_by,
     policy,
+    validate,
     workload,
 )
 from webhook.core.engine.scan import scan, scan_in_steps
@@ -62,6 +65,42 @@ def test_pods_of_a_custom_owner_are_one_result_and_finished_pods_are_none():
     pods = [workload("Pod", name, meta=owned_by("Runner", "example.com/v1")) for name in "ab"]
     done = {**workload("Pod", "done"), "status": {"phase": "Succeeded"}}
     assert list(scanned(*pods, done)) == ["Runner/o"]
+
+
+def stored_pod(node, *written, meta=None):
+    """The API server notes who wrote `nodeName`, unless a Binding did."""
+    fields = {f"f:{each}": {} for each in ("containers", *written)}
+    entries = [{"manager": "kubectl-create", "fieldsV1": {"f:spec": fields}}]
+    return workload("Pod", "o", meta={"managedFields": entries, **(meta or {})}, nodeName=node)
+
+
+def node_name_actions(decision):
+    return [action for rule, action in found(decision) if rule == "node-name"]
+
+
+@pytest.mark.parametrize("action", ["deny", "warn"])
+@pytest.mark.parametrize("owner", [None, owned_by("Runner", "example.com/v1")])
+def test_a_stored_pod_that_skipped_the_scheduler_is_found(owner, action):
+    pod, its_policy = (
+        stored_pod("sw-1", "nodeName", meta=owner),
+        policy(rules={"node-name": {"action": action}}),
+    )
+    [result] = scanned(pod, policy=its_policy).values()
+    assert node_name_actions(result.decision) == [action]
+
+
+@pytest.mark.parametrize(
+    ("pod", "is_found"),
+    [
+        (stored_pod("sw-1", "nodeName"), True),
+        (stored_pod("sw-1"), False),
+        (stored_pod(WORKER["metadata"]["name"], "nodeName"), False),
+    ],
+)
+def test_a_scan_and_an_owners_dry_run_agree_on_a_bare_pods_node_name(pod, is_found):
+    asked = validate(pod, pod, snapshot=cluster(device(), WORKER, pod), dry_run=True)
+    assert node_name_actions(asked) == ["warn"] * is_found
+    assert node_name_actions(scanned(pod)["Pod/o"].decision) == ["deny"] * is_found
 
 
 def test_a_pod_that_differs_from_its_template_is_found_and_shares_its_workloads_exception():

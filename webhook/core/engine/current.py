@@ -16,6 +16,7 @@ from webhook.core.cvk.standing import as_finding, drain_terms
 from webhook.core.engine.cases import cases_of
 from webhook.core.engine.context import ReviewContext
 from webhook.core.kube import limits
+from webhook.core.kube.field_managers import manager_of
 from webhook.core.model.cluster import Pod
 from webhook.core.model.decision import IN_SCOPE, Decision, RequestType
 from webhook.core.model.errors import MissingStateError
@@ -29,7 +30,7 @@ from webhook.core.model.findings import (
 )
 from webhook.core.model.readings import NOTHING_FETCHED
 from webhook.core.model.workload import Workload
-from webhook.core.rules.base import PAST_A_LIMIT
+from webhook.core.rules.base import PAST_A_LIMIT, WorkloadCase
 from webhook.core.scheduling.devices import is_device
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.view import View
@@ -50,6 +51,8 @@ def review(context: ReviewContext, workload: Workload) -> Decision:
     if scope not in IN_SCOPE:
         # No rule applies, and its owner still wants to know why it is Pending.
         cases = {kind: case for kind, case in cases.items() if kind is PlacementCase}
+    elif workload.bound and manager_of(request.object, "nodeName"):
+        cases[WorkloadCase] = context.workload_case(replace(workload, bound=False))
     decision = context.judge(
         RequestType.CURRENT, cases, label_is_ours=label_is_ours(workload, None)
     )

@@ -39,7 +39,7 @@ from webhook.core.model.request import Request
 from webhook.core.model.workload import Workload
 from webhook.core.policy.compiled import ConfiguredRule, Policy
 from webhook.core.policy.manager import MANAGER_ACCOUNT
-from webhook.core.rules import guard_toleration, required_pod_affinity, scheduler_name
+from webhook.core.rules import guard_toleration, node_name, required_pod_affinity, scheduler_name
 from webhook.core.rules.base import PAST_A_LIMIT
 from webhook.core.scheduling.candidate import running_candidate
 from webhook.core.scheduling.devices import contradictions, is_device
@@ -158,8 +158,9 @@ def _scan_group(
     if not is_covered:
         return Decision(Exemption.EXCLUDED_NAMESPACE), on_devices
 
-    if workload.is_pod and is_an_operators(workload) and (anew := _next_refusal(context, pods)):
-        return anew, on_devices
+    misplaced = tuple(map(misplaced_finding, _misplaced(context.snapshot, pods)))
+    if workload.is_pod and (anew := _if_sent_again(context, workload, pods)):
+        return replace(anew, findings=anew.findings + misplaced), on_devices
 
     workload = with_its_object(context.request.namespace, workload, context.snapshot)
     scope = context.scope_of(workload)
@@ -178,19 +179,27 @@ def _scan_group(
             del cases[PlacementCase]
         is_ours, of_pods = label_is_ours(workload, None), partial(_add_of_pods, context, pods)
         decision = context.judge(scope, cases, label_is_ours=is_ours, more=of_pods)
-    misplaced = tuple(map(misplaced_finding, _misplaced(context.snapshot, pods)))
     decision = replace(
         decision, patch=patch, adds_label=adds_label, findings=decision.findings + misplaced
     )
     return decision, on_devices
 
 
-def _next_refusal(context: ReviewContext, pods: list[Pod]) -> Decision | None:
-    """Where a Pod runs now says nothing of what its operator gets for the next one."""
+def _if_sent_again(context: ReviewContext, first: Workload, pods: list[Pod]) -> Decision | None:
+    """A bound Pod hides whether it named its Node, and what its operator gets for the next one."""
+    has_operator = is_an_operators(first)
+    if first.meta.controller and not has_operator:
+        return None
     grounds = context.policy, context.snapshot, context.now
     for pod in islice({id(each.shape.spec): each for each in pods}.values(), _MOST_SPECS):
-        decision = judged_anew(pod.namespace, as_sent(pod), *grounds)
-        if any(each.would_refuse or each.exception for each in decision.findings):
+        sent = as_sent(pod)
+        if not (has_operator or sent.names_a_node):
+            continue
+        decision = judged_anew(pod.namespace, sent, *grounds)
+        if any(
+            each.would_refuse or each.exception or each.rule == node_name.RULE.id
+            for each in decision.findings
+        ):
             return decision
     return None
 
