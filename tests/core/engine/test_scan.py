@@ -103,6 +103,16 @@ def test_a_scan_and_an_owners_dry_run_agree_on_a_bare_pods_node_name(pod, is_fou
     assert node_name_actions(scanned(pod)["Pod/o"].decision) == ["deny"] * is_found
 
 
+def test_the_token_volume_of_a_stored_pod_is_not_its_authors():
+    volumes = [{"name": name, "projected": {}} for name in ("kube-api-access-x7k2p", "settings")]
+    pod = workload("Pod", "o", nodeName="sw-1", nodeSelector=ON_DEVICES, volumes=volumes)
+    snapshot = cluster(device(), pod)
+    snapshot.whole_objects["pods", ("edge", "o")] = pod
+    [result] = scan(DEFAULT, snapshot, NOW)
+    paths = [each.path for each in result.decision.findings if each.rule == "device-unsupported"]
+    assert paths == ["spec.volumes[1]"]
+
+
 def test_a_pod_that_differs_from_its_template_is_found_and_shares_its_workloads_exception():
     *owners, pod = family(labels={LABEL: "false"})
     pod["spec"]["tolerations"] = [WILDCARD]

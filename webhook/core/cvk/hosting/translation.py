@@ -18,7 +18,7 @@ from webhook.core.model.errors import FieldError, MissingStateError
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import Json, Record, Resources
 from webhook.core.model.workload import Workload
-from webhook.core.util.paths import Steps, format_path
+from webhook.core.util.paths import Steps, format_path, value_at
 
 _LONGEST_POD_NAME = 204
 # A variable's name and value, on two lines, that pass everywhere.
@@ -93,8 +93,9 @@ class _Translation:
         for key, default in _POD_DEFAULTS.items():
             if spec.get(key) not in (None, "", default) and key != forced:
                 yield self._ignored(("spec", key))
-        for index, volume in enumerate(self._workload.pod.volumes):
-            name = str(volume.get("name"))
+        for index in range(len(self._workload.pod.volumes)):
+            # The cache's record of a volume may lack its name.
+            name = str(value_at(spec, ("volumes", index, "name")))
             if not (self._workload.is_pod and name.startswith(_TOKEN_VOLUME)):
                 yield self._ignored(("spec", "volumes", index), "remove it and its mounts", name)
         if spec.get("imagePullSecrets"):
