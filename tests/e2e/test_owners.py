@@ -233,6 +233,8 @@ def test_every_query_of_the_dashboard_has_an_answer(lab, shop, server, prometheu
     child = lab.workspace.start(
         "prometheus", [str(prometheus / "prometheus"), *flags, f"--web.listen-address={LOOPBACK}:{port}"]
     )  # fmt: skip
+    # It listens before it is ready, and answers 503 until then.
+    wait_for("Prometheus", lambda: "Server is ready" in child.log.read_text(), child)
     undo = delete_the_pdb(shop)
 
     def has_a_number(query):
