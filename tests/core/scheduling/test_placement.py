@@ -124,6 +124,25 @@ def test_a_node_that_changes_or_goes_leaves_no_trace_in_the_table():
     assert (table.all, table.with_key, snapshot.pod_table.priorities) == (0, {}, {})
 
 
+@pytest.mark.parametrize(
+    ("other_terms", "said"),
+    [
+        ([], "3 node(s) didn't satisfy plugin(s) [NodeAffinity]"),
+        (
+            [{"matchExpressions": [{"key": "absent", "operator": "Exists"}]}],
+            "3 node(s) didn't match Pod's node affinity/selector",
+        ),
+    ],
+)
+def test_the_summary_counts_nodes_apart_when_every_term_names_others(other_terms, said):
+    named = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["sw-1"]}]}
+    terms = {"nodeSelectorTerms": [named, *other_terms]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    pod = workload(affinity=affinity, containers=needing(memory="3Gi"))
+    [message] = [each.message for each in findings(pod) if each.rule == "unschedulable"]
+    assert message.endswith(f"0/4 nodes are available: 1 Insufficient memory, {said}.")
+
+
 def test_unschedulable_gives_the_schedulers_summary():
     [finding] = findings(workload(nodeSelector=ON_DEVICES, containers=needing(memory="3Gi")))
     assert finding.message == (

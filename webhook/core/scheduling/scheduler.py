@@ -47,8 +47,8 @@ def feasible(pod: Candidate, view: View) -> NodeSet:
 
 def summary(view: View, excluded: list[Exclusion]) -> str:
     """As the scheduler's event has it: each Node under the first filter that it fails."""
-    reported, short = 0, 0
-    by_summary: dict[str, NodeSet] = {}
+    reported, short = union(each.unnamed for each in excluded), 0
+    by_summary = {"node(s) didn't satisfy plugin(s) [NodeAffinity]": reported}
     for each in excluded:
         nodes = each.nodes & ~reported
         if each.is_shortage:

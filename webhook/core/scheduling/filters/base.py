@@ -18,3 +18,5 @@ class Exclusion(Struct, frozen=True):
     is_resolvable: bool = False
     # Whether it is the resource filter's, which names every shortage of a Node.
     is_shortage: bool = False
+    # Those of the Nodes that the scheduler drops before any filter, since an affinity names others.
+    unnamed: NodeSet = 0

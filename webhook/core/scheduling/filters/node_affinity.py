@@ -24,7 +24,8 @@ def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
         yield Exclusion(everything & ~view.table.labelled(key, value), _SUMMARY, reason)
     if pod.spec.affinity.node_affinity.required is not None:
         reason = partial(_affinity_reason, pod.spec)
-        yield Exclusion(everything & ~meeting_affinity(pod.spec, view), _SUMMARY, reason)
+        nodes = everything & ~meeting_affinity(pod.spec, view)
+        yield Exclusion(nodes, _SUMMARY, reason, unnamed=nodes & ~_named(pod.spec, view))
 
 
 def matching(pod: Candidate, view: View) -> NodeSet:
@@ -48,6 +49,17 @@ def meeting_term(term: NodeSelectorTerm, view: View) -> NodeSet:
         named = union(map(table.bit, requirement.values))
         nodes &= named if requirement.operator == "In" else ~named
     return nodes
+
+
+def _named(spec: PodSpec, view: View) -> NodeSet:
+    """All Nodes, unless every term names its own, as in a DaemonSet's Pod."""
+    named = 0
+    for term in spec.node_terms:
+        names = tuple(each for each in term.match_fields if each.operator == "In")
+        if not names:
+            return view.table.all
+        named |= meeting_term(NodeSelectorTerm(match_fields=names), view)
+    return named if spec.node_terms else view.table.all
 
 
 def _meeting(requirement: Requirement, view: View) -> NodeSet:
