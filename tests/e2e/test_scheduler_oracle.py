@@ -47,15 +47,26 @@ def explained(manifest, snapshot):
     return explain(read_workload(kind, manifest), namespace, DEFAULT, snapshot, NOW)
 
 
+def host_ports(spec):
+    containers = (*spec["containers"], *spec.get("initContainers", ()))
+    ports = (port for each in containers for port in each.get("ports", ()))
+    return {(spec["nodeName"], port["hostPort"]) for port in ports}
+
+
 def populate(oracle, dice):
     oracle.add_nodes([dice.node(name) for name in dice.names])
+    taken = set()
     for number in range(dice.randint(0, 10)):
-        meta = oracle.create_pod(dice.resident(f"resident-{number}"))["metadata"]
+        pod = oracle.create_pod(dice.resident(f"resident-{number}"))
+        meta, ports = pod["metadata"], host_ports(pod["spec"])
         path = f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}"
         if dice.chance(0.1):
-            oracle.api.call("PATCH", f"{path}/status", {"status": {"phase": "Succeeded"}})
+            # The scheduler would forget that the other Pod has the port too. No kubelet runs both.
+            if not ports & taken:
+                oracle.api.call("PATCH", f"{path}/status", {"status": {"phase": "Succeeded"}})
         elif dice.chance(0.1):
             oracle.api.call("DELETE", path)
+        taken |= ports
     oracle.catch_up(dice.names[0])
 
 
