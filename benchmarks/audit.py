@@ -15,13 +15,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.fleet import deployment
-from webhook.adapters.audit.capture import decision_record
-from webhook.adapters.audit.journal import Journal
-from webhook.adapters.audit.keys import SigningKey
-from webhook.adapters.audit.lines import Entry
-from webhook.adapters.audit.record import DecisionRecord, decode_record, timestamp
-from webhook.adapters.audit.store.archive import Archive
-from webhook.adapters.audit.store.database import Database
+from webhook.audit.database.connection import Database
+from webhook.audit.keys import SigningKey
+from webhook.audit.reading.archive import Archive
+from webhook.audit.reading.lines import Entry
+from webhook.audit.record import DecisionRecord, decode_record, timestamp
+from webhook.audit.writing.capture import decision_record
+from webhook.audit.writing.journal import Journal
 from webhook.core import engine
 from webhook.core.model.request import Request, User
 from webhook.core.policy.compiled import Policy

@@ -12,12 +12,12 @@ from http.client import HTTPSConnection
 from pathlib import Path
 
 from benchmarks.load import pin
-from webhook.adapters.tls import folder
 from webhook.core.model.objects import Json
 from webhook.lab.control_plane import ControlPlane
 from webhook.lab.processes import LOOPBACK, Child, Workspace, free_ports, wait_for
 from webhook.lab.programs import cache_folder, installed
 from webhook.lab.server import Server, start_server
+from webhook.tls import folder
 
 _RIVALS = Path(__file__).parent / "rivals"
 

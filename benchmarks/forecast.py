@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.fleet import NAMESPACES, Fleet
 from benchmarks.loaded import loaded_control_plane
-from webhook.adapters.devices.iosxe_replies import CONFIGURATION
+from webhook.devices.iosxe_replies import CONFIGURATION
 from webhook.lab import cvk
 from webhook.lab.processes import Workspace
 from webhook.lab.restconf import SimulatedDevice, Simulator

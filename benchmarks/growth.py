@@ -7,7 +7,7 @@ from typing import Any
 from webhook.core.kube import limits
 from webhook.core.model.limits import MAX_DEPTH, MAX_VALUES
 from webhook.core.model.objects import HOSTNAME_LABEL, PREFERRED, REQUIRED, ZONE_LABEL, Json
-from webhook.core.util.paths import Steps
+from webhook.core.model.paths import Steps
 
 # JSON that is nested too deep for Python to write stands in a manifest as this, with its depth.
 DEEP = "deep:"

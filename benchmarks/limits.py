@@ -26,11 +26,11 @@ import msgspec
 from benchmarks.fleet import Fleet, deployment
 from benchmarks.growth import DEEP, FIELDS, Field
 from benchmarks.load import megabytes
-from webhook.adapters.audit.capture import decision_record
-from webhook.adapters.audit.chain import Chain
-from webhook.adapters.cluster.cache import ResourceSink
+from webhook.audit.chain import Chain
+from webhook.audit.writing.capture import decision_record
+from webhook.cluster.cache import ResourceSink
 from webhook.core import engine
-from webhook.core.engine.scan import scan
+from webhook.core.engine.stored.scan import scan
 from webhook.core.kube.bounded_json import decode_object
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Phase

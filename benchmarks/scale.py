@@ -13,10 +13,10 @@ from pathlib import Path
 from benchmarks.fleet import REPLICAS, Fleet, deployment
 from benchmarks.load import megabytes
 from benchmarks.loaded import loaded_control_plane
-from webhook.adapters.tls import folder
 from webhook.core.model.objects import Json
 from webhook.lab.processes import LOOPBACK, Workspace, wait_for
 from webhook.lab.server import Server, start_server
+from webhook.tls import folder
 
 ROUNDS, REVIEWS_PER_ROUND = 5, 200
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from benchmarks.fleet import Fleet
 from benchmarks.reviews import CASES, VARIANTS, review_of
-from webhook.adapters.audit.capture import decision_record
-from webhook.adapters.audit.chain import Chain
+from webhook.audit.chain import Chain
+from webhook.audit.writing.capture import decision_record
 from webhook.core import engine
 from webhook.core.model.request import Phase
 from webhook.core.policy.compiled import Policy

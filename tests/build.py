@@ -7,13 +7,13 @@ from pathlib import Path
 
 import jsonpatch
 
-from webhook.adapters.manifests.policy_file import parse_policy
 from webhook.core import engine
 from webhook.core.kube.patch import patched
 from webhook.core.model.request import Phase, Request, User
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.core.snapshot.state import Snapshot, Source
 from webhook.lab.nodes import device_node, ordinary_node
+from webhook.manifests.policy_file import parse_policy
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "manifests" / "examples"
@@ -211,7 +211,7 @@ def mutate(new, old=None, **keys):
 
 def admit(new, old=None, *, policy=DEFAULT, **fields):
     """The decision of both phases, and the object as it would be stored."""
-    decision = engine.admit(request(new, old, **fields), policy, Snapshot(), NOW)
+    decision = engine.decide(request(new, old, **fields), policy, Snapshot(), NOW)
     stored = jsonpatch.apply_patch(copy.deepcopy(new), list(decision.patch))
     assert patched(new, decision.patch) == stored
     return decision, stored

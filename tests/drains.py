@@ -2,9 +2,9 @@
 
 from tests.build import LABEL, NOW, ON_DEVICES, budget, cluster, device, sized, workload
 from tests.fleet import HEALTHY, rollout, switch
-from webhook.core.cvk.campaign import targets_of
-from webhook.core.cvk.campaign_forecast import CampaignPlay
-from webhook.core.cvk.forecast import Forecaster
+from webhook.core.cvk.campaigns import targets_of
+from webhook.core.forecast.campaign import CampaignPlay
+from webhook.core.forecast.device import Forecaster
 from webhook.core.kube.cvk_objects import read_fleet_policy, read_rollout
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading

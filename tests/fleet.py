@@ -6,7 +6,7 @@ import uuid
 import yaml
 
 from tests.build import EXAMPLES, LABEL, ON_DEVICES, budget, workload
-from webhook.adapters.devices import iosxe_replies as replies
+from webhook.devices import iosxe_replies as replies
 from webhook.lab import device_replies
 from webhook.lab.cvk import cisco_device
 

@@ -3,11 +3,11 @@
 from datetime import timedelta
 
 from tests.build import DEFAULT, NODES, NOW, request
-from webhook.adapters.audit.capture import decision_record
-from webhook.adapters.audit.journal import Journal
-from webhook.adapters.audit.keys import SigningKey
-from webhook.adapters.audit.record import DecisionRecord, PolicyRecord
-from webhook.adapters.audit.replay import Replayer
+from webhook.audit.keys import SigningKey
+from webhook.audit.record import DecisionRecord, PolicyRecord
+from webhook.audit.replay import Replayer
+from webhook.audit.writing.capture import decision_record
+from webhook.audit.writing.journal import Journal
 from webhook.core import engine
 from webhook.core.model.readings import NOTHING_FETCHED
 

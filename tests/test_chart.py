@@ -15,10 +15,10 @@ from tests.core.policy.test_policy_warnings import SCOPES
 from tests.cvk_audit import unsafe_namespaces
 from tests.outside import unavailable
 from webhook import __version__
-from webhook.adapters.manifests.policy_file import load_policy, parse_policy
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.manager import with_cvk_in
 from webhook.core.policy.registered import mismatches, registered_scope
+from webhook.manifests.policy_file import load_policy, parse_policy
 
 CHART = ROOT / "manifests" / "chart"
 

@@ -6,11 +6,10 @@ import pytest
 
 from tests.build import ROOT
 from tests.command import cvk_guard
-from webhook.adapters.manifests.policy_file import parse_policy
 from webhook.cli.main import main
-from webhook.core.cvk.blocker import Reason
-from webhook.core.cvk.drain.notes import NoteKind, Outcome
+from webhook.core.model.obstacles import NoteKind, Outcome, Reason
 from webhook.core.rules.registry import RULES
+from webhook.manifests.policy_file import parse_policy
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "certs/README.md"]
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tools import chart_values, dashboard, default_policy
-from webhook.adapters.audit.in_cluster import segments
-from webhook.adapters.audit.record import record_schema
+from webhook.audit.configmaps import segments
+from webhook.audit.record import record_schema
 from webhook.core.policy.cel.registration import WEBHOOKS
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE

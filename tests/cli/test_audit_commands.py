@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from tests.build import SCRATCH, VIOLATIONS, policy, workload
 from tests.command import COMMAND, cvk_guard
 from tests.records import Log
-from webhook.adapters.audit.chain import Chain
-from webhook.adapters.audit.keys import SigningKey, public_keys_in
-from webhook.adapters.audit.lines import LogReader
-from webhook.adapters.audit.record import decode_record
-from webhook.adapters.audit.verify import Verifier
+from webhook.audit.chain import Chain
+from webhook.audit.keys import SigningKey, public_keys_in
+from webhook.audit.reading.lines import LogReader
+from webhook.audit.record import decode_record
+from webhook.audit.verify import Verifier
 
 HOSTILE = '=cmd|"/c calc"!A1 <script>document.title="x"</script>\n\x1b[2J\u2028\x00\u202e'
 

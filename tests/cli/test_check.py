@@ -10,14 +10,14 @@ import yaml
 from tests.build import DEFAULT, EXAMPLES, NODES, NOW, ROOT, review_body
 from tests.command import cvk_guard
 from tests.saving import FORMS
-from webhook.adapters.audit.capture import decision_record
-from webhook.adapters.audit.chain import Chain
-from webhook.adapters.manifests.checker import ManifestChecker
-from webhook.adapters.manifests.objects import read_manifests, read_texts
-from webhook.adapters.manifests.policy_file import load_policy, parse_policy
+from webhook.audit.chain import Chain
+from webhook.audit.writing.capture import decision_record
 from webhook.core import engine
 from webhook.core.model.errors import InputError
 from webhook.core.model.request import Phase
+from webhook.manifests.checker import ManifestChecker
+from webhook.manifests.objects import read_manifests, read_texts
+from webhook.manifests.policy_file import load_policy, parse_policy
 from webhook.server.http import wire
 
 GOOD = (EXAMPLES / "good.yaml").read_text()

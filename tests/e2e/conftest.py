@@ -4,7 +4,7 @@ from tests.build import ALL_VIOLATIONS, VIOLATIONS, workload
 from tests.e2e.kube import Namespace
 from tests.e2e.release import helm_release
 from tests.records import assert_replays
-from webhook.adapters.audit.lines import LogReader
+from webhook.audit.reading.lines import LogReader
 from webhook.lab.cluster import running_lab
 from webhook.lab.install import install
 from webhook.lab.processes import Workspace

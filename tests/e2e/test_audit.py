@@ -14,11 +14,11 @@ from tests.command import audit_ui, cvk_guard
 from tests.e2e.kube import Namespace
 from tests.outside import DATABASE_PASSWORD, Postgres, chromium
 from tests.server.client import metric, records
-from webhook.adapters.tls import folder
 from webhook.lab import install
 from webhook.lab.control_plane import OWNER
 from webhook.lab.nodes import ORDINARY_NODE
 from webhook.lab.processes import wait_for
+from webhook.tls import folder
 
 CORE = "/api/v1/namespaces/cvk-guard"
 

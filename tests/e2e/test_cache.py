@@ -9,9 +9,9 @@ from tests.build import budget, workload
 from tests.e2e.faults import GONE, faulty_proxy
 from tests.e2e.kube import Namespace
 from tests.e2e.loops import play
-from webhook.adapters.cluster import listing, watch
-from webhook.adapters.cluster.cache import Cache
-from webhook.adapters.cluster.connection import connect
+from webhook.cluster import listing, watch
+from webhook.cluster.cache import Cache
+from webhook.cluster.connection import connect
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.lab.cluster import running_lab

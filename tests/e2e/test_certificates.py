@@ -12,17 +12,17 @@ from tests.build import LABEL, workload
 from tests.e2e.kube import Namespace
 from tests.e2e.release import SECRET
 from tests.server.client import metric, served_certificate
-from webhook.adapters.tls.issue import new_authority, new_leaf
-from webhook.adapters.tls.material import (
+from webhook.lab import install
+from webhook.lab.client import RefusedError
+from webhook.lab.processes import wait_for
+from webhook.tls.issue import new_authority, new_leaf
+from webhook.tls.material import (
     Terms,
     certificates_in,
     first_material,
     is_issued_by,
     read_material,
 )
-from webhook.lab import install
-from webhook.lab.client import RefusedError
-from webhook.lab.processes import wait_for
 
 SHORT_LIVED = ("--cert-lifetime=18s", "--ca-lifetime=45s", "--shutdown-delay=2s")
 

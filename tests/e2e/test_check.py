@@ -2,9 +2,9 @@ import json
 
 import yaml
 
-from tests.adapters.manifests.test_fix import COMMENTED, EVERYTHING
 from tests.build import EXAMPLES, HOSTNAME, KINDS, LABEL, budget, template_of, workload
 from tests.command import cvk_guard
+from tests.manifests.test_fix import COMMENTED, EVERYTHING
 from webhook.core.kube.defaults import with_defaults
 from webhook.core.kube.kinds import KINDS as BY_GROUP_AND_NAME
 from webhook.lab.control_plane import OWNER

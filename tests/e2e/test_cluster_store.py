@@ -12,10 +12,10 @@ from tests.command import cvk_guard
 from tests.e2e.kube import Namespace
 from tests.e2e.loops import play
 from tests.records import Log
-from webhook.adapters.audit.in_cluster import segments, selection, writer
-from webhook.adapters.audit.journal import Journal
-from webhook.adapters.audit.keys import SigningKey
-from webhook.adapters.audit.record import Store
+from webhook.audit.configmaps import segments, selection, writer
+from webhook.audit.keys import SigningKey
+from webhook.audit.record import Store
+from webhook.audit.writing.journal import Journal
 from webhook.cli.live import reached
 
 

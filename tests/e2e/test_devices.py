@@ -12,8 +12,8 @@ from tests.collector import Collector
 from tests.e2e.kube import Namespace
 from tests.fleet import OPS, action, rollout, uid_of, upgrade
 from tests.server.client import metric, records
-from webhook.adapters.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
 from webhook.core.cvk.contract import MAINTENANCE_TAINT
+from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
 from webhook.lab import cvk
 from webhook.lab.client import RefusedError
 from webhook.lab.cluster import running_lab

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from tests.build import EXAMPLES, ON_DEVICES, REQUIRED, TERM, template_of, workload
+from webhook.core.model.paths import parse_path, value_at
 from webhook.core.rules.base import WorkloadCase
 from webhook.core.rules.registry import RULES
-from webhook.core.util.paths import parse_path, value_at
 
 FINDING = re.compile(r"\[([a-z-]+)\] (spec\.template\.spec\.\S+|kind) .*?\s+Fix: (.*)")
 CASES = {

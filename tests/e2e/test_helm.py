@@ -6,9 +6,9 @@ from tests.build import ROOT, SCRATCH, workload
 from tests.e2e.kube import Namespace
 from tests.e2e.release import CORE
 from tests.server.client import metric
-from webhook.adapters.tls import folder
 from webhook.lab import install
 from webhook.lab.processes import wait_for
+from webhook.tls import folder
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 

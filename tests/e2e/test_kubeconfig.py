@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from tests.command import cvk_guard
-from webhook.adapters.cluster.api import ApiError
-from webhook.adapters.cluster.connection import connect
+from webhook.cluster.api import ApiError
+from webhook.cluster.connection import connect
 from webhook.lab.control_plane import ADMIN, OWNER
 
 PLUGIN = f"""#!{sys.executable}

@@ -1,8 +1,8 @@
 import pytest
 
-from webhook.adapters.tls import folder
 from webhook.lab.processes import Workspace
 from webhook.lab.server import start_server
+from webhook.tls import folder
 
 
 @pytest.fixture(scope="session")

@@ -17,10 +17,10 @@ from tests.collector import Collector, attributes
 from tests.command import COMMAND, cvk_guard
 from tests.records import Log
 from tests.server.client import ask, connect, metric, records
-from webhook.adapters.audit.journal import Journal
-from webhook.adapters.audit.keys import SigningKey
-from webhook.adapters.audit.lines import LogReader
-from webhook.adapters.audit.store.writer import StoreWriter
+from webhook.audit.database.writer import StoreWriter
+from webhook.audit.keys import SigningKey
+from webhook.audit.reading.lines import LogReader
+from webhook.audit.writing.journal import Journal
 from webhook.lab.processes import clean_environment, free_ports, wait_for
 from webhook.lab.server import Server, start_server
 

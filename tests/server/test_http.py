@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from tests.build import review_body, workload
 from tests.server.client import connect, metric, post, records
 from webhook.lab.processes import wait_for
-from webhook.server.http.call import Reply
 from webhook.server.http.routes import route
+from webhook.server.http.wire import Reply
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 

@@ -7,11 +7,11 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from tests.build import review_body, workload
 from tests.server.client import ask, metric, post, served_certificate
-from webhook.adapters.tls import folder
-from webhook.adapters.tls.issue import new_authority, new_key, new_leaf, private_pem
-from webhook.adapters.tls.serving import ServingCertificate
 from webhook.lab.processes import wait_for
 from webhook.lab.server import start_server
+from webhook.tls import folder
+from webhook.tls.issue import new_authority, new_key, new_leaf, private_pem
+from webhook.tls.serving import ServingCertificate
 
 PINNED = workload("Pod", nodeName="sw-1")
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from webhook.adapters.cluster.api import ApiError
-from webhook.adapters.cluster.lease import Election
+from webhook.cluster.api import ApiError
+from webhook.cluster.lease import Election
 from webhook.core.model.errors import InputError
 from webhook.server.jobs import supervisor
 from webhook.server.metrics import Metrics

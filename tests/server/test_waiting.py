@@ -3,12 +3,12 @@ import json
 from types import SimpleNamespace
 
 from tests.build import DEFAULT, LABEL, budget, review_body, workload
-from webhook.adapters.cluster.cache import Cache
+from webhook.cluster.cache import Cache
 from webhook.core import engine
 from webhook.core.model.request import Phase
 from webhook.server.http.admission import Admission
-from webhook.server.http.call import Call
 from webhook.server.http.policy_review import PolicyReview
+from webhook.server.http.wire import Call
 from webhook.server.metrics import Metrics
 
 

@@ -11,18 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from webhook.adapters.audit.filters import ANY, Filter, parse_since, parse_until
-from webhook.adapters.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
+from webhook.audit.reading.filters import ANY, Filter, parse_since, parse_until
+from webhook.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
 from webhook.cli import audit_attest, audit_maintenance
 from webhook.cli.audit_source import Source, with_keys, with_source
-from webhook.cli.common import REFUSED, output_option
+from webhook.cli.common import REFUSED, echo_json, output_option
 from webhook.cli.output.audit import decision_table, replay_lines
-from webhook.cli.output.formats import echo_json
 from webhook.core.model.errors import InputError
-from webhook.core.util.text import counted, quoted
+from webhook.core.model.text import counted, quoted
 
 if TYPE_CHECKING:
-    from webhook.adapters.audit.store.archive import Archive
+    from webhook.audit.reading.archive import Archive
 
 _WHEN = "A date, a time, or how long ago: 2027-01-31, 2027-01-31T09:00Z, 7d."
 
@@ -72,7 +71,7 @@ def _archive_for(source: Source, wanted: Filter) -> "Archive":
 
 def _warn(archive: "Archive", wanted: Filter) -> None:
     """Wherever an empty answer would be taken to mean that it never happened."""
-    from webhook.adapters.audit.coverage import unknown_names, warnings
+    from webhook.audit.reading.coverage import unknown_names, warnings
 
     for each in (*unknown_names(archive, wanted), *warnings(archive, wanted)):
         click.echo(each, err=True)
@@ -111,7 +110,7 @@ def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> N
 @output_option
 def show(source: Source, decision_id: str, output: str) -> None:
     """Show who asked for what, each rule's outcome and the facts. The start of an ID will do."""
-    from webhook.adapters.audit.tree import tree_of
+    from webhook.audit.reading.tree import tree_of
 
     archive = source.archive()
     found = _with_id(archive, decision_id)
@@ -150,8 +149,8 @@ def replay(
     """
     from datetime import UTC, datetime
 
-    from webhook.adapters.audit.replay import Replayer
-    from webhook.adapters.manifests.policy_file import load_policy
+    from webhook.audit.replay import Replayer
+    from webhook.manifests.policy_file import load_policy
 
     policy = load_policy(policy_file, source.namespace) if policy_file else None
     archive = _archive_for(source, wanted)
@@ -210,7 +209,7 @@ def export(
         sys.stdout.buffer.writelines(chain([first], lines))
         return
     if output == "html":
-        from webhook.adapters.audit.page.rendering import Pages
+        from webhook.audit.page.rendering import Pages
 
         examined = source.examined(source.keys(public_key), partial=partial)
         _warn(examined.archive, wanted)
@@ -219,7 +218,7 @@ def export(
     archive = _archive_for(source, wanted)
     found = archive.decisions(wanted, newest_first=False)
     if output == "csv":
-        from webhook.adapters.audit.spreadsheet import csv_lines
+        from webhook.audit.reading.spreadsheet import csv_lines
 
         sys.stdout.writelines(csv_lines(record for _, record in found))
     else:
@@ -239,7 +238,7 @@ def export(
 @with_keys
 def ui(source: Source, port: int, public_key: str | None, partial: bool) -> None:
     """Serve a read-only page on 127.0.0.1. Each load shows the records as they are then."""
-    from webhook.adapters.audit.page.server import serve
+    from webhook.audit.page.server import serve
     from webhook.cli.audit_pages import CurrentPages
 
     pages = CurrentPages(source, public_key, partial)

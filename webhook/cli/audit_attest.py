@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from webhook.adapters.audit.filters import parse_since, parse_until
+from webhook.audit.reading.filters import parse_since, parse_until
 from webhook.cli.audit_source import Source, with_keys, with_source
-from webhook.cli.common import REFUSED, formats_option
-from webhook.cli.output.formats import echo_json
+from webhook.cli.common import REFUSED, echo_json, formats_option
 
 if TYPE_CHECKING:
-    from webhook.adapters.audit.examination import Examined
+    from webhook.audit.trust import Examined
 
 # A replica that runs signs something within this.
 _NEXT_HEAD = timedelta(seconds=30)
@@ -44,7 +43,7 @@ def attest(
 
     The exit status is 0 only if it was on throughout, and the records are whole and signed.
     """
-    from webhook.adapters.audit.attest import attestation, timeline
+    from webhook.audit.attest import attestation, timeline
     from webhook.cli.output.attestation import attestation_lines
 
     if until and until > datetime.now(UTC):
@@ -67,7 +66,7 @@ def attest(
     if output == "json":
         echo_json(result)
     elif output == "html":
-        from webhook.adapters.audit.page.rendering import attestation_page
+        from webhook.audit.page.rendering import attestation_page
 
         sys.stdout.buffer.write(attestation_page(result, source.notices).encode())
     else:

@@ -6,14 +6,13 @@ from datetime import datetime
 
 import click
 
-from webhook.adapters.audit.filters import parse_since
-from webhook.adapters.audit.lines import Entry
-from webhook.adapters.audit.record import Note
+from webhook.audit.reading.filters import parse_since
+from webhook.audit.reading.lines import Entry
+from webhook.audit.record import Note
 from webhook.cli.audit_source import Source, with_keys, with_source
-from webhook.cli.common import REFUSED, output_option
+from webhook.cli.common import REFUSED, echo_json, output_option
 from webhook.cli.output.audit import stream_lines
-from webhook.cli.output.formats import echo_json
-from webhook.core.util.text import counted
+from webhook.core.model.text import counted
 
 _database_option = click.option(
     "--audit-db",
@@ -60,9 +59,9 @@ def verify(source: Source, public_key: str | None, partial: bool, output: str) -
 @output_option
 def import_records(source: Source, audit_db: str, output: str) -> None:
     """Add the records that the database lacks. One that fails its own hash is left out."""
-    from webhook.adapters.audit.chain import is_intact
-    from webhook.adapters.audit.store.archive import Archive
-    from webhook.adapters.audit.store.database import Database
+    from webhook.audit.chain import is_intact
+    from webhook.audit.database.connection import Database
+    from webhook.audit.reading.archive import Archive
 
     altered = 0
 
@@ -100,8 +99,8 @@ def _long_ago(text: str) -> datetime:
 @output_option
 def prune(audit_db: str, before: datetime, output: str) -> None:
     """Remove the start of each stream, so that the rest can still be verified."""
-    from webhook.adapters.audit.store import rows
-    from webhook.adapters.audit.store.database import Database
+    from webhook.audit.database import rows
+    from webhook.audit.database.connection import Database
 
     with closing(Database(audit_db)) as database:
         database.open_to_read()

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from webhook.adapters.audit.page.rendering import Pages
+from webhook.audit.page.rendering import Pages
 from webhook.cli.audit_source import Source
 
 # A database that takes longer to verify is verified less often, and its pages say when.

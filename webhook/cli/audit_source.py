@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from webhook.adapters.audit.lines import MAX_LINE_BYTES, Entry, LogReader
-from webhook.adapters.audit.record import Store, timestamp
+from webhook.audit.reading.lines import MAX_LINE_BYTES, Entry, LogReader
+from webhook.audit.record import Store, timestamp
 from webhook.cli.common import BAD_INPUT, kubeconfig_option
 from webhook.core.model.errors import InputError
-from webhook.core.util.text import counted
+from webhook.core.model.text import counted
 
 if TYPE_CHECKING:
-    from webhook.adapters.audit.examination import Examined
-    from webhook.adapters.audit.keys import PublicKeys
-    from webhook.adapters.audit.store.archive import Archive
-    from webhook.adapters.audit.trust import Trust
+    from webhook.audit.keys import PublicKeys
+    from webhook.audit.reading.archive import Archive
+    from webhook.audit.trust import Examined, Trust
 
 CLUSTER = "cluster"
 _SQLITE_HEAD = b"SQLite format 3\0"
@@ -59,8 +58,8 @@ class Source:
 
     def archive(self, on_log_entry: Callable[[Entry], None] = lambda _: None) -> "Archive":
         """Read afresh. The one before is closed."""
-        from webhook.adapters.audit.store.archive import Archive
-        from webhook.adapters.audit.store.database import Database
+        from webhook.audit.database.connection import Database
+        from webhook.audit.reading.archive import Archive
 
         def log_entries() -> Iterator[Entry]:
             for entry in self._cluster_entries() if self.is_cluster else self._of(self._files):
@@ -89,7 +88,7 @@ class Source:
 
     def examined(self, keys: "PublicKeys | None", *, partial: bool) -> "Examined":
         """Logs are verified as they stand, since loading them would hide a repeat or a swap."""
-        from webhook.adapters.audit.examination import Examination
+        from webhook.audit.trust import Examination
 
         if not (self._url or self.is_cluster):
             examination = Examination(keys, may_start_late=partial)
@@ -105,7 +104,7 @@ class Source:
 
     def trust(self, keys: "PublicKeys | None", *, partial: bool) -> "Trust":
         """A log of any length, with nothing loaded."""
-        from webhook.adapters.audit.examination import Examination
+        from webhook.audit.trust import Examination
 
         if self._url or self.is_cluster:
             return self.examined(keys, partial=partial).trust
@@ -129,9 +128,9 @@ class Source:
         return InputError("\n".join(["No audit record was found.", *self.notices]))
 
     def keys(self, file: str | None) -> "PublicKeys | None":
-        from webhook.adapters.audit.from_cluster import published_keys
-        from webhook.adapters.audit.keys import public_keys_in
-        from webhook.adapters.manifests.source import read_text
+        from webhook.audit.keys import public_keys_in
+        from webhook.audit.reading.from_cluster import published_keys
+        from webhook.manifests.source import read_text
 
         if file:
             return public_keys_in(read_text(file), file)
@@ -143,7 +142,7 @@ class Source:
 
     def _cluster_entries(self) -> Iterator[Entry]:
         """The store's come first, so that a log's copy of a record hides no change to them."""
-        from webhook.adapters.audit.from_cluster import download
+        from webhook.audit.reading.from_cluster import download
 
         with tempfile.TemporaryDirectory(prefix="cvk-guard-") as folder:
             found = self._ask(download, Path(folder))

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from webhook.cli.common import output_option
-from webhook.cli.output.formats import echo_json
+from webhook.cli.common import echo_json, output_option
 
 
 @click.group()
@@ -45,7 +44,7 @@ def generate(
     output: str,
 ) -> None:
     """Write ca.crt, tls.crt and tls.key. In a cluster, the host is cvk-guard.cvk-guard.svc."""
-    from webhook.adapters.tls import folder as certificate_folder
+    from webhook.tls import folder as certificate_folder
 
     names = [*hosts, *more_hosts]
     paths = certificate_folder.generate(folder, names, timedelta(days=days), force=force)

@@ -7,18 +7,6 @@ from itertools import filterfalse
 
 import click
 
-from webhook.adapters.manifests.checker import ManifestChecker
-from webhook.adapters.manifests.excludes import is_excluded
-from webhook.adapters.manifests.kustomize import patches_among
-from webhook.adapters.manifests.objects import (
-    Loaded,
-    Manifest,
-    files_in,
-    read_files,
-    read_texts,
-)
-from webhook.adapters.manifests.policy_file import load_policy
-from webhook.adapters.manifests.source import STDIN
 from webhook.cli.common import (
     fail_on_option,
     formats_option,
@@ -26,14 +14,25 @@ from webhook.cli.common import (
     note_default_policy,
     policy_option,
 )
-from webhook.cli.output.report import Report, Result
+from webhook.cli.output.results import Report, Result
 from webhook.core.kube.workload import template_within
 from webhook.core.model.errors import InputError
+from webhook.core.model.paths import format_path
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import printable
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.core.snapshot.state import Snapshot
-from webhook.core.util.paths import format_path
-from webhook.core.util.text import printable
+from webhook.manifests.checker import ManifestChecker
+from webhook.manifests.kustomize import patches_among
+from webhook.manifests.objects import (
+    Loaded,
+    Manifest,
+    files_in,
+    read_files,
+    read_texts,
+)
+from webhook.manifests.policy_file import load_policy
+from webhook.manifests.source import STDIN, is_excluded
 
 # A rule that needs one of these is unchecked.
 _CAN_DO_WITHOUT = (ResourceKind.LIMIT_RANGES, ResourceKind.QUOTAS, ResourceKind.SERVICE_ACCOUNTS)
@@ -105,8 +104,8 @@ def check(
     if (fix or diff) and loaded.errors:
         raise InputError("Nothing was fixed, since a budget could be in a file that is unread.")
     if fix or diff:
-        from webhook.adapters.manifests.fix.fixer import Fixer
         from webhook.cli.output.fixing import fix_texts
+        from webhook.manifests.fix.fixer import Fixer
 
         fixer = Fixer(loaded.texts, checker, live, read_files(patches).manifests, is_left_out)
         fixed = fix_texts(fixer, as_diff=diff)

@@ -1,10 +1,14 @@
-"""Options and exit statuses that mean the same in every command."""
+"""The options, exit statuses and output that mean the same in every command."""
 
+import json
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import click
+import msgspec
+
+from webhook.devices.access import Access
 
 REFUSED = 1
 BAD_INPUT = 2
@@ -59,3 +63,57 @@ def note_default_policy(policy_file: str | None) -> None:
         click.echo(
             "The default policy applies, and not one that is installed. See --policy.", err=True
         )
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def echo_json(result: object) -> None:
+    click.echo(json.dumps(msgspec.to_builtins(result), indent=2))
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "device-namespace": {
+        "help": "Ask the devices of this namespace, with their own Secrets. Repeatable.",
+        "multiple": True,
+        "metavar": "NAME",
+        "type": namespace_name,
+    },
+    "device-allow-plain-http": {"help": "Also ask devices that have no TLS.", "is_flag": True},
+    "device-allow-unverified-tls": {
+        "help": "Also ask devices that set insecureSkipVerify.",
+        "is_flag": True,
+    },
+    "cvk-namespace": {
+        "help": "Where CVK is installed: its manager is trusted, and that namespace is not judged.",
+        "metavar": "NAME",
+        "type": namespace_name,
+    },
+}
+
+
+def _option(name: str) -> Callable[[F], F]:
+    variable = "CVK_GUARD_" + name.replace("-", "_").upper()
+    return click.option(f"--{name}", envvar=variable, show_envvar=True, **_OPTIONS[name])
+
+
+def cvk_namespace_option(command: F) -> F:
+    return _option("cvk-namespace")(command)
+
+
+def device_options(command: F) -> F:
+    for name in reversed(_OPTIONS):
+        command = _option(name)(command)
+    return command
+
+
+def take_access(flags: dict[str, Any]) -> Access:
+    """Removes the flags above from `flags`."""
+    namespaces, *rest = (flags.pop(name.replace("-", "_")) for name in _OPTIONS)
+    return Access(frozenset(namespaces), *rest)

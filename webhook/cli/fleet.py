@@ -10,31 +10,33 @@ from typing import Any
 
 import click
 
-from webhook.adapters.cluster.dry_run import dry_runs
-from webhook.adapters.devices.access import Access
-from webhook.adapters.devices.fetch import DEVICE_SECONDS, Fetcher, fleet_policy_among
-from webhook.adapters.manifests.objects import read_strictly
-from webhook.adapters.manifests.policy_file import load_policy
-from webhook.adapters.manifests.source import STDIN
-from webhook.adapters.manifests.state import dumped_state
 from webhook.cli.common import (
+    F,
+    device_options,
     kubeconfig_option,
     namespace_name,
     policy_option,
     state_option,
+    take_access,
 )
-from webhook.cli.device_options import F, device_options, take_access
 from webhook.cli.live import reached, snapshot_from
-from webhook.core.cvk.fleet import Fleet, Selection, select_fleet
+from webhook.cluster.dry_run import dry_runs
+from webhook.core.forecast.fleet import Fleet, Selection, select_fleet
 from webhook.core.kube.cvk_objects import read_rollout
-from webhook.core.kube.selector_text import parse_selector
+from webhook.core.kube.selectors import parse_selector
 from webhook.core.model.cvk import ROLLOUT, Rollout
 from webhook.core.model.errors import FieldError, InputError, MissingStateError
 from webhook.core.model.readings import Fetched, Reading
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import did_you_mean
 from webhook.core.policy.compiled import Policy
 from webhook.core.snapshot.state import Snapshot
-from webhook.core.util.text import did_you_mean
+from webhook.devices.access import Access
+from webhook.devices.fetch import DEVICE_SECONDS, Fetcher, fleet_policy_among
+from webhook.manifests.objects import read_strictly
+from webhook.manifests.policy_file import load_policy
+from webhook.manifests.source import STDIN
+from webhook.manifests.state import dumped_state
 
 _Select = Callable[[Snapshot, Fetched], Fleet]
 

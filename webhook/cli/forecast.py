@@ -6,14 +6,13 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from webhook.cli.common import REFUSED, formats_option, namespace_name
+from webhook.cli.common import REFUSED, echo_json, formats_option, namespace_name
 from webhook.cli.fleet import fleet_from, fleet_options
 from webhook.cli.output.forecast.report import ForecastReport
 from webhook.cli.output.forecast.text import forecast_lines
-from webhook.cli.output.formats import echo_json
-from webhook.core.cvk.campaign_forecast import CampaignPlay
-from webhook.core.cvk.fleet import Fleet
-from webhook.core.cvk.forecast import Forecaster
+from webhook.core.forecast.campaign import CampaignPlay
+from webhook.core.forecast.device import Forecaster
+from webhook.core.forecast.fleet import Fleet
 from webhook.core.model.cvk import BLOCK_IF_RUNNING, DRAIN, Budgets, DrainTerms
 
 

@@ -5,19 +5,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TypeVar
 
-from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.cache import Cache
-from webhook.adapters.cluster.connection import connect
-from webhook.adapters.cluster.custom_kinds import list_custom
-from webhook.cli.output.report import Report, Result
+from webhook.cli.output.results import Report, Result
 from webhook.cli.self_service import SelfService
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.cache import Cache
+from webhook.cluster.connection import connect
+from webhook.cluster.custom_kinds import list_custom
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.errors import InputError
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import listed
 from webhook.core.policy.compiled import Policy
 from webhook.core.snapshot.custom_objects import CustomObjects
 from webhook.core.snapshot.state import Snapshot
-from webhook.core.util.text import listed
 
 T = TypeVar("T")
 

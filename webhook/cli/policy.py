@@ -4,17 +4,23 @@ from datetime import UTC, datetime
 
 import click
 
-from webhook.adapters.manifests.objects import files_in
-from webhook.adapters.manifests.policy_file import load_policy, parse_policy
-from webhook.adapters.manifests.source import read_text
-from webhook.cli.common import BAD_INPUT, REFUSED, formats_option, output_option, policy_option
-from webhook.cli.device_options import cvk_namespace_option
-from webhook.cli.output.formats import echo_json
+from webhook.cli.common import (
+    BAD_INPUT,
+    REFUSED,
+    cvk_namespace_option,
+    echo_json,
+    formats_option,
+    output_option,
+    policy_option,
+)
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
+from webhook.core.model.text import counted, printable, quoted
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
 from webhook.core.policy.schema import policy_schema
-from webhook.core.util.text import counted, printable, quoted
+from webhook.manifests.objects import files_in
+from webhook.manifests.policy_file import load_policy, parse_policy
+from webhook.manifests.source import read_text
 
 
 @click.group(short_help="Validate, test and export policies.")
@@ -71,8 +77,8 @@ def schema() -> None:
 @formats_option("junit")
 def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
     """Run files of cases, or folders of them. The exit status is 1 if a case fails."""
-    from webhook.adapters.manifests.cases import run_suite
     from webhook.cli.output.ci_formats import Case, junit
+    from webhook.manifests.cases import run_suite
 
     files = [file for path in paths for file in files_in(path)]
     if not files:
@@ -125,8 +131,8 @@ def export_vap(
     Those are the rules that read the Pod spec alone. What they cannot express is named on standard
     error, and in comments.
     """
-    from webhook.adapters.manifests.writing import dump
     from webhook.core.policy.cel.export import Export
+    from webhook.manifests.writing import dump
 
     loaded = load_policy(file or policy_file, own_namespace, cvk_namespace)
     export = Export(loaded, datetime.now(UTC).date())

@@ -1,13 +1,17 @@
 """`cvk-guard rules`."""
 
+import json
+import textwrap
+
 import click
 
-from webhook.adapters.manifests.policy_file import load_policy
-from webhook.cli.common import output_option, policy_option
-from webhook.cli.output.formats import echo_json
-from webhook.cli.output.rules import rule_description, rule_entry, rule_table
+from webhook.cli.common import echo_json, output_option, policy_option, table
 from webhook.core.model.errors import InputError
-from webhook.core.util.text import quoted, suggestion
+from webhook.core.model.objects import Json
+from webhook.core.model.text import quoted, suggestion
+from webhook.core.policy.compiled import ConfiguredRule
+from webhook.core.policy.schema import rule_schema
+from webhook.manifests.policy_file import load_policy
 
 
 @click.command(short_help="List the rules, or describe one.")
@@ -28,3 +32,36 @@ def rules(rule: str | None, policy_file: str | None, output: str) -> None:
     click.echo(rule_description(entries[0]) if rule else rule_table(entries))
     if policy.spec.mode != "enforce":
         click.echo(f"\nThe mode is {policy.spec.mode}, so no action goes past {policy.mode_cap}.")
+
+
+def rule_entry(configured: ConfiguredRule) -> Json:
+    rule, schema = configured.rule, rule_schema(configured.rule)["properties"]
+    return {
+        "id": rule.id,
+        "action": configured.action,
+        "default": rule.default,
+        "finds": rule.finds,
+        "why": rule.why,
+        "settings": {
+            key: {"value": value, "description": schema[key]["description"]}
+            for key, value in configured.as_policy().items()
+            if key != "action"
+        },
+    }
+
+
+def rule_table(entries: list[Json]) -> str:
+    rows = [(entry["id"], entry["action"], entry["finds"]) for entry in entries]
+    return "\n".join(table([("RULE", "ACTION", "FINDS"), *rows]))
+
+
+def rule_description(entry: Json) -> str:
+    paragraphs = [
+        f"{entry['id']}: {entry['action']} (the default is {entry['default']})",
+        textwrap.fill(f"Finds {entry['finds']}. {entry['why']}", 88),
+    ]
+    paragraphs += [
+        f"Setting {key}: {json.dumps(setting['value'])}\n  {setting['description']}"
+        for key, setting in entry["settings"].items()
+    ]
+    return "\n\n".join(paragraphs)

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import click
 
-from webhook.adapters.manifests.policy_file import load_policy
 from webhook.cli.common import (
+    cvk_namespace_option,
     fail_on_option,
     kubeconfig_option,
     namespace_name,
@@ -13,11 +13,11 @@ from webhook.cli.common import (
     output_option,
     policy_option,
 )
-from webhook.cli.device_options import cvk_namespace_option
-from webhook.cli.output.report import Report, Result
-from webhook.core.engine.scan import scan as scan_snapshot
+from webhook.cli.output.results import Report, Result
+from webhook.core.engine.stored.scan import scan as scan_snapshot
 from webhook.core.model.errors import InputError
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.manifests.policy_file import load_policy
 
 
 @click.command(short_help="Judge what already runs in a cluster.")

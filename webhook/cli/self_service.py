@@ -6,12 +6,11 @@ from collections.abc import Awaitable
 import click
 from msgspec.structs import replace
 
-from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.custom_kinds import served_at
-from webhook.adapters.cluster.listing import list_objects
-from webhook.adapters.cluster.self_service import about_manifest, about_stored, collection_path
-from webhook.adapters.manifests.checker import Judged
-from webhook.cli.output.report import Result
+from webhook.cli.output.results import Result
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.custom_kinds import served_at
+from webhook.cluster.listing import list_objects
+from webhook.cluster.self_service import about_manifest, about_stored, collection_path
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.decode import read
 from webhook.core.kube.kinds import KINDS
@@ -27,6 +26,7 @@ from webhook.core.policy.compiled import Policy
 from webhook.core.rules import pdb_missing
 from webhook.core.rules.registry import RULES
 from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot
+from webhook.manifests.checker import Judged
 
 _AT_ONCE = 4
 

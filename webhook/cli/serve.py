@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from webhook.cli.device_options import device_options, take_access
+from webhook.cli.common import device_options, take_access
+from webhook.core.model.text import parse_duration
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
-from webhook.core.util.durations import parse_duration
 from webhook.server.options import Options
 
 _SHORTEST_CERTIFICATE = timedelta(seconds=10)

@@ -6,11 +6,11 @@ import ssl
 import threading
 from pathlib import Path
 
-from webhook.adapters.tls import folder
-from webhook.adapters.tls.issue import new_key, private_pem
 from webhook.lab.client import Client, RefusedError
 from webhook.lab.processes import LOOPBACK, Child, Workspace, free_ports, wait_for
 from webhook.lab.programs import Programs
+from webhook.tls import folder
+from webhook.tls.issue import new_key, private_pem
 
 ADMIN, OWNER = "admin", "app-owner"
 _MANAGER, SCHEDULER = "system:kube-controller-manager", "system:kube-scheduler"

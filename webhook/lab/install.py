@@ -6,8 +6,8 @@ import socket
 import subprocess
 import sys
 
-from webhook.adapters.cluster.named import NAME
-from webhook.adapters.cluster.registration import COLLECTIONS
+from webhook.cluster.named import NAME
+from webhook.cluster.registration import COLLECTIONS
 from webhook.core.model.objects import Json
 from webhook.lab import shipped
 from webhook.lab.client import RefusedError

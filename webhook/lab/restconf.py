@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from webhook.adapters.tls import folder
 from webhook.lab.device_replies import (
     CONFIGURATION_TREE,
     OPERATIONAL_TREE,
@@ -22,6 +21,7 @@ from webhook.lab.device_replies import (
     replies_for,
 )
 from webhook.lab.processes import LOOPBACK
+from webhook.tls import folder
 
 T = TypeVar("T")
 USERNAME, PASSWORD = "netadmin", "lab-device-password"

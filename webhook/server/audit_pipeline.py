@@ -9,18 +9,16 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from webhook.adapters.audit.capture import decision_record
-from webhook.adapters.audit.in_cluster.writer import ClusterWriter
-from webhook.adapters.audit.journal import Journal
-from webhook.adapters.audit.keys import SigningKey
-from webhook.adapters.audit.log import AuditLog
-from webhook.adapters.audit.managed_key import ManagedKey
-from webhook.adapters.audit.output import Output
-from webhook.adapters.audit.record import Store
-from webhook.adapters.audit.recorder import Recorder
-from webhook.adapters.audit.telemetry import drop_invalid_settings, is_export_wanted
-from webhook.adapters.cluster.api import Api
-from webhook.adapters.tls.folder import read_file
+from webhook.audit.configmaps.writer import ClusterWriter
+from webhook.audit.keys import SigningKey
+from webhook.audit.record import Store
+from webhook.audit.writing.capture import decision_record
+from webhook.audit.writing.journal import Journal
+from webhook.audit.writing.log import AuditLog, Output
+from webhook.audit.writing.managed_key import ManagedKey
+from webhook.audit.writing.recorder import Recorder
+from webhook.audit.writing.telemetry import drop_invalid_settings, is_export_wanted
+from webhook.cluster.api import Api
 from webhook.core.model.decision import Decision
 from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request
@@ -30,10 +28,11 @@ from webhook.server.http import wire
 from webhook.server.jobs.supervisor import Job
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
+from webhook.tls.folder import read_file
 
 if TYPE_CHECKING:
-    from webhook.adapters.audit.spans import Spans
-    from webhook.adapters.audit.store.writer import StoreWriter
+    from webhook.audit.database.writer import StoreWriter
+    from webhook.audit.writing.spans import Spans
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +127,7 @@ def _cluster_writer(
 def _store_writer(options: Options, journal: Journal, metrics: Metrics) -> "StoreWriter | None":
     if not options.audit_db:
         return None
-    from webhook.adapters.audit.store.writer import StoreWriter
+    from webhook.audit.database.writer import StoreWriter
 
     writer = StoreWriter(options.audit_db, options.audit_retention, head_at=journal.head_at)
     journal.sinks.append(writer.add)
@@ -144,7 +143,7 @@ def _spans(metrics: Metrics) -> "Spans | None":
     if not is_export_wanted(os.environ):
         return None
     try:
-        from webhook.adapters.audit.spans import Spans
+        from webhook.audit.writing.spans import Spans
 
         spans = Spans()
     except Exception as error:

@@ -5,37 +5,35 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
-from webhook.adapters.audit.output import Output
-from webhook.adapters.cluster.api import Api
-from webhook.adapters.cluster.cache import Cache
-from webhook.adapters.cluster.named import NAME, NamedObject, Notifier
-from webhook.adapters.cluster.registration import Registration
-from webhook.adapters.devices.fetch import Fetcher
-from webhook.adapters.tls.folder import TLS_CERT, TLS_KEY
-from webhook.adapters.tls.managed import ManagedCertificates
-from webhook.adapters.tls.material import Terms
-from webhook.adapters.tls.mounted import MountedFiles
-from webhook.adapters.tls.serving import ServingCertificate
+from webhook.audit.writing.log import Output
+from webhook.cluster.api import Api
+from webhook.cluster.cache import Cache
+from webhook.cluster.named import NAME, NamedObject, Notifier
+from webhook.cluster.registration import Registration
 from webhook.core.model.readings import Reading
 from webhook.core.model.request import User
 from webhook.core.policy.compiled import Policy
+from webhook.devices.fetch import Fetcher
 from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.jobs.background_scan import BackgroundScan
-from webhook.server.jobs.blocking_events import BlockingEvents
-from webhook.server.jobs.cache_report import CacheReport
-from webhook.server.jobs.cvk_report import CvkReport
 from webhook.server.jobs.event_writer import EventWriter, publish_counts
+from webhook.server.jobs.events import BlockingEvents, RefusalEvents
 from webhook.server.jobs.fleet_policy import FleetPolicyPoll
 from webhook.server.jobs.gap_review import GapReview
 from webhook.server.jobs.gaps import Gaps
 from webhook.server.jobs.peers import Peers
 from webhook.server.jobs.policy_source import ConfigMapPolicy, LivePolicy, follow_file
-from webhook.server.jobs.refusal_events import RefusalEvents
 from webhook.server.jobs.registration_drift import RegistrationDrift
+from webhook.server.jobs.setup_checks import CacheReport, CvkReport
 from webhook.server.jobs.status import Status
 from webhook.server.jobs.supervisor import Job
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
+from webhook.tls.folder import TLS_CERT, TLS_KEY
+from webhook.tls.managed import ManagedCertificates
+from webhook.tls.material import Terms
+from webhook.tls.mounted import MountedFiles
+from webhook.tls.serving import ServingCertificate
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
-from webhook.adapters.devices.access import Access
+from webhook.devices.access import Access
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,20 +10,19 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
-from webhook.adapters.audit.output import Output
-from webhook.adapters.cluster.api import Api
-from webhook.adapters.cluster.connection import NoClusterError, connect
-from webhook.adapters.cluster.named import Notifier
+from webhook.audit.writing.log import Output
+from webhook.cluster.api import Api
+from webhook.cluster.connection import NoClusterError, connect
+from webhook.cluster.named import Notifier
 from webhook.core.model.errors import InputError
 from webhook.server.components import Components
 from webhook.server.http.admission import Admission
-from webhook.server.http.health import Health
 from webhook.server.http.listener import Limits, Listener
 from webhook.server.http.policy_review import PolicyReview
-from webhook.server.http.routes import route
+from webhook.server.http.routes import Health, route
 from webhook.server.jobs.policy_source import DEFAULT_CONFIG_MAP
 from webhook.server.jobs.supervisor import Supervisor
-from webhook.server.log_output import logging_without_blocking
+from webhook.server.logs import logging_without_blocking
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
 

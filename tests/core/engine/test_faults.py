@@ -106,5 +106,5 @@ def test_junk_in_any_field_never_crashes_the_engine(kind, is_update, violates, d
     asked = request(workload(kind, meta=owned_by("Deployment"), **keys), {} if is_update else None)
     parent, key = data.draw(st.sampled_from(list(containers(asked.object))))
     parent[key] = data.draw(JUNK)
-    decision = engine.admit(asked, DEFAULT, Snapshot(), NOW)
+    decision = engine.decide(asked, DEFAULT, Snapshot(), NOW)
     assert [fault.crash for fault in decision.faults if fault.crash] == []

@@ -34,7 +34,7 @@ from tests.build import (
 )
 from tests.command import cvk_guard
 from tests.records import Log
-from webhook.adapters.audit import lines
+from webhook.audit.reading import lines
 from webhook.core import engine
 from webhook.core.kube.bounded_json import decode_object
 from webhook.core.kube.quantities import thousandths

@@ -17,7 +17,7 @@ from tests.build import (
     validate,
     workload,
 )
-from webhook.core.engine.scan import scan, scan_in_steps
+from webhook.core.engine.stored.scan import scan, scan_in_steps
 from webhook.core.model.resource_kinds import ResourceKind
 
 

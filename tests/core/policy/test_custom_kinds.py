@@ -17,8 +17,8 @@ from tests.build import (
     workload,
 )
 from tests.custom_kinds import PLACES, WORKER_KIND, WORKER_PLACE, custom_workload
-from webhook.adapters.audit.capture import decision_record
-from webhook.adapters.audit.replay import Replayer
+from webhook.audit.replay import Replayer
+from webhook.audit.writing.capture import decision_record
 from webhook.core.model.errors import InputError
 from webhook.core.snapshot.state import Snapshot
 

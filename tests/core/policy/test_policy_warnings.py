@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.build import MANAGER, policy, validate, workload
-from webhook.adapters.manifests.policy_file import parse_policy
+from webhook.manifests.policy_file import parse_policy
 
 ELSEWHERE = MANAGER.replace("cvk-system", "cvk-lab")
 # A scope, and the defaults that it drops.

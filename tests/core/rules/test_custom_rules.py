@@ -10,9 +10,9 @@ import yaml
 from tests.build import EXAMPLES, KINDS, ON_LINUX, ROOT, found, policy, validate, workload
 from tests.command import cvk_guard
 from tests.records import Log, replays
-from webhook.adapters.audit.lines import LogReader
-from webhook.adapters.manifests.policy_file import parse_policy
+from webhook.audit.reading.lines import LogReader
 from webhook.core.model.errors import InputError
+from webhook.manifests.policy_file import parse_policy
 
 NO_CLASS = "!has(podSpec.priorityClassName)"
 DENY, WARN = [("custom-a", "deny")], [("custom-a", "warn")]

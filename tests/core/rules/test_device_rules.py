@@ -2,13 +2,13 @@ import pytest
 
 from tests.build import DEFAULT, MANAGER, NOW, ROOT, cluster, device, found, policy, request
 from tests.fleet import action, changed, reading, rollout, running, switch, uid_of, upgrade
-from webhook.adapters.manifests.policy_file import load_policy
 from webhook.core import engine
 from webhook.core.cvk.readiness import to_verify
 from webhook.core.model.readings import OUT_OF_TIME, Fetched, Reading
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.state import Snapshot
 from webhook.lab.device_replies import SimulatedApp, app_of
+from webhook.manifests.policy_file import load_policy
 
 BUSY = cluster(switch(), device(), *running().values())
 EMPTY = cluster(switch(), device())

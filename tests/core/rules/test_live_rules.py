@@ -23,9 +23,9 @@ from tests.build import (
     validate,
     workload,
 )
-from webhook.adapters.audit.capture import decision_record
-from webhook.adapters.audit.recorder import QUIET_SECONDS, Recorder
-from webhook.core.engine import fence
+from webhook.audit.writing.capture import decision_record
+from webhook.audit.writing.recorder import QUIET_SECONDS, Recorder
+from webhook.core.engine.admit import fence
 from webhook.core.model.decision import Exemption, RequestType
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.rules.registry import RULES

@@ -3,7 +3,6 @@
 import pytest
 import yaml
 
-from tests.adapters.manifests.test_fix import OWN_TERM, fix
 from tests.build import (
     ALL_VIOLATIONS,
     GUARD,
@@ -33,6 +32,7 @@ from tests.build import (
     validate,
     workload,
 )
+from tests.manifests.test_fix import OWN_TERM, fix
 from webhook.core.engine import messages
 from webhook.lab.nodes import unmanaged_node
 

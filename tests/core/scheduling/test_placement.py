@@ -25,8 +25,6 @@ from tests.build import (
     validate,
     workload,
 )
-from webhook.adapters.manifests.objects import read_manifests
-from webhook.adapters.manifests.state import snapshot_of
 from webhook.core.cvk import replacement
 from webhook.core.cvk.replacement import cvk_exclusions
 from webhook.core.engine.explain import explain
@@ -39,6 +37,8 @@ from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.snapshot.node_table import Column
+from webhook.manifests.objects import read_manifests
+from webhook.manifests.state import snapshot_of
 
 ZONE = "topology.kubernetes.io/zone"
 RULES = ("unschedulable", "no-replacement", "placement-mistake")

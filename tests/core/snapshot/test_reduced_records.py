@@ -30,9 +30,9 @@ from tests.build import (
 )
 from tests.drains import limit_range, quota
 from tests.fleet import action, rollout, running, switch, upgrade
-from webhook.adapters.cluster.cache import ResourceSink
-from webhook.core.cvk.forecast import Forecaster
-from webhook.core.engine.scan import scan
+from webhook.cluster.cache import ResourceSink
+from webhook.core.engine.stored.scan import scan
+from webhook.core.forecast.device import Forecaster
 from webhook.core.kube.bounded_json import decode_object
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from webhook.adapters.audit.attest.attestation import Attestation, SlippedIn, duration
-from webhook.adapters.audit.attest.uses import Use
-from webhook.adapters.audit.record import timestamp
-from webhook.cli.output.formats import table
-from webhook.core.util.text import counted, printable
+from webhook.audit.attest.attestation import Attestation, SlippedIn, duration
+from webhook.audit.attest.uses import Use
+from webhook.audit.record import timestamp
+from webhook.cli.common import table
+from webhook.core.model.text import counted, printable
 
 
 def attestation_lines(found: Attestation) -> Iterator[str]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from webhook.adapters.audit.record import DecisionRecord, timestamp
-from webhook.cli.output.formats import table
+from webhook.audit.record import DecisionRecord, timestamp
+from webhook.cli.common import table
 from webhook.core.model.request import Phase
-from webhook.core.util.text import printable, shown
+from webhook.core.model.text import printable, shown
 
 if TYPE_CHECKING:
-    from webhook.adapters.audit.replay import Replayed
-    from webhook.adapters.audit.verify import Stream
+    from webhook.audit.replay import Replayed
+    from webhook.audit.verify import Stream
 
 _MOST_PROBLEMS = 20
 _VERDICTS = {True: "allowed", False: "refused", None: "unknown"}
@@ -47,7 +47,7 @@ def replay_lines(each: "Replayed") -> Iterator[str]:
 
 
 def stream_lines(stream: "Stream", has_keys: bool) -> list[str]:
-    from webhook.adapters.audit.trust import problem_lines
+    from webhook.audit.trust import problem_lines
 
     if problems := list(problem_lines(stream)):
         more = len(problems) - _MOST_PROBLEMS

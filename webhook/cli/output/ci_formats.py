@@ -10,8 +10,8 @@ from webhook import __version__
 from webhook.core.model.errors import FileError, InputError
 from webhook.core.model.findings import UNREADABLE, Action
 from webhook.core.model.objects import Json
+from webhook.core.model.text import printable
 from webhook.core.rules.registry import RULES
-from webhook.core.util.text import printable
 
 _LEVELS = {Action.DENY: "error", Action.WARN: "warning", Action.AUDIT: "note"}
 

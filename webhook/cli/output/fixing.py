@@ -2,11 +2,11 @@
 
 import click
 
-from webhook.adapters.manifests.fix.diff import unified_diff
-from webhook.adapters.manifests.fix.documents import Documents
-from webhook.adapters.manifests.fix.fixer import Fixer
-from webhook.adapters.manifests.source import STDIN, rewrite
-from webhook.core.util.text import printable
+from webhook.core.model.text import printable
+from webhook.manifests.fix.diff import unified_diff
+from webhook.manifests.fix.documents import Documents
+from webhook.manifests.fix.fixer import Fixer
+from webhook.manifests.source import STDIN, rewrite
 
 
 def fix_texts(fixer: Fixer, *, as_diff: bool) -> dict[str, str]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from webhook.core.model.cluster import Pod
 from webhook.core.model.readings import App, Reading
-from webhook.core.util.text import counted, listed, shown
+from webhook.core.model.text import counted, listed, shown
 
 
 class Ownership(StrEnum):

@@ -8,16 +8,16 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from webhook.core.cvk.blocker import Reason
 from webhook.core.cvk.label import is_labelled_kind
 from webhook.core.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from webhook.core.kube.tolerations import meaning_of
-from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
+from webhook.core.kube.workload import PORTABLE_VOLUMES, volume_source
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import Taint, Toleration
+from webhook.core.model.obstacles import Reason
+from webhook.core.model.text import quoted, shown
 from webhook.core.model.workload import Workload
-from webhook.core.scheduling.pinning import pinned_host
-from webhook.core.util.text import quoted, shown
+from webhook.core.scheduling.targeting import pinned_host
 
 MAINTENANCE_TAINT = Taint(key="cisco.vk/device-maintenance", value="gnoi", effect="NoSchedule")
 UNINITIALIZED_TAINT = Taint(

@@ -14,12 +14,12 @@ from webhook.core.kube.kinds import DRAINABLE_RESOURCES, WORKLOAD_RESOURCES
 from webhook.core.kube.selectors import cost_of, selects
 from webhook.core.model.cluster import Autoscaler, Pdb
 from webhook.core.model.findings import Violation
+from webhook.core.model.lazy import lazy
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.step_limit import StepLimit
-from webhook.core.util.lazy import lazy
 
 # For all the PDB rules of one review together.
 PDB_STEPS = 100_000

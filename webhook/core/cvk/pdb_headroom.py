@@ -12,8 +12,8 @@ from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.kinds import JOB
 from webhook.core.kube.pdbs import disruptions_allowed, needs_scale, never_evicts, terms_of
 from webhook.core.model.cluster import Pdb
+from webhook.core.model.text import counted
 from webhook.core.model.workload import Workload
-from webhook.core.util.text import counted
 
 _LOOSEN = "make maxUnavailable: 1 the budget's only limit"
 

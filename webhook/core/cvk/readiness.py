@@ -7,7 +7,7 @@ from webhook.core.kube.selectors import selects
 from webhook.core.model.cluster import Node
 from webhook.core.model.cvk import APP_WORKER, READ_ONLY_CORDON, Device, FleetPolicy
 from webhook.core.model.objects import ZONE_LABEL
-from webhook.core.util.text import quoted, shown
+from webhook.core.model.text import quoted, shown
 
 _GNOI_READY = "GNOIConfigurationReady"
 _GATES = ("NodeIdentityReady", "TopologyReady", _GNOI_READY)

@@ -3,10 +3,16 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from webhook.core.cvk.operations import HARMLESS_ACTIONS, HARMLESS_STRATEGIES
 from webhook.core.model.cvk import UPGRADE, Device, Operation
+from webhook.core.model.text import shown
 from webhook.core.snapshot.lookups import Lookups
-from webhook.core.util.text import shown
+
+# These are listed, and not the others, so that a value from a newer CVK is judged.
+HARMLESS_STRATEGIES = ("NoReboot", "PrepareOnly")
+HARMLESS_ACTIONS = ("CancelReboot", "KillProcess", "FilePut", "FileRemove", "ProvisionCertificate")
+APPROVALS = ("approval", "activationApproval")
+STOPS = ("pause", "cancel")
+
 
 # The others count as running, so that a phase from a newer CVK holds too.
 _FINISHED = frozenset(

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from webhook.core.cvk.contract import MAINTENANCE_TAINT
 from webhook.core.kube.tolerations import tolerates_for_cvk
 from webhook.core.model.objects import PodSpec, SpreadConstraint
+from webhook.core.model.text import shown
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters import cordon, node_affinity, resources, spread, taints
@@ -20,7 +21,6 @@ from webhook.core.scheduling.preemption import freed_nodes
 from webhook.core.scheduling.replicas import PlacedReplicas
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet, union
-from webhook.core.util.text import shown
 
 # What a device has while it is drained.
 GUARDS = MAINTENANCE_TAINT, cordon.UNSCHEDULABLE

@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from webhook.core.engine import devices, fence, pdbs, workloads
+from webhook.core.engine.admit import devices, fence, pdbs, workloads
 from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.unjudged import failed
 from webhook.core.kube.kinds import DRAINABLE_KINDS, KINDS
@@ -69,7 +69,7 @@ def needs(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -
     return None
 
 
-def admit(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
+def decide(request: Request, policy: Policy, snapshot: Snapshot, now: datetime) -> Decision:
     """Both phases, as the API server chains them: mutate, then validate the patched object."""
     if request.kind not in DRAINABLE_KINDS:
         return review(request, policy, snapshot, now)

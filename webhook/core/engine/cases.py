@@ -1,9 +1,8 @@
 """A workload in each form that a rule may ask for."""
 
 from webhook.core.cvk.pdb_coverage import PdbCase
-from webhook.core.engine import pdbs
-from webhook.core.engine.context import ReviewContext
-from webhook.core.engine.results import Cases
+from webhook.core.engine.admit import pdbs
+from webhook.core.engine.context import Cases, ReviewContext
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import FenceCase, WorkloadCase
 from webhook.core.scheduling.placement_case import PlacementCase

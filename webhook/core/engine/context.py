@@ -1,14 +1,20 @@
 """Running the rules over one request, and grading what they find."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Hashable, Iterable, Set
 from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from webhook.core.cvk.injection import Injection, plan
 from webhook.core.cvk.label import claims_drain_safe, is_labelled_kind
-from webhook.core.engine.results import Cases, RuleResult, recorded, run_rules
 from webhook.core.model.decision import IN_SCOPE, Decision, Fault, RequestType, Scope
-from webhook.core.model.errors import MissingStateError, NotRecordedError
+from webhook.core.model.errors import FieldError, MissingStateError, NotRecordedError
 from webhook.core.model.findings import SEVERITY, Answer, Finding, Unchecked, Violation
+from webhook.core.model.lazy import lazy
+from webhook.core.model.limits import MAX_FINDINGS, MAX_VIOLATIONS
 from webhook.core.model.objects import Taint
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
@@ -21,7 +27,82 @@ from webhook.core.rules.base import FenceCase, WorkloadCase
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
-from webhook.core.util.lazy import lazy
+
+# The object in each form that a rule may ask for, by the form's type.
+Cases = dict[type, Any]
+
+_UNRECORDED = "the record has no answer of this rule for these device Nodes"
+
+
+class RuleResult(Struct):
+    violations: list[Violation] = []
+    # What stopped the rule before its end.
+    failure: Exception | None = None
+    # The offending values that the old object had too.
+    existing: Set[Hashable] = frozenset()
+
+    def existed(self, violation: Violation) -> bool:
+        return bool(self.existing) and violation.values <= self.existing
+
+    @property
+    def answers(self) -> tuple[Answer, ...]:
+        return tuple(
+            Answer(e.path, e.problem, e.fix, e.from_label, e.is_mild, self.existed(e), e.count)
+            for e in self.violations
+        )
+
+    def cap(self) -> None:
+        """Keeps those that could refuse first, and one more that counts the rest."""
+        if len(self.violations) <= MAX_FINDINGS + 1:
+            return
+        ordered = sorted(self.violations, key=lambda e: (e.is_mild, self.existed(e)))
+        self.violations, rest = ordered[:MAX_FINDINGS], ordered[MAX_FINDINGS:]
+        summary = replace(
+            rest[0],
+            path="",
+            problem=f"{len(rest)} more findings of this rule are not listed.",
+            fix="fix those that are, and try again.",
+            count=len(rest),
+        )
+        self.violations.append(summary)
+
+
+def run_rules(rules: Iterable[ConfiguredRule], cases: Cases) -> dict[str, RuleResult]:
+    """Only rules that have something to say are in the result."""
+    results: dict[str, RuleResult] = {}
+    found: list[Violation] = []
+    for configured in rules:
+        rule = configured.rule
+        try:
+            found += islice(rule.check(cases[rule.case], configured.settings), MAX_VIOLATIONS)
+            if len(found) == MAX_VIOLATIONS:
+                raise MissingStateError(f"it was stopped at {MAX_VIOLATIONS} findings")
+        except FieldError:
+            raise
+        except Exception as error:
+            results[rule.id], found = RuleResult(found, error), []
+        if found:
+            results[rule.id], found = RuleResult(found), []
+    return results
+
+
+def recorded(answers: tuple[Answer, ...] | None) -> RuleResult:
+    """In a replay, a rule that asks about every Node says what it said at the time."""
+    if answers is None:
+        return RuleResult([], MissingStateError(_UNRECORDED))
+    violations = [
+        Violation(
+            path=each.path,
+            problem=each.problem,
+            fix=each.fix,
+            from_label=each.from_label,
+            is_mild=each.is_mild,
+            value=each,
+            count=each.count,
+        )
+        for each in answers
+    ]
+    return RuleResult(violations, None, {each for each in answers if each.existed})
 
 
 class ReviewContext:

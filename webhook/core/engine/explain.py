@@ -7,12 +7,13 @@ from datetime import datetime
 
 from webhook.core.engine.context import ReviewContext
 from webhook.core.kube import limits
-from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
+from webhook.core.kube.workload import PORTABLE_VOLUMES, volume_source
 from webhook.core.model.decision import RequestType
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Finding, Unchecked
 from webhook.core.model.objects import ZONE_LABEL, Record
 from webhook.core.model.request import Request
+from webhook.core.model.text import quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.policy.compiled import Policy
 from webhook.core.scheduling import preemption, preferences, scheduler
@@ -21,7 +22,6 @@ from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.relaxations import relaxations
 from webhook.core.scheduling.replicas import PlacedReplicas
 from webhook.core.snapshot.state import Snapshot
-from webhook.core.util.text import quoted, shown
 
 # Placing replicas one by one takes time that grows with their square.
 MOST_REPLICAS = 1000

@@ -16,10 +16,10 @@ from webhook.core.model.findings import (
     Violation,
 )
 from webhook.core.model.limits import Excess
+from webhook.core.model.paths import format_path
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.grading import grade
-from webhook.core.util.paths import format_path
 
 SHRINK = "make the object smaller, or split it."
 _MOST_NAMED = 10

@@ -18,7 +18,7 @@ from msgspec import Raw
 from webhook.core.kube.kinds import KINDS
 from webhook.core.model.limits import MAX_DEPTH, MAX_VALUES, Excess
 from webhook.core.model.objects import Json
-from webhook.core.util.paths import Steps
+from webhook.core.model.paths import Steps
 
 T = TypeVar("T")
 

@@ -1,8 +1,8 @@
 """Kubernetes' own callers, known by identity because anyone can write an owner reference."""
 
 from webhook.core.kube.kinds import KINDS, POD
+from webhook.core.model.paths import value_at
 from webhook.core.model.request import Request
-from webhook.core.util.paths import value_at
 
 # Named one by one: other software also runs in kube-system under `*-controller` accounts.
 CONTROLLER_USERS = frozenset(

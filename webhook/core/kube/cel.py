@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from webhook.core.kube.kinds import KINDS, POD
 from webhook.core.model.objects import DEFAULT_SCHEDULER, REQUIRED, Json
+from webhook.core.model.paths import Steps
 from webhook.core.model.workload import WorkloadKind
-from webhook.core.util.paths import Steps
 
 IS_POD = f'request.kind.kind == "{POD.name}"'
 IS_UPDATE = 'request.operation == "UPDATE"'

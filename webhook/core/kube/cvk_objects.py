@@ -24,7 +24,7 @@ from webhook.core.model.cvk import (
 )
 from webhook.core.model.errors import FieldError
 from webhook.core.model.objects import Json, Labels, LabelSelector, Named, Record, Taint
-from webhook.core.util.paths import value_at
+from webhook.core.model.paths import value_at
 
 FLEET_POLICY_LABEL = ("app.kubernetes.io/component", "topology-policy")
 _FLEET_POLICY_MARK = ("metadata", "annotations", "topology.cisco.vk/managed-policy")

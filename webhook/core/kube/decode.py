@@ -7,8 +7,8 @@ import msgspec
 
 from webhook.core.model.errors import FieldError
 from webhook.core.model.objects import Json
-from webhook.core.util.paths import Steps, format_path, parse_path, value_at
-from webhook.core.util.text import type_name
+from webhook.core.model.paths import Steps, format_path, parse_path, value_at
+from webhook.core.model.text import type_name
 
 T = TypeVar("T")
 

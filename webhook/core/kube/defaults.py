@@ -7,8 +7,8 @@ from webhook.core.kube.quantities import format_amount, thousandths
 from webhook.core.kube.tolerations import ON_EVERY_POD, tolerates
 from webhook.core.model.errors import FieldError
 from webhook.core.model.objects import DEFAULT_SCHEDULER, Json, Taint, Toleration
+from webhook.core.model.paths import value_at
 from webhook.core.model.workload import WorkloadKind
-from webhook.core.util.paths import value_at
 
 _POD: Json = {
     "schedulerName": DEFAULT_SCHEDULER,

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from webhook.core.model.objects import Json
-from webhook.core.util.paths import value_at
-from webhook.core.util.text import clipped
+from webhook.core.model.paths import value_at
+from webhook.core.model.text import clipped
 
 _MOST_MANAGERS = 16
 # The API server's own limit.

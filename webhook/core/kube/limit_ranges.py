@@ -12,7 +12,7 @@ from webhook.core.kube.quantities import format_thousandths, thousandths
 from webhook.core.model.cluster import Amounts, LimitRange, Limits
 from webhook.core.model.errors import FieldError
 from webhook.core.model.objects import Container, Named, PodSpec, Quantities, Record, Resources
-from webhook.core.util.text import quoted, shown
+from webhook.core.model.text import quoted, shown
 
 _MOST_ENTRIES = 10
 

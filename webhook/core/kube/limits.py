@@ -5,7 +5,7 @@ from itertools import chain
 
 import msgspec
 
-from webhook.core.kube.volumes import volume_source
+from webhook.core.kube.workload import volume_source
 from webhook.core.model.cluster import Node, Pdb, RuntimeClass
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import (
@@ -16,8 +16,8 @@ from webhook.core.model.objects import (
     PodSpec,
     Requirement,
 )
+from webhook.core.model.paths import Steps
 from webhook.core.model.workload import Workload
-from webhook.core.util.paths import Steps
 
 LABELS = 256
 TOLERATIONS = 1000

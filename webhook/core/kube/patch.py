@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from webhook.core.model.objects import Json
-from webhook.core.util.paths import Steps, value_at
+from webhook.core.model.paths import Steps, value_at
 
 
 def pointer(steps: Steps) -> str:

@@ -10,7 +10,7 @@ from webhook.core.kube.kinds import DEPLOYMENT
 from webhook.core.model.cluster import Autoscaler, Pdb, PdbStatus
 from webhook.core.model.errors import FieldError
 from webhook.core.model.objects import LabelSelector, Named, ObjectMeta, Record
-from webhook.core.util.paths import value_at
+from webhook.core.model.paths import value_at
 
 PDB = ("policy", "PodDisruptionBudget")
 AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")

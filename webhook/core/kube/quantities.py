@@ -7,7 +7,7 @@ from functools import lru_cache
 from webhook.core.model.cluster import Amounts
 from webhook.core.model.errors import FieldError
 from webhook.core.model.objects import Quantities
-from webhook.core.util.text import quoted, shown
+from webhook.core.model.text import quoted, shown
 
 _QUANTITY = re.compile(
     r"([-+]?)(\d++\.?\d*+|\.\d++)(?:[eE]([-+]?)0*(\d{1,19})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII

@@ -21,9 +21,9 @@ from webhook.core.model.objects import (
     SpreadConstraint,
     Toleration,
 )
+from webhook.core.model.paths import Steps, format_path, value_at
+from webhook.core.model.text import MAX_SHOWN, listed, quoted
 from webhook.core.model.workload import WorkloadKind
-from webhook.core.util.paths import Steps, format_path, value_at
-from webhook.core.util.text import MAX_SHOWN, listed, quoted
 
 # For a mapping, its known keys with their shapes. For a list, its item's shape, in a list. For a
 # string, the values that it may have, in a tuple. TEXT is any text, and None is not looked into.

@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.core.model.objects import Json, LabelSelector, Record, Requirement
-from webhook.core.util.paths import value_at
-from webhook.core.util.text import shown
+from webhook.core.model.paths import value_at
+from webhook.core.model.text import shown
 
 # The chart lists the webhooks there as it renders them, with a digest for each expression.
 RENDERED = "cvk-guard.io/rendered"

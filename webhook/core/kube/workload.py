@@ -3,11 +3,11 @@
 from typing import Any
 
 from webhook.core.kube.decode import mapping_at, read
-from webhook.core.model.objects import LabelSelector, ObjectMeta, PodTemplate, Record
+from webhook.core.model.objects import Json, LabelSelector, ObjectMeta, PodTemplate, Record
+from webhook.core.model.paths import Steps, value_at
 from webhook.core.model.request import Request
+from webhook.core.model.text import shown
 from webhook.core.model.workload import Pace, Workload, WorkloadKind
-from webhook.core.util.paths import Steps, value_at
-from webhook.core.util.text import shown
 
 NO_SELECTOR = LabelSelector()
 _PASSING = ("ops.cisco.vk/iosxe-rollout-drain", "foregroundDeletion", "orphan")
@@ -101,3 +101,18 @@ def keeps_template(kind: WorkloadKind, request: Request) -> bool:
     judged = judged_on_update(kind.template)
     mapping_at(request.object, judged[0][:-1])
     return all(map(request.keeps, judged))
+
+
+# Volumes whose content is the same on every Node.
+PORTABLE_VOLUMES = frozenset({"secret", "configMap", "projected", "downwardAPI"})
+
+
+def volume_source(volume: Json) -> str:
+    # The API server makes a volume with no source an emptyDir.
+    found = "emptyDir"
+    for key, value in volume.items():
+        if key != "name" and value is not None:
+            if key not in PORTABLE_VOLUMES:
+                return key
+            found = key if found == "emptyDir" else found
+    return found

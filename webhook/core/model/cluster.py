@@ -12,7 +12,7 @@ from webhook.core.model.objects import (
     Taint,
     Toleration,
 )
-from webhook.core.util.text import quoted
+from webhook.core.model.text import quoted
 
 # By resource: CPU in thousandths, the rest in whole units. `pods` is a resource too.
 Amounts = dict[str, int]

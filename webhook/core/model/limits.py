@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from msgspec import Struct
 
-from webhook.core.util.paths import Steps, format_path
+from webhook.core.model.paths import Steps, format_path
 
 MAX_DEPTH = 200
 # An update carries two objects of up to 3 MiB each, and an envelope.

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Record
-from webhook.core.util.paths import Steps, value_at
+from webhook.core.model.paths import Steps, value_at
 
 LONGEST_PREFIX = 58
 GENERATED_SUFFIX = re.compile("[bcdfghjklmnpqrstvwxz2456789]{5}")

@@ -15,8 +15,8 @@ from webhook.core.model.objects import (
     PodAffinityTerm,
     PodSpec,
 )
-from webhook.core.util.paths import Steps, format_path
-from webhook.core.util.text import quoted
+from webhook.core.model.paths import Steps, format_path
+from webhook.core.model.text import quoted
 
 
 class WorkloadKind(Struct, frozen=True, kw_only=True, dict=True):

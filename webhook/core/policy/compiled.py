@@ -1,5 +1,6 @@
 """A policy, prepared once at load so that a request pays only for look-ups."""
 
+import hashlib
 from functools import lru_cache
 from typing import Any
 
@@ -8,19 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.core.model.findings import Action, Unchecked
+from webhook.core.model.lazy import lazy
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
-from webhook.core.policy.digest import digest_of
+from webhook.core.model.text import quoted
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE, ExceptionSpec, PolicySpec, RuleTable
-from webhook.core.policy.exceptions import ExceptionIndex
-from webhook.core.policy.matching import Globs, Matcher, subjects_of
+from webhook.core.policy.matching import ExceptionIndex, Globs, Matcher, subjects_of
 from webhook.core.policy.workload_kinds import WorkloadKinds, with_shipped
 from webhook.core.rules.base import AnyRule
 from webhook.core.rules.custom import rule_of
 from webhook.core.rules.registry import RULES
 from webhook.core.snapshot.state import Snapshot
-from webhook.core.util.lazy import lazy
-from webhook.core.util.text import quoted
 
 _MODE_CAPS = {"enforce": Action.DENY, "warn": Action.WARN, "observe": Action.AUDIT}
 
@@ -151,3 +150,8 @@ def _labels_unknown(entry: str, request: Request) -> str:
     return (
         f"{entry} was not applied: the labels of namespace {quoted(request.namespace)} are unknown"
     )
+
+
+def digest_of(resolved_spec: Json) -> str:
+    canonical = msgspec.json.encode(resolved_spec, order="sorted")
+    return f"sha256:{hashlib.sha256(canonical).hexdigest()}"

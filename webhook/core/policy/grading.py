@@ -4,9 +4,9 @@ from datetime import date, timedelta
 
 from webhook.core.model.findings import Action, Finding, Lowering, Violation
 from webhook.core.model.limits import MAX_MESSAGE_CHARACTERS
+from webhook.core.model.text import clipped, quoted
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
-from webhook.core.util.text import clipped, quoted
 
 EXPIRY_WARNING = timedelta(days=14)
 _LONGEST_REASON = 500

@@ -4,8 +4,8 @@ import re
 
 from msgspec.structs import replace
 
+from webhook.core.model.text import quoted
 from webhook.core.policy.compiled import Policy
-from webhook.core.util.text import quoted
 
 # The same in every release of CVK's chart. Anyone can create one, so the name alone earns nothing.
 MANAGER_ACCOUNT = "cisco-virtual-kubelet-controller"

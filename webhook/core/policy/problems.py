@@ -7,8 +7,8 @@ import jsonschema
 from msgspec import Struct
 
 from webhook.core.model.objects import Json
-from webhook.core.util.paths import Steps
-from webhook.core.util.text import quoted, suggestion, type_name
+from webhook.core.model.paths import Steps
+from webhook.core.model.text import quoted, suggestion, type_name
 
 _TYPE_NAMES = {
     "object": "a mapping",

@@ -11,14 +11,14 @@ import msgspec
 
 from webhook.core.model.findings import Action
 from webhook.core.model.objects import Json, Taint
+from webhook.core.model.paths import value_at
+from webhook.core.model.text import listed
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import RuleTable
 from webhook.core.policy.workload_kinds import WorkloadKindSpec
 from webhook.core.rules import guard_toleration, live_workload
 from webhook.core.rules.base import AnyRule
 from webhook.core.rules.registry import RULES
-from webhook.core.util.paths import value_at
-from webhook.core.util.text import listed
 
 SCOPE_ANNOTATION = "cvk-guard.io/scope"
 MISMATCH_FIX = "give the chart the same policy and run helm upgrade."

@@ -7,7 +7,7 @@ import msgspec
 
 from webhook.core.model.findings import Action
 from webhook.core.model.objects import Json
-from webhook.core.util.paths import value_at
+from webhook.core.model.paths import value_at
 
 _LEFT_OUT = {"excludeNamespaces": "namespaces", "trustedUsers": "callers"}
 

@@ -8,14 +8,14 @@ import msgspec
 from msgspec import UNSET
 
 from webhook.core.model.objects import Json
+from webhook.core.model.paths import value_at
+from webhook.core.model.text import quoted
 from webhook.core.policy.document import ExceptionSpec, OverrideSpec, PolicySpec
 from webhook.core.policy.problems import Problem, problems_by_schema
 from webhook.core.policy.schema import policy_schema
 from webhook.core.policy.warnings import warnings_about
 from webhook.core.rules import custom
 from webhook.core.rules.registry import RULES
-from webhook.core.util.paths import value_at
-from webhook.core.util.text import quoted
 
 # Rules and match conditions know these by their name alone.
 _RESERVED_KINDS = ("Pod", "Binding", "ConfigMap")

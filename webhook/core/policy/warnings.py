@@ -7,13 +7,13 @@ import msgspec
 
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
 from webhook.core.model.objects import Json, Taint
+from webhook.core.model.paths import Steps
+from webhook.core.model.text import quoted
 from webhook.core.policy.document import MatchSpec, PolicySpec, ScopeSpec
 from webhook.core.policy.manager import DEFAULT_CVK_NAMESPACE, is_a_manager
 from webhook.core.policy.matching import Globs
 from webhook.core.policy.problems import Problem
 from webhook.core.rules import direct_binding, guard_toleration
-from webhook.core.util.paths import Steps
-from webhook.core.util.text import quoted
 
 _LONGEST_EXCEPTION = timedelta(days=730)
 

@@ -23,9 +23,11 @@ from webhook.core.model.cvk import Rollout
 from webhook.core.model.errors import MissingStateError, NotRecordedError
 from webhook.core.model.facts import Reach
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.lazy import lazy
 from webhook.core.model.objects import Json, Record, Taint
 from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request, User
+from webhook.core.model.text import listed
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.devices import KEEP_OFF, LINUX, OS_LABEL, DeviceNodes, is_device
 from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase
@@ -35,8 +37,6 @@ from webhook.core.scheduling.targeting import names_a_host, targets_devices
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
-from webhook.core.util.lazy import lazy
-from webhook.core.util.text import listed
 
 OVERRIDE = "cvk-guard.io/override"
 PAST_A_LIMIT = "the object is past a limit"

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from webhook.core.cvk import campaign
-from webhook.core.cvk.campaign_forecast import CampaignPlay
-from webhook.core.cvk.drain.notes import Outcome
-from webhook.core.cvk.forecast import DEVICE_CHECK, Forecast, Forecaster
+from webhook.core.cvk import campaigns
+from webhook.core.forecast.campaign import CampaignPlay
+from webhook.core.forecast.device import DEVICE_CHECK, Forecast, Forecaster
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.obstacles import Outcome
 from webhook.core.model.readings import OUT_OF_TIME
+from webhook.core.model.text import counted, shown, some_of
 from webhook.core.rules.base import CampaignCase, Rule, Settings
-from webhook.core.util.text import counted, shown, some_of
 
 # For each of CVK's gate, the targets by themselves, and the campaign: about 250 ms in all.
 _STEPS = 100_000
@@ -20,7 +20,7 @@ _SHOWN = 5
 
 def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
     rollout, fetched = case.rollout, case.fetched
-    targets = campaign.targets_of(rollout, case.namespace, case.snapshot)
+    targets = campaigns.targets_of(rollout, case.namespace, case.snapshot)
     if not targets:
         if case.snapshot.from_files:
             raise MissingStateError("none of its CiscoDevices is among the manifests")

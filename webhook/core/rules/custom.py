@@ -10,10 +10,10 @@ from msgspec import Meta
 
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import Json, Record
+from webhook.core.model.paths import format_path, parse_path, value_at
+from webhook.core.model.text import printable, shown
 from webhook.core.rules.base import Rule, Settings, WorkloadCase
 from webhook.core.rules.custom_cost import is_too_costly
-from webhook.core.util.paths import format_path, parse_path, value_at
-from webhook.core.util.text import printable, shown
 
 # With a prefix, no later built-in rule can take a policy's id.
 ID_PATTERN = r"^custom-[a-z0-9][a-z0-9-]{0,55}$"

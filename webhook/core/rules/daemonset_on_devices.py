@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.text import counted
 from webhook.core.rules.base import Rule, Settings, WorkloadCase
 from webhook.core.scheduling.devices import KEEP_OFF
-from webhook.core.util.text import counted
 
 
 def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:

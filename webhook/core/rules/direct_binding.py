@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.text import quoted
 from webhook.core.rules.base import FenceCase, Rule, Settings
-from webhook.core.util.text import quoted
 
 
 class BindingSettings(Settings, frozen=True):

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from webhook.core.cvk.blocker import Reason
 from webhook.core.cvk.contract import causes
 from webhook.core.cvk.label import DRAIN_SAFE, may_patch, selector_names_label
 from webhook.core.kube.kinds import KINDS
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.obstacles import Reason
+from webhook.core.model.paths import format_path
+from webhook.core.model.text import quoted
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import Rule, Settings, WorkloadCase
-from webhook.core.util.paths import format_path
-from webhook.core.util.text import quoted
 
 
 def check(case: WorkloadCase, _: Settings) -> Iterable[Violation]:

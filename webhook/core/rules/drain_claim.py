@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from webhook.core.cvk.contract import blockers, causes
 from webhook.core.cvk.label import DRAIN_SAFE, selector_names_label
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.paths import format_path
+from webhook.core.model.text import quoted
 from webhook.core.rules.base import Rule, Settings, WorkloadCase
-from webhook.core.util.paths import format_path
-from webhook.core.util.text import quoted
 
 
 def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from webhook.core.cvk.reloads import holds_on
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.text import listed, quoted, shown
 from webhook.core.rules.base import FenceCase, Rule, Settings
-from webhook.core.util.text import listed, quoted, shown
 
 
 def check(case: FenceCase, _: Settings) -> Iterator[Violation]:

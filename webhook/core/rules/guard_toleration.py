@@ -15,10 +15,10 @@ from webhook.core.kube.tolerations import (
 )
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import Taint, Toleration
+from webhook.core.model.text import listed, quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
 from webhook.core.scheduling.runtime_class import with_runtime_class
-from webhook.core.util.text import listed, quoted, shown
 
 _NARROW = ", or give it the key of the taint that you need"
 

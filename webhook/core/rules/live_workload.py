@@ -12,9 +12,9 @@ from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.readings import NOT_ASKED
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import counted, quoted, shown, some_of
 from webhook.core.rules.base import OVERRIDE, OperationCase, Rule, Settings
 from webhook.core.snapshot.state import Source
-from webhook.core.util.text import counted, quoted, shown, some_of
 
 _PATH = "spec.deviceRef.name"
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from webhook.core.cvk.label import claims_drain_safe, is_labelled_kind
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.text import quoted
 from webhook.core.rules.base import Rule, Settings, WorkloadCase
-from webhook.core.util.text import quoted
 
 
 def check(case: WorkloadCase, _: Settings) -> Iterator[Violation]:

@@ -6,9 +6,9 @@ from webhook.core.cvk.contract import blockers
 from webhook.core.cvk.label import DRAIN_SAFE, is_labelled_kind
 from webhook.core.cvk.replacement import NoReplacement, first_without_replacement
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.text import quoted
 from webhook.core.rules.base import Rule, Settings
 from webhook.core.scheduling.placement_case import PlacementCase
-from webhook.core.util.text import quoted
 
 
 def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:

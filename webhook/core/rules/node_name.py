@@ -8,9 +8,9 @@ from msgspec import Meta
 from webhook.core.kube import cel
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import HOSTNAME_LABEL, Json
+from webhook.core.model.text import quoted
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
-from webhook.core.util.text import quoted
 
 
 class NodeNameSettings(Settings, frozen=True):

@@ -9,16 +9,15 @@ from msgspec.structs import replace
 
 from webhook.core.cvk.label import DRAIN_SAFE
 from webhook.core.cvk.pdb_coverage import PdbCase, covers
-from webhook.core.kube.selector_text import as_text
-from webhook.core.kube.selectors import keys_of
+from webhook.core.kube.selectors import as_text, keys_of
 from webhook.core.model.cluster import Pdb
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import printable, quoted
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import Rule, Settings
 from webhook.core.snapshot.state import Key
-from webhook.core.util.text import printable, quoted
 
 _OF_A_RELEASE = re.compile("version|chart|hash|revision|commit")
 

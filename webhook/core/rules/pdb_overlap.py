@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.text import named
 from webhook.core.rules.base import Rule, Settings
-from webhook.core.util.text import named
 
 
 def check(case: PdbCase, _: Settings) -> Iterator[Violation]:

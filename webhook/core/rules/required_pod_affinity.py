@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from webhook.core.cvk.blocker import Reason
 from webhook.core.cvk.contract import blockers
 from webhook.core.cvk.label import DRAIN_SAFE
 from webhook.core.kube.selectors import selects
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import PREFERRED, REQUIRED, PodAffinityTerm
+from webhook.core.model.obstacles import Reason
+from webhook.core.model.text import shown
 from webhook.core.model.workload import AffinityTerm, Workload
 from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
 from webhook.core.scheduling.devices import KEEP_OFF
-from webhook.core.util.text import shown
 
 _NAMES = {"podAffinity": "Pod affinity", "podAntiAffinity": "Pod anti-affinity"}
 

@@ -7,8 +7,8 @@ from msgspec import Meta
 
 from webhook.core.kube import cel
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.text import quoted
 from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
-from webhook.core.util.text import quoted
 
 
 class SchedulerSettings(Settings, frozen=True):

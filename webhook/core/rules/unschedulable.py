@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
+from webhook.core.model.text import counted
 from webhook.core.rules.base import Rule, Settings
 from webhook.core.scheduling import preemption, scheduler
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.relaxations import relaxations
 from webhook.core.scheduling.replicas import shortfall
-from webhook.core.util.text import counted
 
 
 def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:

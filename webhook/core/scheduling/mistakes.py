@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from webhook.core.kube.demand import demand_of
 from webhook.core.kube.quantities import format_amount
-from webhook.core.kube.selector_text import as_text
-from webhook.core.kube.selectors import NEEDS_LABEL, satisfies, selects
+from webhook.core.kube.selectors import NEEDS_LABEL, as_text, satisfies, selects
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import REQUIRED, Requirement
+from webhook.core.model.paths import format_path
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import nearest, quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.candidate import pod_labels
 from webhook.core.scheduling.filters import node_affinity, spread, taints
@@ -17,8 +18,6 @@ from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.targeting import targets_devices
 from webhook.core.snapshot.node_table import union
 from webhook.core.snapshot.state import NODES_AND_PODS
-from webhook.core.util.paths import format_path
-from webhook.core.util.text import nearest, quoted, shown
 
 _AFFINITY = f"affinity.nodeAffinity.{REQUIRED}"
 _COMPARISON_STEPS = 100

@@ -3,6 +3,7 @@
 from webhook.core.kube.demand import demand_of
 from webhook.core.kube.limit_ranges import with_default_resources
 from webhook.core.model.cluster import Demand
+from webhook.core.model.lazy import lazy
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling import scheduler, shortcut
@@ -13,7 +14,6 @@ from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet, union
 from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
-from webhook.core.util.lazy import lazy
 
 # For all the scheduling rules of one review together. A step is about half a microsecond.
 ADMISSION_STEPS = 15_000

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from webhook.core.model.objects import REQUIRED, NodeSelector, Toleration
+from webhook.core.model.text import shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters import taints
 from webhook.core.scheduling.scheduler import feasible
 from webhook.core.scheduling.view import View
-from webhook.core.util.text import shown
 
 T = TypeVar("T")
 _Changes = Iterator[tuple[str, Candidate]]

@@ -4,6 +4,7 @@ from collections import Counter
 
 from webhook.core.model.cluster import Node, PodShape
 from webhook.core.model.objects import ZONE_LABEL
+from webhook.core.model.text import counted, shown
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters import spread
@@ -12,7 +13,6 @@ from webhook.core.scheduling.scheduler import feasible
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet
 from webhook.core.snapshot.pod_table import PodGroup
-from webhook.core.util.text import counted, shown
 
 
 class PlacedReplicas:

@@ -1,11 +1,18 @@
-"""Whether a Pod's hard placement asks for devices, as opposed to merely not ruling them out."""
+"""Whether a Pod asks for devices, or for one host."""
 
 from collections.abc import Callable, Iterable
 
 from webhook.core.kube.selectors import NEEDS_LABEL, satisfies
 from webhook.core.kube.tolerations import tolerates
 from webhook.core.model.cluster import Node
-from webhook.core.model.objects import HOSTNAME_LABEL, PodSpec, Requirement
+from webhook.core.model.objects import (
+    HOSTNAME_LABEL,
+    REQUIRED,
+    NodeSelectorTerm,
+    PodSpec,
+    Requirement,
+)
+from webhook.core.model.paths import format_path
 from webhook.core.scheduling.devices import DeviceNodes, is_device
 
 PLATFORM_LABELS = frozenset({"cisco-ios-xe", "cisco-nxos", "cisco-iosxr"})
@@ -106,3 +113,25 @@ def _asks_for_device(requirement: Requirement, devices: DeviceNodes, nodes: Node
     if key == "platform":
         return not PLATFORM_LABELS.isdisjoint(requirement.values)
     return ".cisco.vk/" in f".{key}"
+
+
+def pinned_host(pod: PodSpec) -> tuple[str, str] | None:
+    """The field of the Pod spec that pins it, and the host."""
+    if HOSTNAME_LABEL in pod.node_selector:
+        return format_path(("nodeSelector", HOSTNAME_LABEL)), pod.node_selector[HOSTNAME_LABEL]
+    hosts: set[str] = set()
+    for term in pod.node_terms:
+        allowed = _hosts_allowed_by(term)
+        if allowed is None:
+            return None
+        hosts |= allowed
+    return (f"affinity.nodeAffinity.{REQUIRED}", hosts.pop()) if len(hosts) == 1 else None
+
+
+def _hosts_allowed_by(term: NodeSelectorTerm) -> set[str] | None:
+    lists = [
+        set(requirement.values)
+        for requirement in (*term.match_expressions, *term.match_fields)
+        if requirement.key in HOST_KEYS and requirement.operator == "In"
+    ]
+    return set.intersection(*lists) if lists else None

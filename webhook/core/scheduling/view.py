@@ -9,12 +9,12 @@ from webhook.core.model.cluster import Amounts, Node
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import LabelSelector, PodAffinityTerm, Taint
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import quoted, some_of
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.node_table import NodeSet, Usage, union
 from webhook.core.snapshot.pod_table import ANY_NAMESPACE, PodGroup
 from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
-from webhook.core.util.text import quoted, some_of
 
 # The Nodes that a group has had Pods on, and how many it has in each domain of one label key.
 _Tally = tuple[NodeSet, dict[str, int]]

@@ -10,10 +10,10 @@ from webhook.core.model.cluster import Reduced
 from webhook.core.model.errors import FieldError
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json
+from webhook.core.model.paths import format_path, value_at
+from webhook.core.model.text import shown
 from webhook.core.model.workload import Workload, WorkloadKind
 from webhook.core.snapshot.resources import compact_workload
-from webhook.core.util.paths import format_path, value_at
-from webhook.core.util.text import shown
 
 
 @dataclass

@@ -20,10 +20,10 @@ from webhook.core.model.errors import NotRecordedError
 from webhook.core.model.facts import Reach
 from webhook.core.model.objects import Labels, LabelSelector
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import quoted
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.state import Key, Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
-from webhook.core.util.text import quoted
 
 # The subjects of reads, beside the plurals of objects that are asked for by name.
 PDBS_SELECTING, WORKLOADS_SELECTED = "pdbs-selecting", "workloads-selected-by"

@@ -12,12 +12,12 @@ from webhook.core.model.cluster import Demand, Node, Pdb, Pod, PodShape, Reduced
 from webhook.core.model.cvk import Device
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json, LabelSelector, ObjectMeta, PodSpec
+from webhook.core.model.paths import value_at
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import shown
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.resources import Resource
 from webhook.core.snapshot.state import Key
-from webhook.core.util.paths import value_at
-from webhook.core.util.text import shown
 
 # Leaving these out loses nothing.
 _UNREAD = frozenset({"managedFields", "images", "containerStatuses"})

@@ -22,8 +22,13 @@ from webhook.core.kube.pdbs import AUTOSCALER, PDB, read_autoscaler, read_pdb
 from webhook.core.kube.quantities import in_scheduler_units, thousandths
 from webhook.core.kube.quotas import read_quota
 from webhook.core.kube.revisions import REVISION
-from webhook.core.kube.volumes import PORTABLE_VOLUMES, volume_source
-from webhook.core.kube.workload import first_finalizer, read_pace, read_workload
+from webhook.core.kube.workload import (
+    PORTABLE_VOLUMES,
+    first_finalizer,
+    read_pace,
+    read_workload,
+    volume_source,
+)
 from webhook.core.model.cluster import (
     Demand,
     Node,
@@ -43,9 +48,9 @@ from webhook.core.model.objects import (
     Record,
     Taint,
 )
+from webhook.core.model.paths import value_at
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Pace, Workload, WorkloadKind
-from webhook.core.util.paths import value_at
 
 _OUR_ANNOTATIONS = "cvk-guard.io/"
 

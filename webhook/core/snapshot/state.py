@@ -15,11 +15,11 @@ from webhook.core.model.errors import MissingStateError
 from webhook.core.model.facts import Reach
 from webhook.core.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import quoted
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.indexes import Buckets, LabelIndex, SelectorIndex
 from webhook.core.snapshot.node_table import NodeTable
 from webhook.core.snapshot.pod_table import PodGroup, PodTable
-from webhook.core.util.text import quoted
 
 # A namespace, empty for an object that has none, and a name.
 Key = tuple[str, str]

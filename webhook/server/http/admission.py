@@ -9,8 +9,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from webhook.adapters.cluster.cache import Cache
-from webhook.adapters.devices.fetch import Fetcher
+from webhook.cluster.cache import Cache
 from webhook.core import engine
 from webhook.core.engine.unjudged import unparsed_review
 from webhook.core.kube.bounded_json import is_too_deep
@@ -21,16 +20,17 @@ from webhook.core.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import shown
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.manager import TRUST_FIX, untrusted_manager
 from webhook.core.snapshot.state import Snapshot
-from webhook.core.util.text import shown
+from webhook.devices.fetch import Fetcher
 from webhook.server.audit_pipeline import AuditPipeline
-from webhook.server.crashes import frames_of
 from webhook.server.http import wire
-from webhook.server.http.call import Call, Reply, error_reply
 from webhook.server.http.policy_review import PolicyReview
-from webhook.server.jobs.refusal_events import RefusalEvents
+from webhook.server.http.wire import Call, Reply, error_reply
+from webhook.server.jobs.events import RefusalEvents
+from webhook.server.logs import frames_of
 from webhook.server.metrics import Metrics
 
 log = logging.getLogger(__name__)

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
-from webhook.adapters.cluster.registration import Registration
-from webhook.core.engine.policy_review import policy_text, review_policy
+from webhook.cluster.registration import Registration
+from webhook.core.engine.admit.policy_review import policy_text, review_policy
 from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.request import Phase, Request
 from webhook.server.jobs.policy_source import LivePolicy

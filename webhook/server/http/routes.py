@@ -1,16 +1,20 @@
-"""`POST /mutate` and `POST /validate`, as aiohttp routes."""
+"""The routes of both ports: `/mutate` and `/validate`, and `/healthz`, `/readyz` and `/metrics`."""
 
 import asyncio
 import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from aiohttp import web
+from prometheus_client import generate_latest
 
 from webhook.core.model.limits import MAX_REVIEW_BYTES
 from webhook.core.model.request import Phase
-from webhook.server.crashes import frames_of
 from webhook.server.http import wire
 from webhook.server.http.admission import Admission
-from webhook.server.http.call import Call, Reply, error_reply
+from webhook.server.http.wire import Call, Reply, error_reply
+from webhook.server.logs import frames_of
+from webhook.server.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -52,3 +56,21 @@ async def _call_of(http: web.BaseRequest) -> Call:
     except (ConnectionError, web.RequestPayloadError):
         return Call(*head, b"", "incomplete")
     return Call(*head, bytes(body))
+
+
+@dataclass(frozen=True)
+class Health:
+    why_unready: Callable[[], str | None]
+    metrics: Metrics
+
+    async def handle(self, http: web.BaseRequest) -> web.Response:
+        match http.path:
+            case "/healthz":
+                return web.Response(text="ok\n")
+            case "/readyz":
+                reason = self.why_unready()
+                return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
+            case "/metrics":
+                headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+                return web.Response(body=generate_latest(self.metrics.registry), headers=headers)
+        return web.Response(status=404, text="Use /healthz, /readyz or /metrics.\n")

@@ -2,12 +2,13 @@
 
 import base64
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Raw
+from msgspec import Meta, Raw, Struct
 
-from webhook.core.engine import answers, messages
+from webhook.core.engine import messages
 from webhook.core.kube.bounded_json import decode_envelope, decode_object
 from webhook.core.kube.field_managers import managers_of_spec
 from webhook.core.kube.kinds import DRAINABLE_KINDS
@@ -15,7 +16,29 @@ from webhook.core.model.decision import Decision
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json, Record
 from webhook.core.model.request import Phase, Request, User
-from webhook.core.util.text import shown
+from webhook.core.model.text import shown
+
+
+class Call(Struct, frozen=True):
+    phase: Phase
+    # The API server's `?timeout=`.
+    timeout: str
+    # `traceparent` and `tracestate`, at least.
+    headers: Mapping[str, str]
+    body: bytes
+    # Why `body` is not all that was meant: it is then the start, or empty.
+    cut: Literal["too-large", "incomplete"] | None = None
+
+
+class Reply(Struct, frozen=True):
+    body: bytes
+    status: int = 200
+    content_type: str = "application/json"
+
+
+def error_reply(status: int, message: str) -> Reply:
+    return Reply(f"{message}\n".encode(), status, "text/plain; charset=utf-8")
+
 
 _NULL = Raw(b"null")
 
@@ -156,7 +179,7 @@ def write_response(
         if warn_of_unchecked and allowed:
             warnings.append(messages.unchecked_warning(decision))
     if request.asks_to_explain and request.phase is Phase.VALIDATE:
-        warnings = [answers.as_warning(decision)]
+        warnings = [messages.as_warning(decision)]
     if annotations:
         response["auditAnnotations"] = annotations
     if warnings:

@@ -4,14 +4,14 @@ import asyncio
 import logging
 from contextlib import closing
 
-from webhook.adapters.audit.in_cluster.segments import Segment
-from webhook.adapters.audit.in_cluster.writer import ClusterWriter
-from webhook.adapters.audit.lines import Entry
-from webhook.adapters.audit.record import Note
-from webhook.adapters.audit.store.archive import Archive
-from webhook.adapters.audit.store.database import Database
-from webhook.adapters.cluster.api import ApiError
-from webhook.adapters.cluster.named import Notifier
+from webhook.audit.configmaps.segments import Segment
+from webhook.audit.configmaps.writer import ClusterWriter
+from webhook.audit.database.connection import Database
+from webhook.audit.reading.archive import Archive
+from webhook.audit.reading.lines import Entry
+from webhook.audit.record import Note
+from webhook.cluster.api import ApiError
+from webhook.cluster.named import Notifier
 from webhook.core.model.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -8,21 +8,21 @@ from collections.abc import AsyncIterator, Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.cache import Cache
-from webhook.adapters.cluster.custom_kinds import list_custom
-from webhook.adapters.cluster.lease import Election
-from webhook.core.cvk.standing import Standing, as_finding
-from webhook.core.engine.scan import Scanned, scan_in_steps
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.cache import Cache
+from webhook.cluster.custom_kinds import list_custom
+from webhook.cluster.lease import Election
+from webhook.core.engine.stored.scan import Scanned, scan_in_steps
+from webhook.core.forecast.standing import Standing, as_finding
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.errors import MissingStateError
+from webhook.core.model.obstacles import Outcome
 from webhook.core.model.request import Request
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy.compiled import Policy
-from webhook.server.jobs.blocking_events import BlockingEvents
+from webhook.server.jobs.events import BlockingEvents
 from webhook.server.jobs.policy_source import LivePolicy
-from webhook.server.jobs.readiness_metrics import Series, devices_by_outcome, workloads_by_reason
 from webhook.server.jobs.reports import Report, publish
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
@@ -173,3 +173,36 @@ async def _rest(worked: float) -> None:
         if rested - (time.process_time() - busy) >= worked:
             return
         await asyncio.sleep(2 * _SLICE_SECONDS)
+
+
+MOST_ZONES, MOST_NAMESPACES = 50, 100
+_OTHER = "(other)"
+
+Series = dict[tuple[str, ...], float]
+
+
+def devices_by_outcome(standing: Standing) -> Series:
+    """Every outcome of each zone, so that one that falls to none reads 0."""
+    by_zone = _bounded(
+        {(zone, outcome): n for (outcome, zone), n in standing.devices.items()}, MOST_ZONES
+    )
+    return {
+        (each.value, zone): by_zone[zone, each] for zone, _ in list(by_zone) for each in Outcome
+    }
+
+
+def workloads_by_reason(standing: Standing) -> Series:
+    """Each under its first cause."""
+    counts = Counter((each.namespace, str(each.causes[0].reason)) for each in standing.blocking)
+    return {(name, reason): n for (name, reason), n in _bounded(counts, MOST_NAMESPACES).items()}
+
+
+def _bounded(counts: dict[tuple[str, str], int], most: int) -> Counter[tuple[str, str]]:
+    totals: Counter[str] = Counter()
+    for (first, _), count in sorted(counts.items()):
+        totals[first] += count
+    kept = dict(totals.most_common(most))
+    bounded: Counter[tuple[str, str]] = Counter()
+    for (first, second), count in counts.items():
+        bounded[first if first in kept else _OTHER, second] += count
+    return bounded

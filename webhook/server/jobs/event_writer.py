@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Hashable
 
-from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.events import Event, write_event
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.events import Event, write_event
 from webhook.server.metrics import Metrics
 
 log = logging.getLogger(__name__)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
-from webhook.adapters.devices.fetch import Fetcher
 from webhook.core.snapshot.state import Snapshot
+from webhook.devices.fetch import Fetcher
 from webhook.server.metrics import Metrics
 
 log = logging.getLogger(__name__)

@@ -7,16 +7,16 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from webhook.adapters.audit.journal import Journal
-from webhook.adapters.audit.record import GapRecord, MissedWrite, now_as_timestamp
-from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.cache import Cache
-from webhook.adapters.cluster.custom_kinds import served_at
-from webhook.adapters.cluster.listing import Listing
-from webhook.core.engine import afterwards
+from webhook.audit.record import GapRecord, MissedWrite, now_as_timestamp
+from webhook.audit.writing.journal import Journal
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.cache import Cache
+from webhook.cluster.custom_kinds import served_at
+from webhook.cluster.listing import Listing
+from webhook.core.engine.stored import afterwards
 from webhook.core.kube.kinds import KINDS
+from webhook.core.model.text import clipped, shown
 from webhook.core.model.workload import WorkloadKind
-from webhook.core.util.text import clipped, shown
 from webhook.server.jobs.policy_source import LivePolicy
 
 # Of one gap. Those that would have been refused have as much room again.

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from datetime import UTC, datetime, timedelta
 
-from webhook.adapters.audit.journal import Journal
+from webhook.audit.writing.journal import Journal
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.strength import refusing_rules
 from webhook.server.jobs.gap_review import GapReview

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from webhook.adapters.audit.in_cluster.heads import notes_in
-from webhook.adapters.audit.in_cluster.writer import FLUSH_SECONDS, ClusterWriter
-from webhook.adapters.audit.journal import Journal
-from webhook.adapters.audit.record import Head, WitnessRecord, now_as_timestamp
-from webhook.adapters.cluster.named import Notifier
+from webhook.audit.configmaps.heads import notes_in
+from webhook.audit.configmaps.writer import FLUSH_SECONDS, ClusterWriter
+from webhook.audit.record import Head, WitnessRecord, now_as_timestamp
+from webhook.audit.writing.journal import Journal
+from webhook.cluster.named import Notifier
 from webhook.server.jobs.gaps import Gaps
 
 # A stream whose head is this old has ended, though it did not say so.

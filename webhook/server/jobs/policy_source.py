@@ -6,16 +6,16 @@ from collections.abc import Callable
 from datetime import UTC, datetime, time
 from time import monotonic
 
-from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.named import NamedObject, Notifier
-from webhook.adapters.manifests.policy_file import parse_unfailing
-from webhook.adapters.manifests.source import read_text
-from webhook.core.engine.policy_review import POLICY_KEY, policy_text
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.named import NamedObject, Notifier
+from webhook.core.engine.admit.policy_review import POLICY_KEY, policy_text
 from webhook.core.model.errors import InputError
+from webhook.core.model.paths import value_at
 from webhook.core.model.request import User
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.manager import with_cvk_in
-from webhook.core.util.paths import value_at
+from webhook.manifests.policy_file import parse_unfailing
+from webhook.manifests.source import read_text
 from webhook.server.metrics import Metrics
 
 log = logging.getLogger(__name__)

@@ -2,8 +2,8 @@
 
 import logging
 
-from webhook.adapters.cluster.named import Notifier
-from webhook.adapters.cluster.registration import Registration
+from webhook.cluster.named import Notifier
+from webhook.cluster.registration import Registration
 from webhook.core.policy.registered import MISMATCH_FIX, mismatch_message, mismatches_with
 from webhook.server.jobs.policy_source import POLL_SECONDS, LivePolicy
 from webhook.server.metrics import Metrics

@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from webhook.adapters.cluster.api import Api, ApiError
-from webhook.adapters.cluster.listing import Listing
-from webhook.adapters.cluster.named import NAME
-from webhook.core.engine.scan import Scanned
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.listing import Listing
+from webhook.cluster.named import NAME
+from webhook.core.engine.stored.scan import Scanned
 from webhook.core.model.objects import Json
-from webhook.core.util.paths import value_at
+from webhook.core.model.paths import value_at
 
 _API_VERSION = "openreports.io/v1alpha1"
 _LABEL = ("app.kubernetes.io/managed-by", NAME)

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from webhook.adapters.audit.journal import Journal
-from webhook.adapters.audit.record import State, StatusRecord, now_as_timestamp
-from webhook.adapters.cluster.registration import CONFIGURATION_KINDS, Registration
+from webhook.audit.record import State, StatusRecord, now_as_timestamp
+from webhook.audit.writing.journal import Journal
+from webhook.cluster.registration import CONFIGURATION_KINDS, Registration
 from webhook.core.kube.field_managers import last_write
 from webhook.core.kube.webhook_configurations import (
     Webhooks,

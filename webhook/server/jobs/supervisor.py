@@ -5,9 +5,9 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from webhook.adapters.cluster.api import ApiError
+from webhook.cluster.api import ApiError
 from webhook.core.model.errors import InputError
-from webhook.server.crashes import frames_of
+from webhook.server.logs import frames_of
 from webhook.server.metrics import Metrics
 
 log = logging.getLogger(__name__)

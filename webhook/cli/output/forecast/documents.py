@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from webhook.cli.output.forecast.report import ForecastReport, Row
-from webhook.core.cvk.drain.notes import Outcome
+from webhook.core.model.obstacles import Outcome
 
 _TEMPLATES = {"markdown": "forecast.md", "html": "forecast.html"}
 # Each outcome has a sign too, so that colour is not all that tells them apart.

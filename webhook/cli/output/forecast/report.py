@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from webhook.core.cvk.blocking_workloads import (
+from webhook.core.forecast.campaign import CampaignForecast
+from webhook.core.forecast.device import DEVICE_CHECK, Forecast
+from webhook.core.forecast.fleet import Fleet
+from webhook.core.forecast.replacements import ADMISSION_CHECK
+from webhook.core.forecast.workloads import (
     BlockingWorkload,
     Cause,
     blocking_workloads,
     causes_of,
 )
-from webhook.core.cvk.campaign_forecast import CampaignForecast
-from webhook.core.cvk.drain.notes import NoteKind, Outcome
-from webhook.core.cvk.drain.replacements import ADMISSION_CHECK
-from webhook.core.cvk.fleet import Fleet
-from webhook.core.cvk.forecast import DEVICE_CHECK, Forecast
 from webhook.core.model.cvk import BLOCK_IF_RUNNING, DRAIN
 from webhook.core.model.objects import ZONE_LABEL, Json
-from webhook.core.util.text import counted, shown, some_of
+from webhook.core.model.obstacles import NoteKind, Outcome
+from webhook.core.model.text import counted, shown, some_of
 
 
 class Row(NamedTuple):

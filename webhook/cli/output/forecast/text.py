@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import click
 
+from webhook.cli.common import table
 from webhook.cli.output.forecast.report import ForecastReport
-from webhook.cli.output.formats import table
-from webhook.core.cvk.blocking_workloads import Cause
-from webhook.core.util.text import shown, some_of
+from webhook.core.forecast.workloads import Cause
+from webhook.core.model.text import shown, some_of
 
 _DEVICES_SHOWN = 10
 

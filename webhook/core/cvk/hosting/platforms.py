@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from webhook.core.model.cluster import Amounts
-from webhook.core.util.text import listed
+from webhook.core.model.text import listed
 
 Trouble = tuple[str, str] | None
 

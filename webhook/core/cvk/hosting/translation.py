@@ -17,8 +17,8 @@ from webhook.core.kube.quantities import thousandths
 from webhook.core.model.errors import FieldError, MissingStateError
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import Json, Record, Resources
+from webhook.core.model.paths import Steps, format_path, value_at
 from webhook.core.model.workload import Workload
-from webhook.core.util.paths import Steps, format_path, value_at
 
 _LONGEST_POD_NAME = 204
 # A variable's name and value, on two lines, that pass everywhere.

@@ -12,13 +12,13 @@ from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.revisions import ROLLBACK_TO
 from webhook.core.model.findings import SEVERITY, Action
 from webhook.core.model.objects import Json
+from webhook.core.model.text import listed, quoted
 from webhook.core.policy.cel import custom_kinds, scope
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
 from webhook.core.policy.exemptions import EXEMPTIONS, conditions
 from webhook.core.policy.grading import EXPIRY_WARNING
 from webhook.core.rules import guard_toleration
-from webhook.core.util.text import listed, quoted
 
 _API = "admissionregistration.k8s.io/v1"
 

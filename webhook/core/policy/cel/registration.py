@@ -5,7 +5,7 @@ has `suspect` is registered twice: closed where that is true, and open where it 
 """
 
 from webhook.core.cvk.label import DRAIN_SAFE, INJECTED
-from webhook.core.cvk.operations import APPROVALS, HARMLESS_ACTIONS, HARMLESS_STRATEGIES
+from webhook.core.cvk.reloads import APPROVALS, HARMLESS_ACTIONS, HARMLESS_STRATEGIES
 from webhook.core.kube import cel, limits
 from webhook.core.kube.callers import COLLECTORS
 from webhook.core.kube.cel import any_of, literal

@@ -9,6 +9,7 @@ from webhook.core.kube.selectors import NEEDS_LABEL
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
 from webhook.core.kube.workload import judged_on_update
 from webhook.core.model.objects import LabelSelector
+from webhook.core.model.paths import Steps
 from webhook.core.model.request import GENERATED_SUFFIX, LONGEST_PREFIX
 from webhook.core.policy.cel import custom_kinds
 from webhook.core.policy.compiled import Policy
@@ -16,7 +17,6 @@ from webhook.core.policy.document import MatchSpec
 from webhook.core.policy.matching import ACCOUNT_PREFIX
 from webhook.core.policy.workload_kinds import WorkloadKinds
 from webhook.core.scheduling.targeting import PLATFORM_LABELS
-from webhook.core.util.paths import Steps
 
 _NEEDS_LABEL = f"e.operator in {literal(sorted(NEEDS_LABEL))}"
 _NUMBER = '.matches("^[+-]?[0-9]{1,18}$")'

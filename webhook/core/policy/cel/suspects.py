@@ -9,15 +9,15 @@ from webhook.core.kube import cel, limits
 from webhook.core.kube.cel import NODE_TERMS, TOLERATIONS, all_of, any_of, literal
 from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS
 from webhook.core.kube.revisions import ROLLBACK_TO
-from webhook.core.kube.volumes import PORTABLE_VOLUMES
+from webhook.core.kube.workload import PORTABLE_VOLUMES
 from webhook.core.model.findings import Action
 from webhook.core.model.objects import HOSTNAME_LABEL
+from webhook.core.model.paths import Steps
 from webhook.core.policy.cel import custom_kinds, scope
 from webhook.core.policy.compiled import Policy
 from webhook.core.rules import guard_toleration
 from webhook.core.rules.base import OVERRIDE
 from webhook.core.scheduling.targeting import HOST_KEYS
-from webhook.core.util.paths import Steps
 
 _NOT_BLANK = literal(r"[^\pZ\pC]")
 _VOLUMES = "pod.?volumes.orValue([])"

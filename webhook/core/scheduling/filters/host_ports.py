@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from webhook.core.model.cluster import HostPort, Node
+from webhook.core.model.text import shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import union
-from webhook.core.util.text import shown
 
 _SUMMARY = "node(s) didn't have free ports for the requested pod ports"
 

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
-from webhook.core.kube.selector_text import as_text
-from webhook.core.kube.selectors import satisfies
+from webhook.core.kube.selectors import as_text, satisfies
 from webhook.core.model.cluster import Node
 from webhook.core.model.objects import LabelSelector, NodeSelectorTerm, PodSpec, Requirement
+from webhook.core.model.text import quoted, shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet, union
-from webhook.core.util.text import quoted, shown
 
 _SUMMARY = "node(s) didn't match Pod's node affinity/selector"
 

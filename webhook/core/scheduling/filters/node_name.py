@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from webhook.core.model.text import quoted
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
-from webhook.core.util.text import quoted
 
 
 def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:

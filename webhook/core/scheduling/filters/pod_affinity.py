@@ -6,18 +6,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from webhook.core.kube.selector_text import as_text
-from webhook.core.kube.selectors import cost_of, narrowed, selects
+from webhook.core.kube.selectors import as_text, cost_of, narrowed, selects
 from webhook.core.model.cluster import Node
 from webhook.core.model.objects import Labels, PodAffinityTerm
 from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.text import quoted, shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import union
 from webhook.core.snapshot.pod_table import ANY_NAMESPACE, PodGroup
 from webhook.core.snapshot.state import NAMESPACE_NAME_LABEL
-from webhook.core.util.text import quoted, shown
 
 # Past these, the Nodes of that namespace's other Pods are in doubt.
 _STEPS_OF_A_NAMESPACE = 5000

@@ -5,11 +5,11 @@ from functools import partial
 
 from webhook.core.kube.quantities import format_amount
 from webhook.core.model.cluster import Node
+from webhook.core.model.text import shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import Usage
-from webhook.core.util.text import shown
 
 
 def exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:

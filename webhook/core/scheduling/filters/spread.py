@@ -7,13 +7,13 @@ from functools import partial
 from webhook.core.kube.selectors import narrowed, selects
 from webhook.core.model.cluster import Node
 from webhook.core.model.objects import LabelSelector, SpreadConstraint
+from webhook.core.model.text import quoted, shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters import node_affinity, taints
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet, union
 from webhook.core.snapshot.pod_table import PodGroup
-from webhook.core.util.text import quoted, shown
 
 _SUMMARY = "node(s) didn't match pod topology spread constraints"
 _EVERYTHING = LabelSelector()

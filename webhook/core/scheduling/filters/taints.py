@@ -6,11 +6,11 @@ from functools import partial
 from webhook.core.kube.tolerations import tolerates
 from webhook.core.model.cluster import Node
 from webhook.core.model.objects import Taint, Toleration
+from webhook.core.model.text import shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet
-from webhook.core.util.text import shown
 
 HARD_EFFECTS = ("NoSchedule", "NoExecute")
 

@@ -1,0 +1,165 @@
+"""What `attest` makes of signed streams, and of what someone with no key has done to them."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.build import DEFAULT, policy, workload
+from tests.records import Log
+from webhook.audit import chain
+from webhook.audit.attest.attestation import attest
+from webhook.audit.configmaps.aging import summary_of
+from webhook.audit.configmaps.selection import Run
+from webhook.audit.database import rows
+from webhook.audit.database.connection import Database
+from webhook.audit.keys import SigningKey, public_keys_in
+from webhook.audit.reading.archive import Archive
+from webhook.audit.reading.lines import LogReader
+from webhook.audit.record import (
+    State,
+    StatusRecord,
+    Store,
+    WitnessRecord,
+    decode_record,
+    timestamp,
+)
+from webhook.audit.trust import Examination
+from webhook.audit.writing import journal
+
+KEY = SigningKey()
+IGNORED = {"node-name": {"action": "ignore"}}
+
+
+def at(hour):
+    return datetime(2027, 1, 10, tzinfo=UTC) + timedelta(hours=hour)
+
+
+def status(state, hour, since=None):
+    since = at(hour if since is None else since)
+    return StatusRecord(time=timestamp(at(hour)), since=since, state=state, change="changed", stores=(Store.CLUSTER,))  # fmt: skip
+
+
+@pytest.fixture
+def replica(monkeypatch):
+    """Takes what happens by the hour: a state, a policy, or a record."""
+
+    def set_clock(hour):
+        for module in (chain, journal):
+            monkeypatch.setattr(module, "now_as_timestamp", lambda: timestamp(at(hour)))
+
+    def run(events, start=0, end=24, first=DEFAULT):
+        set_clock(start)
+        log = Log(first, KEY)
+        log.journal.stores = (Store.CLUSTER,)
+        for hour, event in ({start: State.ON} | events).items():
+            set_clock(hour)
+            if isinstance(event, type(DEFAULT)):
+                log.journal.set_policy(event)
+            else:
+                log.journal.write(status(event, hour) if isinstance(event, State) else event)
+        set_clock(end)
+        return log
+
+    return run
+
+
+def with_head(log):
+    return [*log.lines, log.journal.head()]
+
+
+def attested(lines, since=1, until=23, change=lambda _: None):
+    (database := Database(None)).prepare()
+    archive = Archive(database)
+    archive.add(LogReader().of_lines(lines))
+    with database.transaction() as connection:
+        change(connection)
+    keys = public_keys_in(KEY.public_pem, "keys")
+    examination = Examination(keys, archive.anchors(), may_start_late=True, store=Store.CLUSTER)
+    for entry in archive.in_chain_order():
+        examination.add(entry)
+    found = examination.finish(archive, [])
+    result = attest(archive, found.history, found.trust, at(since), at(until))
+    archive.close()
+    return result
+
+
+def states(found):
+    return [each.state for each in found.spells]
+
+
+def test_a_status_that_is_not_signed_rewrites_nothing(replica):
+    log = replica({5: State.OFF, 6: State.ON})
+    head = log.journal.head()
+    log.journal.write(status(State.ON, 24, since=0))
+    assert states(attested([*log.lines, head])) == ["on", "off", "on"]
+
+
+def test_nor_does_one_that_stands_among_records_that_were_left_out(replica):
+    log = replica({5: State.OFF, 6: State.ON})
+    kept, ours, forger = list(log.lines), log.journal.chain, chain.Chain()
+    vars(forger).update(vars(ours))
+    run = Run(ours.stream, ours.seq + 1, ours.last_hash, at(7))
+    for _ in range(3):
+        log.add(workload(nodeName="sw-1"), dry_run=True)
+    run.reach(ours.seq, ours.last_hash, at(7))
+    honest = [*kept, run.line(KEY), log.journal.head()]
+    assert attested(honest, 7, 23).ok
+    forged = forger.line_for(status(State.ON, 7, since=0))
+    assert states(attested([*honest, forged])) == ["on", "off", "on"]
+
+
+def test_a_changed_date_does_not_move_tampering_out_of_the_period(replica):
+    lines = with_head(replica({5: State.OFF, 6: State.ON}))
+    lines = [each.replace(b'"state":"off"', b'"state":"on"') for each in lines]
+    lines[0] = lines[0].replace(b'"time":"2027', b'"time":"2036')
+    assert attested(lines).records.verdict == "broken"
+
+
+def test_the_status_that_retention_keeps_is_checked(replica):
+    def prune(connection, *, edits):
+        rows.prune(connection, at(8))
+        if edits:
+            connection.exec_driver_sql("""update cvk_guard_records set line = replace(line, '"off"', '"on"')""")  # fmt: skip
+
+    lines = with_head(replica({5: State.OFF, 12: State.ON}))
+    assert states(attested(lines, 9, 23, lambda each: prune(each, edits=False))) == ["off", "on"]
+    assert attested(lines, 9, 23, lambda each: prune(each, edits=True)).records.verdict == "broken"
+
+
+def test_a_clean_period_passes_once_an_earlier_stream_has_aged_out(replica):
+    first = replica({}, end=3)
+    first.journal.close()
+    ended = with_head(first)
+    witness = WitnessRecord(time=timestamp(at(3)), head=decode_record(ended[-1]))
+    second = replica({3: witness}, start=2)
+    summary = summary_of(LogReader().of_lines([*ended, *second.lines]), KEY)
+    # Aging it again changes nothing.
+    summary = summary_of(LogReader().of_lines(summary.splitlines()), KEY)
+    stored = [*summary.splitlines(), second.journal.head()]
+    for log in ([], second.lines):
+        found = attested([*stored, *log], 4, 23)
+        assert (found.ok, states(found)) == (True, ["on"]), found
+
+
+@pytest.mark.parametrize(
+    ("match", "state"),
+    [({}, "weaker"), ({"namespaces": ["*"]}, "weaker"), ({"namespaces": ["lab-*"]}, "on")],
+)
+def test_an_override_that_switches_a_rule_off_is_named(replica, match, state):
+    found = attested(with_head(replica({5: policy(overrides=[{"match": match, "rules": IGNORED}])})), 6, 23)  # fmt: skip
+    assert states(found) == [state]
+    assert f"node-name is ignore for {json.dumps(match, separators=(',', ':'))}" in found.exempt
+
+
+def test_an_exclusion_from_before_the_period_is_named(replica):
+    narrow = policy(scope={"extraExcludeNamespaces": ["edge"]})
+    assert (
+        "the namespaces kube-system, cvk-system, edge"
+        in attested(with_head(replica({2: narrow})), 6, 23).exempt
+    )
+
+
+def test_a_stricter_policy_later_on_does_not_fail_the_past(replica):
+    found = attested(with_head(replica({15: DEFAULT}, first=policy(rules=IGNORED))), 1, 9)
+    assert (found.ok, found.spells[0].why) == (True, ("the policy has node-name refuse nothing",))

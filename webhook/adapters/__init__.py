@@ -1,1 +1,0 @@
-"""Everything that does I/O on behalf of the core."""

@@ -1,0 +1,118 @@
+"""Each change of the policy or of the webhook configurations, once for all replicas."""
+
+from collections.abc import Hashable, Iterator
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+import msgspec
+
+from webhook.audit.attest.timeline import History
+from webhook.audit.record import PolicyRecord, State, StatusRecord
+from webhook.core.model.objects import Record
+from webhook.core.model.text import clipped
+
+R = TypeVar("R", PolicyRecord, StatusRecord)
+
+# Replicas see a change within this of each other.
+_TOGETHER = timedelta(seconds=90)
+_NOT_OF_THE_WEBHOOKS = "started", "paused", "resumed", "unseen"
+_ABSENT = object()
+
+
+class PolicyChange(Record, frozen=True):
+    time: datetime
+    # Null when no replica reviewed the write.
+    changed_by: str | None
+    previous_digest: str
+    policy_digest: str
+    diff: list[str]
+
+
+class WebhookChange(Record, frozen=True):
+    time: datetime
+    change: str
+    state: State
+    manager: str | None
+    details: tuple[str, ...]
+
+
+def policy_changes(history: History) -> list[PolicyChange]:
+    records = sorted((e for known in history.policies.values() for e in known), key=_moment)
+    seen: list[tuple[Hashable, PolicyRecord]] = []
+    by_stream: dict[str, str] = {}
+    latest = None
+    for each in records:
+        # A replica that starts with another policy is a change too, by no one known.
+        earlier = each.previous_digest or by_stream.get(each.stream or "") or latest
+        if earlier and earlier != each.policy_digest:
+            seen.append(((earlier, each.policy_digest), each))
+        latest = by_stream[each.stream or ""] = each.policy_digest
+    specs, changes = history.specs, []
+    for key, (first, *others) in _together(seen):
+        assert isinstance(key, tuple)
+        authors = sorted({e.changed_by.username for e in (first, *others) if e.changed_by})
+        diff = ["the earlier policy is not among the records"]
+        if key[0] in specs:
+            diff = list(differences(specs[key[0]], first.spec))
+        author = " or ".join(authors) or None
+        changes.append(PolicyChange(first.moment, author, key[0], key[1], diff))
+    return changes
+
+
+def webhook_changes(history: History) -> list[WebhookChange]:
+    records = sorted((e for known in history.statuses.values() for e in known), key=_moment)
+    seen = [
+        ((e.change, e.state, e.details), e) for e in records if e.change not in _NOT_OF_THE_WEBHOOKS
+    ]
+    return [
+        WebhookChange(first.since, first.change, first.state, first.manager, first.details)
+        for _, (first, *_) in _together(list(seen))
+    ]
+
+
+def _moment(record: PolicyRecord | StatusRecord) -> datetime:
+    return record.moment
+
+
+def _together(seen: list[tuple[Hashable, R]]) -> list[tuple[Hashable, list[R]]]:
+    groups: list[tuple[Hashable, list[R]]] = []
+    last: dict[Hashable, list[R]] = {}
+    for key, record in seen:
+        group = last.get(key)
+        is_new = not group or any(
+            each.stream == record.stream or record.moment - each.moment > _TOGETHER
+            for each in group
+        )
+        if is_new:
+            last[key] = []
+            groups.append((key, last[key]))
+        last[key].append(record)
+    return groups
+
+
+def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
+    if old == new:
+        return
+    before, after = _by_name(old), _by_name(new)
+    if before is not None and after is not None:
+        for key in before | after:
+            yield from differences(
+                before.get(key, _ABSENT), after.get(key, _ABSENT), f"{path}.{key}".lstrip(".")
+            )
+    elif old is _ABSENT or new is _ABSENT:
+        verb, value = ("added", new) if old is _ABSENT else ("removed", old)
+        yield f"{path}: {verb} {_as_text(value)}"
+    else:
+        yield f"{path}: {_as_text(old)} -> {_as_text(new)}"
+
+
+def _by_name(value: Any) -> dict[str, Any] | None:
+    """Exceptions and custom rules are compared one by one, wherever they stand."""
+    if isinstance(value, list):
+        named = {str(e.get("name") or e.get("id")): e for e in value if isinstance(e, dict)}
+        return named if len(named) == len(value) and "None" not in named else None
+    return value if isinstance(value, dict) else None
+
+
+def _as_text(value: Any) -> str:
+    return clipped(value if isinstance(value, str) else msgspec.json.encode(value).decode(), 4000)

@@ -1,0 +1,1 @@
+"""Finding records in logs, a database or the cluster, and showing them."""

@@ -1,0 +1,61 @@
+"""Which decisions an auditor asks for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from webhook.core.model.findings import Action, Finding, Lowering
+from webhook.core.model.text import UNITS, parse_duration
+
+ANY = "*"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    since: datetime | None = None
+    until: datetime | None = None
+    user: str | None = None
+    namespace: str | None = None
+    kind: str | None = None
+    rule: str | None = None
+    outcome: str | None = None
+    dry_runs: bool = False
+    # What `enforce` mode would have refused, and another mode let pass.
+    would_refuse: bool = False
+    refused_by: str | None = None
+    # The name of one, or ANY.
+    exception: str | None = None
+    # Lowered by one of the policy's `overrides`, or by the annotation on a reload.
+    override: bool = False
+
+    def fits_findings(self, findings: Sequence[Finding]) -> bool:
+        """The part of the filter that the store has no column for."""
+        excepted = {each.exception for each in findings if each.exception}
+        denying = {each.rule for each in findings if each.action is Action.DENY}
+        return (
+            (not self.refused_by or self.refused_by in denying)
+            and (not self.exception or self.exception in (excepted and {ANY, *excepted}))
+            and (not self.override or any(map(is_overridden, findings)))
+        )
+
+
+def is_overridden(finding: Finding) -> bool:
+    return bool(finding.override_reason) or Lowering.OVERRIDE in finding.lowered_by
+
+
+def parse_since(text: str) -> datetime:
+    """A date, a time, or how long ago. With no zone, it is UTC."""
+    try:
+        if text[-1:] in UNITS:
+            return datetime.now(UTC) - parse_duration(text)
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not like 2027-01-31, 2027-01-31T09:00Z or 7d.") from None
+
+
+def parse_until(text: str) -> datetime:
+    """A date means the end of that day."""
+    is_date = re.fullmatch(r"\d{4}-?\d\d-?\d\d", text)
+    return parse_since(text) + (timedelta(days=1, milliseconds=-1) if is_date else timedelta())

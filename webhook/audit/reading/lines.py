@@ -1,0 +1,121 @@
+"""Records out of logs as people really have them: prefixed, mixed, cut off or compressed."""
+
+import codecs
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from webhook.audit.record import TYPES, VERSION, AnyRecord, Note, decode_record
+from webhook.core.model.errors import InputError
+from webhook.core.model.paths import value_at
+
+# A record's exact line, and what it says.
+Entry = tuple[bytes, AnyRecord]
+
+MAX_LINE_BYTES = 32 * 1024 * 1024
+_START = re.compile(rb'\{"type":"(?:%b)","version"' % "|".join(TYPES).encode())
+# The container runtime splits a long line, and marks each part but the last with P.
+_RUNTIME_PART = re.compile(rb"\S+ stdout ([PF]) ")
+# What we say on standard error can quote a user's text, which must not pass for a record.
+_OUR_OWN_MESSAGE = re.compile(rb"\b(?:INFO|WARNING|ERROR) +[A-Z]")
+
+
+class LogReader:
+    def __init__(self) -> None:
+        self.skipped = 0
+        # Those of them that were past the limit on a line.
+        self.overlong = 0
+
+    def of_file(self, path: str) -> Iterator[Entry]:
+        try:
+            with ExitStack() as stack:
+                stream: Any = (
+                    sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+                )
+                if stream.peek(2)[:2] == b"\x1f\x8b":
+                    stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+                if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                    stream = stack.enter_context(io.TextIOWrapper(stream, "utf-16", "replace"))
+                yield from self.of_stream(stream)
+        except (OSError, EOFError, zlib.error) as error:
+            why = getattr(error, "strerror", None) or "it is damaged"
+            raise InputError(f"{path}: cannot be read: {why}.") from None
+
+    def of_stream(self, stream: Any) -> Iterator[Entry]:
+        return self.of_lines(_lines(stream))
+
+    def of_lines(self, lines: Iterable[bytes]) -> Iterator[Entry]:
+        for line in _joined(lines):
+            if len(line) > MAX_LINE_BYTES:
+                self.skipped += 1
+                self.overlong += 1
+            elif entry := _entry(line):
+                yield entry
+            elif line.strip():
+                self.skipped += 1
+                # A process that was killed in mid-line leaves its successor's record behind it.
+                last = max((each.start() for each in _START.finditer(line)), default=0)
+                if last and line.startswith(b"{") and (entry := _entry(line[last:])):
+                    yield entry
+
+
+def _lines(stream: Any) -> Iterator[bytes]:
+    """Of a line that is too long, only enough to show that it is."""
+    while line := stream.readline(MAX_LINE_BYTES + 1):
+        yield line.encode() if isinstance(line, str) else line
+        while line and line[-1:] not in (b"\n", "\n"):
+            line = stream.readline(MAX_LINE_BYTES)
+
+
+def _joined(lines: Iterable[bytes]) -> Iterator[bytes]:
+    parts = bytearray()
+    for line in lines:
+        found = None if line[:1] == b"{" else _RUNTIME_PART.match(line)
+        if found is None:
+            yield line
+            continue
+        if len(parts) <= MAX_LINE_BYTES:
+            parts += line[found.end() :].rstrip(b"\r\n")
+        if found[1] == b"F":
+            yield bytes(parts)
+            parts.clear()
+    yield bytes(parts)
+
+
+def _entry(line: bytes) -> Entry | None:
+    found = _START.search(line)
+    start = found.start() if found else line.find(b"{")
+    if start < 0 or _OUR_OWN_MESSAGE.search(line, 0, start):
+        return None
+    line = line[start:].rstrip()
+    return exact_entry(line) or _other_json(line)
+
+
+def exact_entry(line: bytes) -> Entry | None:
+    try:
+        record: AnyRecord = decode_record(line)
+        seq = 0 if isinstance(record, Note) else record.seq or 0
+        is_sound = datetime.fromisoformat(record.time).tzinfo and 0 <= seq < 2**63 and record.moment
+    except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
+        return None
+    return (line, record) if is_sound else None
+
+
+def _other_json(line: bytes) -> Entry | None:
+    try:
+        other = msgspec.json.decode(line)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    version, wrapped = value_at(other, ("version",)), value_at(other, ("log",))
+    if value_at(other, ("type",)) in TYPES and isinstance(version, int) and version > VERSION:
+        raise InputError(f"The log has records of version {version}, from a newer cvk-guard.")
+    # Docker and many log shippers wrap each line so.
+    return _entry(wrapped.encode()) if isinstance(wrapped, str) else None

@@ -1,0 +1,174 @@
+"""Decisions as OpenTelemetry spans. Imported only when the OTEL_* variables ask for export."""
+
+import logging
+import os
+import random
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from opentelemetry import trace
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider, sampling
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from webhook import __version__
+from webhook.audit.record import DecisionRecord
+from webhook.core.model.facts import DeviceFact
+from webhook.core.model.text import shown
+
+log = logging.getLogger(__name__)
+
+CLEAN_RATIO = 0.01
+QUEUE_SPANS = 4096
+# Encoding shares the interpreter, so the SDK's batch of 512 would slow reviews for 100 ms.
+BATCH_SPANS = 64
+_MOST_EVENTS = 20
+_LONGEST_FACTS = 8192
+_extract = TraceContextTextMapPropagator().extract
+
+
+class Spans:
+    """The environment must have been through `drop_invalid_settings`."""
+
+    def __init__(self) -> None:
+        self._ratio, self._follows_parent = _clean_sampling()
+        self._room = int(os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SPANS))
+        self._exporter = _Counting(_otlp_exporter())
+        self._started = 0
+        # We turn spans away ourselves, to count them. A device's span may be one more.
+        queue = max(self._room + 128, 512)
+        batch = int(os.environ.get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", BATCH_SPANS))
+        if batch > queue:
+            log.warning("OTEL_BSP_MAX_EXPORT_BATCH_SIZE is above the queue's. Its default applies.")
+            batch = BATCH_SPANS
+        self._processor = BatchSpanProcessor(self._exporter, queue, max_export_batch_size=batch)
+        ours = Resource.create({"service.name": "cvk-guard", "service.version": __version__})
+        resource = ours.merge(OTELResourceDetector().detect())
+        provider = TracerProvider(sampling.ALWAYS_ON, resource, shutdown_on_exit=False)
+        provider.add_span_processor(self._processor)
+        self._tracer = provider.get_tracer("cvk-guard", __version__)
+        self.dropped = self._exporter.dropped
+
+    def samples_clean(self, traceparent: str) -> bool:
+        """Clean allows get only half of the queue, so that they never crowd out a refusal."""
+        is_asked_for = self._follows_parent and traceparent.endswith(("-01", "-03"))
+        is_picked = is_asked_for or random.random() < self._ratio
+        return is_picked and self._waiting < self._room // 2
+
+    def start(self, name: str, headers: Mapping[str, str], seconds_ago: float) -> trace.Span | None:
+        if self._waiting >= self._room:
+            self.dropped["queue-full"] += 1
+            return None
+        self._started += 1
+        return self._tracer.start_span(
+            name,
+            _extract(headers) if "traceparent" in headers else None,
+            trace.SpanKind.SERVER,
+            start_time=time.time_ns() - int(seconds_ago * 1e9),
+        )
+
+    def finish(self, span: trace.Span, record: DecisionRecord, decision_id: str) -> None:
+        by_outcome: dict[str, list[str]] = {}
+        for rule, outcome in record.rules.items():
+            by_outcome.setdefault(outcome, []).append(rule)
+        span.set_attributes(
+            {
+                "cvk_guard.decision.id": shown(decision_id),
+                "cvk_guard.outcome": record.outcome,
+                "cvk_guard.scope": record.scope,
+                "cvk_guard.request": f"{record.operation} {shown(record.subject)}",
+                "cvk_guard.policy.digest": record.policy_digest,
+                "cvk_guard.facts": msgspec.json.encode(record.facts).decode()[:_LONGEST_FACTS],
+                "k8s.namespace.name": shown(record.namespace),
+                "user.name": shown(record.user.username),
+                **{f"cvk_guard.rules.{key}": ",".join(ids) for key, ids in by_outcome.items()},
+            }
+        )
+        # Each attribute costs about as much to export as a rule does to run.
+        for key, is_so in (("dry_run", record.dry_run), ("patched", bool(record.patch))):
+            if is_so:
+                span.set_attribute(f"cvk_guard.{key}", True)
+        for finding in record.findings[:_MOST_EVENTS]:
+            details = {"action": finding.action.value, "message": finding.message}
+            if finding.exception:
+                details["exception"] = finding.exception
+            span.add_event(finding.rule, details)
+        for entry in record.facts.devices if record.facts else ():
+            self._of_device(span, entry)
+        span.end()
+
+    def _of_device(self, parent: trace.Span, entry: DeviceFact) -> None:
+        reading = entry.reading
+        if reading.time is None:
+            return
+        self._started += 1
+        began = int(reading.time.timestamp() * 1e9)
+        span = self._tracer.start_span(
+            "read device",
+            trace.set_span_in_context(parent),
+            trace.SpanKind.CLIENT,
+            {"cvk_guard.device": shown(entry.device.title), "cvk_guard.apps": len(reading.apps)},
+            start_time=began,
+        )
+        if reading.failure:
+            span.set_status(trace.StatusCode.ERROR, reading.failure)
+        span.end(began + int(reading.seconds * 1e9))
+
+    @property
+    def _waiting(self) -> int:
+        return self._started - self._exporter.done
+
+    def flush(self) -> None:
+        """Blocks while the collector is slow, so the caller bounds it."""
+        self._processor.force_flush()
+
+    def report_unsent(self) -> None:
+        if self._waiting:
+            log.error("%d spans could not be exported before exit.", self._waiting)
+
+
+class _Counting(SpanExporter):
+    def __init__(self, exporter: SpanExporter) -> None:
+        self._exporter = exporter
+        self._is_failing = False
+        self.done = 0
+        self.dropped = Counter({"queue-full": 0, "export-failed": 0})
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        try:
+            result = self._exporter.export(spans)
+        except Exception:
+            result = SpanExportResult.FAILURE
+        self.done += len(spans)
+        has_failed = result is not SpanExportResult.SUCCESS
+        if has_failed:
+            self.dropped["export-failed"] += len(spans)
+        if has_failed and not self._is_failing:
+            log.error("Spans are being dropped: the OTLP collector does not take them.")
+        self._is_failing = has_failed
+        return result
+
+
+def _otlp_exporter() -> SpanExporter:
+    # Its messages come with each retry, and can quote a URL with a password.
+    logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
+    variables = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
+    protocol = next(filter(None, map(os.environ.get, variables)), "http/protobuf")
+    if protocol == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+
+        return over_grpc.OTLPSpanExporter()
+    from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+
+    return over_http.OTLPSpanExporter()
+
+
+def _clean_sampling() -> tuple[float, bool]:
+    """The share of clean allows that get a span, and whether a sampled parent gets one too."""
+    sampler = os.environ.get("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
+    ratio = float(os.environ.get("OTEL_TRACES_SAMPLER_ARG", CLEAN_RATIO))
+    root = sampler.removeprefix("parentbased_")
+    return {"always_on": 1.0, "always_off": 0.0}.get(root, ratio), root != sampler

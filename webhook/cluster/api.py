@@ -1,0 +1,157 @@
+"""Raw JSON calls through kubernetes-asyncio, whose models are too slow and too large for us."""
+
+import email.utils
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from webhook.cluster.kubeconfig import KubeconfigError
+from webhook.core.kube.bounded_json import decode_object
+from webhook.core.model.objects import Json
+from webhook.core.model.paths import value_at
+from webhook.core.model.text import shown
+
+CALL_SECONDS = 30.0
+CONNECT_SECONDS = 5.0
+_TOLERATED_SKEW = timedelta(minutes=1)
+
+Query = Mapping[str, str | int]
+
+
+class ApiError(Exception):
+    """A call failed. `status` is 0 when no answer came."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        retry_after: float = 0,
+        cause: str = "",
+        warnings: Sequence[str] = (),
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+        # The Status's first cause, such as `NamespaceTerminating`.
+        self.cause = cause
+        self.warnings = warnings
+
+
+def malformed_reply() -> ApiError:
+    """A parser's complaint may quote a Secret."""
+    return ApiError(0, "the reply is malformed")
+
+
+class Api:
+    def __init__(
+        self, client: Any, credential_error: type[Exception], on_401: Callable[[], None]
+    ) -> None:
+        # What the client raises when it cannot refresh its token.
+        self._credential_error = credential_error
+        self._on_401 = on_401
+        self._client = client
+        self.host: str = client.configuration.host
+        self._last_date: tuple[str, float] | None = None
+
+    def now(self) -> datetime:
+        """By the API server's clock, where ours is far from it. That one judges certificates."""
+        ours = datetime.now(UTC)
+        if self._last_date is not None:
+            date, seen = self._last_date
+            with suppress(ValueError, TypeError):
+                theirs = parsedate_to_datetime(date) + timedelta(seconds=time.monotonic() - seen)
+                return theirs if abs(theirs - ours) > _TOLERATED_SKEW else ours
+        return ours
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: Json | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        async with self.open(method, path, query, body, content_type) as response:
+            return await response.read()
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return decode_object(await self.call("GET", path))[0]
+        except msgspec.MsgspecError:
+            raise malformed_reply() from None
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    async def apply(self, path: str, body: Json, manager: str, *, force: bool = False) -> None:
+        """Server-side apply. Unlike a POST, it can create under RBAC that names the object."""
+        query = {"fieldManager": manager, "force": str(force).lower()}
+        await self.call("PATCH", path, query, body, "application/apply-patch+yaml")
+
+    async def merge(self, path: str, patch: Json) -> None:
+        await self.call("PATCH", path, None, patch, "application/merge-patch+json")
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: Json | None = None,
+        content_type: str = "application/json",
+        deadline: float = CALL_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response. Every failure, while reading it too, is an ApiError."""
+        try:
+            response = await self._client.call_api(
+                path,
+                method,
+                query_params=list((query or {}).items()),
+                header_params={"Accept": "application/json", "Content-Type": content_type},
+                body=body,
+                auth_settings=["BearerToken"],
+                _preload_content=False,
+                _request_timeout=aiohttp.ClientTimeout(total=deadline, connect=CONNECT_SECONDS),
+            )
+            async with response:
+                if date := response.headers.get("Date"):
+                    self._last_date = date, time.monotonic()
+                if response.status == 401:
+                    self._on_401()
+                if response.status >= 300:
+                    raise await _error_of(response)
+                yield response
+        except TimeoutError:
+            raise ApiError(0, f"{self.host} did not answer in time") from None
+        except (aiohttp.ClientError, OSError, KubeconfigError, self._credential_error) as error:
+            raise ApiError(0, shown(str(error)) or type(error).__name__) from None
+
+
+def warnings_of(response: aiohttp.ClientResponse) -> list[str]:
+    """Each header is `299 - "text"`."""
+    quoted = (each.partition(" - ")[2] for each in response.headers.getall("Warning", ()))
+    return list(map(email.utils.unquote, quoted))
+
+
+async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
+    try:
+        status = decode_object(await response.read())[0]
+    except msgspec.MsgspecError:
+        status = {}
+    message = shown(str(status.get("message") or f"HTTP {response.status}"))
+    cause = str(value_at(status, ("details", "causes", 0, "reason")) or "")
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(
+        response.status,
+        message,
+        float(wait) if wait.isdecimal() else 0,
+        cause,
+        warnings_of(response),
+    )

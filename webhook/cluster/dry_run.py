@@ -1,0 +1,103 @@
+"""Asking the API server what it would make of a ReplicaSet's next Pod. Nothing is stored."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.listing import Listing
+from webhook.core.kube.bounded_json import decode_object
+from webhook.core.kube.kinds import REPLICA_SET
+from webhook.core.model.errors import FieldError
+from webhook.core.model.objects import Json
+from webhook.core.model.paths import value_at
+from webhook.core.model.readings import DryRun
+from webhook.core.snapshot.resources import read_pod
+from webhook.core.snapshot.state import Key
+
+_AT_ONCE = 8
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+# The API server gives these causes as text alone. The real Pod meets none of them: its controller
+# is exempt from our rules, and the evicted Pod frees its quota.
+_NOT_THE_CONTROLLERS = {
+    '.cvk-guard.io"': "cvk-guard judges your Pod, and not a controller's",
+    "'cvk-guard-deny'": "cvk-guard judges your Pod, and not a controller's",
+    "exceeded quota": "its quota has no room for one more Pod",
+}
+
+
+async def dry_runs(api: Api, replica_sets: Iterable[Key]) -> dict[Key, DryRun]:
+    names: dict[str, set[str]] = defaultdict(set)
+    for namespace, name in replica_sets:
+        names[namespace].add(name)
+    results: dict[Key, DryRun] = {}
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def in_namespace(namespace: str) -> None:
+        try:
+            async with turns:
+                owners = await _owners_if_allowed(api, namespace, names[namespace])
+            why = (
+                f"you may not create Pods in {namespace}" if owners is None else "it has just gone"
+            )
+        except ApiError as error:
+            owners, why = None, str(error)
+        results.update({(namespace, name): DryRun(unknown=why) for name in names[namespace]})
+        await asyncio.gather(*(one(namespace, each) for each in owners or ()))
+
+    async def one(namespace: str, owner: Json) -> None:
+        async with turns:
+            results[namespace, owner["metadata"]["name"]] = await _dry_run(api, namespace, owner)
+
+    await asyncio.gather(*map(in_namespace, names))
+    return results
+
+
+async def _owners_if_allowed(api: Api, namespace: str, names: set[str]) -> list[Json] | None:
+    """Asked first, so that a later 403 is admission's."""
+    attributes = {"namespace": namespace, "verb": "create", "resource": "pods"}
+    answer = await api.call("POST", _REVIEWS, None, {"spec": {"resourceAttributes": attributes}})
+    if not value_at(msgspec.json.decode(answer), ("status", "allowed")):
+        return None
+    path = f"/apis/{REPLICA_SET.api_version}/namespaces/{namespace}/{REPLICA_SET.plural}"
+    listed = Listing(api, path, {}).objects({})
+    return [raw async for raw, lost in listed if not lost and raw["metadata"]["name"] in names]
+
+
+async def _dry_run(api: Api, namespace: str, owner: Json) -> DryRun:
+    meta, template = owner["metadata"], owner["spec"]["template"]
+    reference = {
+        "apiVersion": REPLICA_SET.api_version,
+        "kind": REPLICA_SET.name,
+        "controller": True,
+    }
+    given = template.get("metadata", {})
+    metadata = {
+        **{key: given[key] for key in ("labels", "annotations", "finalizers") if key in given},
+        "generateName": f"{meta['name']}-",
+        "ownerReferences": [{**reference, "name": meta["name"], "uid": meta["uid"]}],
+    }
+    path, pod = (
+        f"/api/v1/namespaces/{namespace}/pods",
+        {"metadata": metadata, "spec": template["spec"]},
+    )
+    try:
+        made, lost = decode_object(await api.call("POST", path, {"dryRun": "All"}, pod))
+        return DryRun(unknown=str(lost[0])) if lost else DryRun(pod=read_pod(made))
+    except (FieldError, msgspec.MsgspecError):
+        return DryRun(unknown="the reply is malformed")
+    except ApiError as error:
+        return _of_error(error.status, str(error))
+
+
+def _of_error(status: int, message: str) -> DryRun:
+    if why := next((e for mark, e in _NOT_THE_CONTROLLERS.items() if mark in message), None):
+        return DryRun(unknown=why)
+    # It names the Pod first, by a name that is new each time.
+    cause = message.partition('" is ')[2] if message.startswith(('pods "', 'Pod "')) else message
+    cause = cause.removesuffix(".")
+    if status in (0, 401, 429) or "does not support dry run" in message:
+        return DryRun(unknown=cause)
+    return DryRun(failure=cause) if status >= 500 else DryRun(refusal=cause)

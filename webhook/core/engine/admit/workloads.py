@@ -1,0 +1,202 @@
+"""Requests that create or change a Pod, or something that makes Pods."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from webhook.core.cvk.contract import blockers, causes
+from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, WITHDRAWN, claims_drain_safe, label_is_ours
+from webhook.core.engine.admit import pdbs, rollback
+from webhook.core.engine.cases import cases_of
+from webhook.core.engine.context import ReviewContext
+from webhook.core.engine.stored import current
+from webhook.core.engine.unjudged import is_inherited, past_limits
+from webhook.core.kube import limits
+from webhook.core.kube.kinds import DEPLOYMENT
+from webhook.core.kube.workload import PLACEMENT_FIELDS, has_template, keeps_template, read_workload
+from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, RequestType, Scope
+from webhook.core.model.errors import FieldError
+from webhook.core.model.findings import EVERY_RULE, Action, Unchecked
+from webhook.core.model.limits import Excess
+from webhook.core.model.objects import Toleration
+from webhook.core.model.paths import format_path, value_at
+from webhook.core.model.request import Phase, Request
+from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.grading import grade
+from webhook.core.policy.scope import scope_doubts
+from webhook.core.rules import drain_blocker, pdb_missing
+from webhook.core.rules.base import PAST_A_LIMIT, WorkloadCase
+
+_CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
+_REPLICAS = ("spec", "replicas")
+_WILDCARD = Toleration(operator="Exists")
+
+
+def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
+    request = context.request
+    updating = request.operation == "UPDATE"
+    keeps = updating and keeps_template(kind, request)
+    if kind is DEPLOYMENT and request.phase is Phase.VALIDATE and rollback.is_asked_for(request):
+        return rollback.review(context, partial(_judge, context), keeps_template=keeps)
+    if keeps:
+        scaled = value_at(request.object, _REPLICAS) != value_at(request.old_object, _REPLICAS)
+        if scaled and request.phase is Phase.VALIDATE:
+            new, old_size = (
+                read_workload(kind, request.object),
+                value_at(request.old_object, _REPLICAS),
+            )
+            grows = isinstance(old_size, int) and new.replicas > old_size
+            return pdbs.advise(context, new, "spec.replicas", grows=grows)
+        if request.dry_run and request.phase is Phase.VALIDATE:
+            return current.review(context, read_workload(kind, request.object, stored=True))
+        return Decision(Exemption.UNCHANGED)
+
+    workload = read_workload(kind, request.object, stored=updating)
+    old = _old_workload(context) if updating else None
+    if request.phase is Phase.MUTATE:
+        return _mutate(context, workload, old, _scope_of(context, workload, request.excesses))
+    decision = _judge(context, workload, old)
+    if not updating and any(each.rule == pdb_missing.RULE.id for each in decision.findings):
+        return replace(decision, awaits=ResourceKind.PDBS)
+    return decision
+
+
+def is_of_a_custom_kind(request: Request, policy: Policy) -> bool:
+    is_judged = request.phase is Phase.VALIDATE and not request.subresource
+    return is_judged and (request.group, request.kind) in policy.kinds.custom
+
+
+def review_custom(context: ReviewContext) -> Decision:
+    request, policy = context.request, context.policy
+    kind = policy.kinds.find(request.group, request.kind, request.object)
+    assert kind is not None
+    if has_template(kind, request.object):
+        return review(kind, context)
+    if request.excesses:
+        return past_limits(request.excesses, request.old_excesses, policy)
+    return without_a_template(kind, request.object)
+
+
+def without_a_template(kind: WorkloadKind, raw: object) -> Decision:
+    # An Argo Rollout that borrows a Deployment's template is judged through that Deployment.
+    if value_at(raw, ("spec", "workloadRef")):
+        return Decision(Exemption.NOT_JUDGED)
+    reason = f"there is no Pod template at {format_path(kind.template)}"
+    return Decision(RequestType.UNKNOWN, unchecked=(Unchecked(EVERY_RULE, reason),))
+
+
+def _judge(context: ReviewContext, workload: Workload, old: Workload | None) -> Decision:
+    request = context.request
+    scope = _scope_of(context, workload, request.excesses)
+    if scope not in IN_SCOPE:
+        is_unsure = scope is Exemption.NOT_TARGETING
+        doubts = scope_doubts(context.workload_case(workload)) if is_unsure else ()
+        return Decision(scope, unchecked=doubts)
+    is_ours = label_is_ours(workload, old)
+    if old and not _was_judged(context, old):
+        old = None
+    if excesses := [*request.excesses, *limits.of_workload(workload)]:
+        return _past_limits(context, scope, (workload, old), excesses, is_ours)
+    earlier = cases_of(context, old) if old else None
+    had_label = old is not None and claims_drain_safe(old)
+    cases = cases_of(context, workload, gains_label=is_ours and not had_label)
+    decision = context.judge(scope, cases, earlier, label_is_ours=is_ours)
+    if had_label and workload.meta.annotations.get(INJECTED) == WITHDRAWN:
+        return _without_the_withdrawal(decision, workload)
+    return decision
+
+
+def _without_the_withdrawal(decision: Decision, workload: Workload) -> Decision:
+    """The first phase has warned of the cause for which it withdrew our label."""
+    paths = [each.path for each in causes(workload, with_doubts=True)[:1]]
+    said = [(drain_blocker.RULE.id, Action.WARN, path) for path in paths]
+    kept = tuple(e for e in decision.findings if (e.rule, e.action, e.path) not in said)
+    deferred = {each.rule for each in decision.findings} - {each.rule for each in kept}
+    return replace(decision, findings=kept, deferred=(*decision.deferred, *deferred))
+
+
+def _scope_of(context: ReviewContext, workload: Workload, unparsed: tuple[Excess, ...]) -> Scope:
+    if unparsed and _hides_placement(unparsed):
+        # Only what we did parse may prove it off-device, and the rest may ask for a device.
+        workload = replace(workload, pod=replace(workload.pod, tolerations=(_WILDCARD,)))
+    return context.scope_of(workload)
+
+
+def _was_judged(context: ReviewContext, old: Workload) -> bool:
+    """Only an object that was in scope excuses anything."""
+    request = context.request
+    if _hides_placement(request.old_excesses) and not is_inherited(
+        request.old_excesses, request.excesses
+    ):
+        return False
+    return _scope_of(context, old, request.old_excesses) in IN_SCOPE
+
+
+def _hides_placement(unparsed: tuple[Excess, ...]) -> bool:
+    return any(each.steps[-1] in PLACEMENT_FIELDS for each in unparsed)
+
+
+def _past_limits(
+    context: ReviewContext,
+    scope: Scope,
+    versions: tuple[Workload, Workload | None],
+    excesses: list[Excess],
+    is_ours: bool,
+) -> Decision:
+    """An update that adds nothing past a limit is judged by the rules that read it alone."""
+    workload, old = versions
+    earlier = [*context.request.old_excesses, *limits.of_workload(old)] if old else []
+    refusal = past_limits(excesses, earlier, context.policy)
+    if old is None or not is_inherited(excesses, earlier):
+        return refusal
+    decision = context.judge(
+        scope,
+        {WorkloadCase: context.workload_case(workload)},
+        {WorkloadCase: context.workload_case(old)},
+        label_is_ours=is_ours,
+    )
+    skipped = context.rules.about(*cases_of(context, workload)).keys() - decision.evaluated
+    unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in context.rules if rule in skipped)
+    return replace(
+        decision,
+        findings=refusal.findings + decision.findings,
+        unchecked=decision.unchecked + unchecked,
+    )
+
+
+def _old_workload(context: ReviewContext) -> Workload | None:
+    request = context.request
+    kind = context.policy.kinds.find(request.group, request.kind, request.old_object)
+    try:
+        return read_workload(kind, request.old_object, stored=True) if kind else None
+    except FieldError:
+        # It excuses nothing, but it must not stop the update that fixes it.
+        return None
+
+
+def _mutate(
+    context: ReviewContext, workload: Workload, old: Workload | None, scope: Scope
+) -> Decision:
+    unparsed = context.request.excesses
+    if any(each.steps[-1] in ("labels", "annotations") for each in unparsed):
+        # A patch would replace all of them.
+        return Decision(scope)
+    is_whole = not (unparsed or limits.of_workload(workload))
+    had_label = old is not None and claims_drain_safe(old)
+    planned = context.plan_label(workload, old, scope, may_add=is_whole or had_label)
+    if planned is None:
+        return Decision(scope)
+    patch, cause = planned.patch_for(workload), planned.withdrawn_for
+    case = context.workload_case(workload)
+    if cause is None or not case.could_land(case.reach):
+        return Decision(scope, patch=patch, adds_label=planned.adds_label_to(workload))
+    notice = replace(
+        cause,
+        path=format_path(workload.label_steps(DRAIN_SAFE)),
+        problem=f"is withdrawn by this change, because {cause.path} {cause.problem}.",
+        fix=f"{cause.fix}, and the label comes back.{'' if any(blockers(workload)) else _CLAIM}",
+    )
+    finding = grade(drain_blocker.RULE.id, Action.WARN, notice, context.policy)
+    return Decision(scope, (finding,), patch)

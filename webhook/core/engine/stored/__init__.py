@@ -1,0 +1,1 @@
+"""Judging the objects that already exist."""
