@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The end-to-end tests mostly wait, so three workers suit two cores.
-PARALLEL ?= -n 3 --dist loadfile
+# The end-to-end tests often wait, so four workers suit two cores.
+PARALLEL ?= -n 4 --dist loadfile --no-loadscope-reorder
 BIN := $(VENV)/bin
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -26,7 +26,7 @@ def main() -> None:
     checkouts = [_ROOT, *filter(None, [parser.parse_args().against])]
     _measure(checkouts, "One file", 2, str(_GOOD))
     _measure(checkouts, "One file, with a policy", 2, str(_GOOD), "--policy=policies/strict.yaml")
-    for title, make in (("like good.yaml", _like_the_example), ("of the fleet", _of_the_fleet)):
+    for title, make in (("like good.yaml", _like_the_example), ("of the fleet", _fleet_manifests)):
         with tempfile.TemporaryDirectory() as folder:
             for number in range(MANIFESTS // 2):
                 (Path(folder) / f"{number}.yaml").write_text(make(number))
@@ -39,7 +39,7 @@ def _like_the_example(number: int) -> str:
     return text if number % 10 else f"{text}      nodeName: sw-1\n"
 
 
-def _of_the_fleet(number: int) -> str:
+def _fleet_manifests(number: int) -> str:
     """The same, but longer: with ten variables, a request and aliases."""
     top = deployment(number, **({} if number % 10 else {"nodeName": "sw-1"}))
     spec = {"maxUnavailable": 1, "selector": top["spec"]["selector"]}

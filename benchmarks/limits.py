@@ -30,6 +30,7 @@ from webhook.audit.chain import Chain
 from webhook.audit.writing.capture import decision_record
 from webhook.cluster.cache import ResourceSink
 from webhook.core import engine
+from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan
 from webhook.core.kube.bounded_json import decode_object
 from webhook.core.model.objects import Json
@@ -218,7 +219,7 @@ def _measure(case: Case, bodies: list[bytes]) -> tuple[float, float]:
     steps: list[Callable[[], object]] = [lambda: _answer(review, Phase.VALIDATE)]
     if case.way == "stored":
         steps.insert(0, lambda: sink.put(key, *decode_object(stored)))
-        steps.append(lambda: list(scan(_POLICY, _SNAPSHOT, datetime.now(UTC), _NAMESPACE)))
+        steps.append(lambda: list(scan(Judge(_POLICY, _SNAPSHOT, datetime.now(UTC)), _NAMESPACE)))
         steps.append(lambda: sink.remove(key))
     elif case.kind == "Deployment":
         steps.append(lambda: _answer(review, Phase.MUTATE))

@@ -13,7 +13,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   namespace: "cvk-guard"
 spec:
   maxUnavailable: 1
@@ -29,7 +29,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   namespace: "cvk-guard"
 ---
 # Source: cvk-guard/templates/policy.yaml
@@ -40,7 +40,7 @@ metadata:
   namespace: "cvk-guard"
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"guardTaints\":[{\"effect\":\"NoSchedule\",\"key\":\"cisco.vk/device-maintenance\",\"value\":\"gnoi\"},{\"effect\":\"NoSchedule\",\"key\":\"topology.cisco.vk/uninitialized\",\"value\":\"true\"}],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"overrideGroups\":[],\"taints\":[],\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"],\"whenDown\":\"refuse-suspects\",\"workloadKinds\":[{\"group\":\"argoproj.io\",\"kind\":\"Rollout\",\"resource\":\"rollouts\",\"templatePath\":\"spec.template\"},{\"group\":\"keda.sh\",\"kind\":\"ScaledJob\",\"resource\":\"scaledjobs\",\"templatePath\":\"spec.jobTargetRef.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"CloneSet\",\"resource\":\"clonesets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"StatefulSet\",\"resource\":\"statefulsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"DaemonSet\",\"resource\":\"daemonsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"BroadcastJob\",\"resource\":\"broadcastjobs\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.jobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.broadcastJobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.deploymentTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.statefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.advancedStatefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.cloneSetTemplate.spec.template\"}]}"
 data:
@@ -56,7 +56,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -113,7 +113,7 @@ metadata:
   name: cvk-guard-view-reports
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [openreports.io]
@@ -127,7 +127,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -144,7 +144,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   namespace: "cvk-guard"
 # By name, `create` allows only a server-side apply, and `list` and `watch` only that one object.
 rules:
@@ -184,7 +184,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   namespace: "cvk-guard"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -202,7 +202,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   namespace: "cvk-guard"
 spec:
   selector:
@@ -222,7 +222,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   namespace: "cvk-guard"
 spec:
   replicas: 2
@@ -237,7 +237,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: cvk-guard
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: cvk-guard
       priorityClassName: system-cluster-critical
@@ -278,7 +278,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: cvk-guard
-          image: "cvk-guard:0.1.0"
+          image: "cvk-guard:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -328,7 +328,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"guardTaints\":[{\"effect\":\"NoSchedule\",\"key\":\"cisco.vk/device-maintenance\",\"value\":\"gnoi\"},{\"effect\":\"NoSchedule\",\"key\":\"topology.cisco.vk/uninitialized\",\"value\":\"true\"}],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"overrideGroups\":[],\"taints\":[],\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"],\"whenDown\":\"refuse-suspects\",\"workloadKinds\":[{\"group\":\"argoproj.io\",\"kind\":\"Rollout\",\"resource\":\"rollouts\",\"templatePath\":\"spec.template\"},{\"group\":\"keda.sh\",\"kind\":\"ScaledJob\",\"resource\":\"scaledjobs\",\"templatePath\":\"spec.jobTargetRef.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"CloneSet\",\"resource\":\"clonesets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"StatefulSet\",\"resource\":\"statefulsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"DaemonSet\",\"resource\":\"daemonsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"BroadcastJob\",\"resource\":\"broadcastjobs\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.jobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.broadcastJobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.deploymentTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.statefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.advancedStatefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.cloneSetTemplate.spec.template\"}]}"
     cvk-guard.io/rendered: "[{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/mutate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"5f2bc1a81f5a\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"8673536041e3\"},{\"expression\":\"75e89ca2e666\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"inject-open.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"reinvocationPolicy\":\"IfNeeded\",\"rules\":[{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/mutate\",\"port\":443}},\"failurePolicy\":\"Fail\",\"matchConditions\":[{\"expression\":\"5f2bc1a81f5a\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"8673536041e3\"},{\"expression\":\"dd1672d8b5d8\"},{\"expression\":\"45cbb0bf7c15\"}],\"name\":\"inject.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"reinvocationPolicy\":\"IfNeeded\",\"rules\":[{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\"]}]}]"
@@ -419,7 +419,7 @@ metadata:
   name: cvk-guard
   labels:
     app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"guardTaints\":[{\"effect\":\"NoSchedule\",\"key\":\"cisco.vk/device-maintenance\",\"value\":\"gnoi\"},{\"effect\":\"NoSchedule\",\"key\":\"topology.cisco.vk/uninitialized\",\"value\":\"true\"}],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"overrideGroups\":[],\"taints\":[],\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"],\"whenDown\":\"refuse-suspects\",\"workloadKinds\":[{\"group\":\"argoproj.io\",\"kind\":\"Rollout\",\"resource\":\"rollouts\",\"templatePath\":\"spec.template\"},{\"group\":\"keda.sh\",\"kind\":\"ScaledJob\",\"resource\":\"scaledjobs\",\"templatePath\":\"spec.jobTargetRef.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"CloneSet\",\"resource\":\"clonesets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"StatefulSet\",\"resource\":\"statefulsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"DaemonSet\",\"resource\":\"daemonsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"BroadcastJob\",\"resource\":\"broadcastjobs\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.jobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.broadcastJobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.deploymentTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.statefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.advancedStatefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.cloneSetTemplate.spec.template\"}]}"
     cvk-guard.io/rendered: "[{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"b096ef2c7b5f\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"18f23dc013e4\"},{\"expression\":\"862ffe6a203c\"},{\"expression\":\"a5e9f322b33b\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"workloads-open.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"pods\",\"replicationcontrollers\"]},{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\",\"statefulsets\",\"daemonsets\"]},{\"apiGroups\":[\"batch\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"jobs\",\"cronjobs\"]},{\"apiGroups\":[\"policy\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"poddisruptionbudgets\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Fail\",\"matchConditions\":[{\"expression\":\"b096ef2c7b5f\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"18f23dc013e4\"},{\"expression\":\"862ffe6a203c\"},{\"expression\":\"dd1672d8b5d8\"},{\"expression\":\"e3ab30fe1712\"}],\"name\":\"workloads.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"pods\",\"replicationcontrollers\"]},{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\",\"statefulsets\",\"daemonsets\"]},{\"apiGroups\":[\"batch\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"jobs\",\"cronjobs\"]},{\"apiGroups\":[\"policy\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"poddisruptionbudgets\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"408162e7caf7\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"45584978e6a9\"},{\"expression\":\"db50cc51d314\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"custom-workloads-open.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"apps.kruise.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"clonesets\",\"statefulsets\",\"daemonsets\",\"broadcastjobs\",\"advancedcronjobs\",\"uniteddeployments\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"argoproj.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"rollouts\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"keda.sh\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"scaledjobs\"],\"scope\":\"Namespaced\"}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Fail\",\"matchConditions\":[{\"expression\":\"408162e7caf7\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"45584978e6a9\"},{\"expression\":\"dd1672d8b5d8\"},{\"expression\":\"a9ee34bfff37\"}],\"name\":\"custom-workloads.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"apps.kruise.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"clonesets\",\"statefulsets\",\"daemonsets\",\"broadcastjobs\",\"advancedcronjobs\",\"uniteddeployments\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"argoproj.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"rollouts\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"keda.sh\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"scaledjobs\"],\"scope\":\"Namespaced\"}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"c8ab8aac3054\"},{\"expression\":\"b75bffff5fd4\"},{\"expression\":\"21b2be2d9711\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"devices-open.cvk-guard.io\",\"rules\":[{\"apiGroups\":[\"ops.cisco.vk\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"iosxesoftwareupgrades\",\"iosxeoperationalactions\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Fail\",\"matchConditions\":[{\"expression\":\"c8ab8aac3054\"},{\"expression\":\"b75bffff5fd4\"},{\"expression\":\"dd1672d8b5d8\"},{\"expression\":\"3dbcedaefc8a\"}],\"name\":\"devices.cvk-guard.io\",\"rules\":[{\"apiGroups\":[\"ops.cisco.vk\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"iosxesoftwareupgrades\",\"iosxeoperationalactions\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"c6eaea0b84e5\"}],\"name\":\"fence.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\"],\"resources\":[\"pods\",\"pods/binding\",\"bindings\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"098491fe4615\"},{\"expression\":\"01c3729018ff\"},{\"expression\":\"d44a046780c8\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"advice.cvk-guard.io\",\"rules\":[{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"UPDATE\"],\"resources\":[\"deployments\",\"deployments/scale\",\"replicasets\",\"replicasets/scale\"]},{\"apiGroups\":[\"autoscaling\"],\"apiVersions\":[\"v2\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"horizontalpodautoscalers\"]},{\"apiGroups\":[\"ops.cisco.vk\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"iosxesoftwarerollouts\"]},{\"apiGroups\":[\"policy\"],\"apiVersions\":[\"v1\"],\"operations\":[\"DELETE\"],\"resources\":[\"poddisruptionbudgets\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"168093fe93bb\"},{\"expression\":\"4c6ab44194a7\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"dry-run.cvk-guard.io\",\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"pods\",\"replicationcontrollers\"]},{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\",\"statefulsets\",\"daemonsets\"]},{\"apiGroups\":[\"batch\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"jobs\",\"cronjobs\"]},{\"apiGroups\":[\"policy\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"poddisruptionbudgets\"]},{\"apiGroups\":[\"apps.kruise.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"clonesets\",\"statefulsets\",\"daemonsets\",\"broadcastjobs\",\"advancedcronjobs\",\"uniteddeployments\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"argoproj.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"rollouts\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"keda.sh\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"scaledjobs\"],\"scope\":\"Namespaced\"}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"b8e453f27249\"}],\"name\":\"policy.cvk-guard.io\",\"namespaceSelector\":{\"matchLabels\":{\"kubernetes.io/metadata.name\":\"cvk-guard\"}},\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"configmaps\"]}]}]"

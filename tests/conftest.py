@@ -17,9 +17,17 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# On two busy cores, their idle threads would only spin.
+os.environ.setdefault("GOMAXPROCS", "1")
 # Kubernetes' programs otherwise spend a third of their time collecting garbage.
 os.environ.setdefault("GOGC", "400")
+os.environ.setdefault("GODEBUG", "madvdontneed=0")
 os.environ.setdefault("GOMEMLIMIT", "1200MiB")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest first, so that no worker is left with one of those at the end."""
+    items.sort(key=lambda item: "e2e" not in item.path.parts)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import pytest
 from tests.build import ROOT
 from tests.command import cvk_guard
 from webhook.cli.main import main
-from webhook.core.model.obstacles import NoteKind, Outcome, Reason
+from webhook.core.model.obstacles import Outcome, Reason
 from webhook.core.rules.registry import RULES
 from webhook.manifests.policy_file import parse_policy
 
@@ -18,12 +18,6 @@ def test_the_rule_table_has_each_rule_with_its_default():
     page = (ROOT / "docs/rules.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \|.*\| (deny|warn) \|$", page, re.MULTILINE)
     assert rows == [(rule.id, rule.default) for rule in RULES.values()]
-
-
-def test_the_forecast_has_no_reason_that_is_not_documented():
-    page = (ROOT / "docs/forecast.md").read_text()
-    rows = re.findall(r"^\| `([a-z-]+)` \|.*\| (?:`\w+`|Both) \|$", page, re.MULTILINE)
-    assert rows == list(Reason)
 
 
 def test_the_example_policy_loads():
@@ -75,6 +69,6 @@ def test_every_command_in_the_docs_is_one_that_exists_with_files_that_do():
         assert [each for each in ours if not (ROOT / each).exists()] == []
 
 
-def test_the_forecast_has_no_note_or_outcome_that_is_not_documented():
+def test_the_forecast_has_no_reason_or_outcome_that_is_not_documented():
     page = (ROOT / "docs/forecast.md").read_text()
-    assert [each for each in (*NoteKind, *Outcome) if f"`{each}`" not in page] == []
+    assert [each for each in (*Reason, *Outcome) if f"`{each}`" not in page] == []

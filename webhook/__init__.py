@@ -1,3 +1,3 @@
 """cvk-guard: an admission webhook for clusters that run Cisco Virtual Kubelet."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

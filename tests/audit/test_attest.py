@@ -71,7 +71,7 @@ def with_head(log):
 def attested(lines, since=1, until=23, change=lambda _: None):
     (database := Database(None)).prepare()
     archive = Archive(database)
-    archive.add(LogReader().of_lines(lines))
+    archive.add(LogReader().read_lines(lines))
     with database.transaction() as connection:
         change(connection)
     keys = public_keys_in(KEY.public_pem, "keys")
@@ -85,7 +85,7 @@ def attested(lines, since=1, until=23, change=lambda _: None):
 
 
 def states(found):
-    return [each.state for each in found.spells]
+    return [each.state for each in found.periods]
 
 
 def test_a_status_that_is_not_signed_rewrites_nothing(replica):
@@ -133,9 +133,9 @@ def test_a_clean_period_passes_once_an_earlier_stream_has_aged_out(replica):
     ended = with_head(first)
     witness = WitnessRecord(time=timestamp(at(3)), head=decode_record(ended[-1]))
     second = replica({3: witness}, start=2)
-    summary = summary_of(LogReader().of_lines([*ended, *second.lines]), KEY)
+    summary = summary_of(LogReader().read_lines([*ended, *second.lines]), KEY)
     # Aging it again changes nothing.
-    summary = summary_of(LogReader().of_lines(summary.splitlines()), KEY)
+    summary = summary_of(LogReader().read_lines(summary.splitlines()), KEY)
     stored = [*summary.splitlines(), second.journal.head()]
     for log in ([], second.lines):
         found = attested([*stored, *log], 4, 23)
@@ -162,4 +162,4 @@ def test_an_exclusion_from_before_the_period_is_named(replica):
 
 def test_a_stricter_policy_later_on_does_not_fail_the_past(replica):
     found = attested(with_head(replica({15: DEFAULT}, first=policy(rules=IGNORED))), 1, 9)
-    assert (found.ok, found.spells[0].why) == (True, ("the policy has node-name refuse nothing",))
+    assert (found.ok, found.periods[0].why) == (True, ("the policy has node-name refuse nothing",))

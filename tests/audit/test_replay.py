@@ -48,7 +48,7 @@ SCHEMA = jsonschema.Draft202012Validator(
 
 
 def entries(log):
-    return list(LogReader().of_lines(log.lines))
+    return list(LogReader().read_lines(log.lines))
 
 
 def with_secrets(manifest):

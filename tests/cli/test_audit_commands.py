@@ -132,7 +132,7 @@ FORMS = {
 
 def problem_of(lines, keys, **options):
     verifier = Verifier(keys, **options)
-    for entry in lines if not isinstance(lines, list) else LogReader().of_lines(lines):
+    for entry in lines if not isinstance(lines, list) else LogReader().read_lines(lines):
         verifier.add(entry)
     return [(each.problem.kind, each.problem.seq) for each in verifier.finish() if each.problem]
 
@@ -145,7 +145,7 @@ def keys_of(log):
 def test_a_log_in_any_form_is_read_whole_and_verifies(log, tmp_path, form):
     (tmp_path / "log").write_bytes(FORMS[form](log.lines))
     reader = LogReader()
-    entries = list(reader.of_file(str(tmp_path / "log")))
+    entries = list(reader.read_file(str(tmp_path / "log")))
     assert ([record for _, record in entries], reader.skipped) == (
         list(map(decode_record, log.lines)),
         0,
@@ -378,3 +378,16 @@ def test_an_altered_record_does_not_replay_as_the_same(file, tmp_path):
     result = cvk_guard("audit", "replay", "--from", altered)
     assert (result.returncode, "does not match its hash" in result.stdout) == (1, True)
     assert "3 same, 0 flipped, 1 unknown" in result.stdout
+
+
+def test_would_refuse_does_not_depend_on_the_order_of_stored_keys(tmp_path):
+    log = Log(policy(mode="warn"))
+    log.add(workload(nodeName="sw-1"))
+    log.add(workload(name="clean", volumes=SCRATCH))
+    path = tmp_path / "log"
+    log.save(path)
+    pair = '"loweredFrom":"deny","loweredBy":["mode"]'
+    assert pair in path.read_text()
+    path.write_text(path.read_text().replace(pair, '"loweredBy":["mode"],"loweredFrom":"deny"'))
+    listed = cvk_guard("audit", "list", "--from", path, "--would-refuse", "-o", "json")
+    assert [each["name"] for each in json.loads(listed.stdout)["decisions"]] == ["web"]

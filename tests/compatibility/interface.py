@@ -3,8 +3,11 @@
 import json
 import re
 
+import click
+
 from tests.build import ROOT
 from tests.command import cvk_guard
+from webhook.cli.main import main
 
 RELEASED = ROOT / "tests/compatibility/released"
 LOG, KEYS = RELEASED / "audit.log", RELEASED / "public-keys.pem"
@@ -26,15 +29,14 @@ JSON_COMMANDS = {
 }
 
 
-def flags(*command):
+def flags(command=main, path=()):
     """Every command with each of its flags and variables."""
-    text = cvk_guard(*command, "--help").stdout
-    options, _, commands = text.partition("Options:")[2].partition("Commands:")
-    names = re.findall(r"(?:^  |^  [-\w, ]*, )(--?[\w-]+)", options, re.MULTILINE)
-    names += re.findall(r"(?<=^  )-\w(?=,)|--[\w-]+(?=,)|CVK_GUARD_\w+", options, re.MULTILINE)
-    yield from (" ".join((*command, name)) for name in names)
-    for each in re.findall(r"^  (\S+)", commands, re.MULTILINE):
-        yield from flags(*command, each)
+    context = click.Context(command, help_option_names=["-h", "--help"])
+    for option in command.get_params(context):
+        names = [*option.opts, option.envvar] if isinstance(option, click.Option) else []
+        yield from (" ".join((*path, name)) for name in names if name)
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from flags(command.get_command(context, name), (*path, name))
 
 
 def fields(value, path=""):
@@ -75,6 +77,11 @@ def metrics(server):
 
 
 def lost(name, current):
+    """The names that are gone, and that the changelog does not give with their upgrade step."""
     released = (RELEASED / f"{name}.txt").read_text().splitlines()
     assert len(released) > 30
-    return sorted(set(released) - set(current))
+    changelog = (ROOT / "CHANGELOG.md").read_text()
+    gone = set(released) - set(current)
+    return sorted(
+        e for e in gone if f"`{re.sub(' (counter|gauge)$', '', e).lstrip('.')}`" not in changelog
+    )

@@ -1,36 +1,22 @@
 import pytest
 
 from tests.build import ALL_VIOLATIONS, VIOLATIONS, workload
+from tests.e2e import labs
 from tests.e2e.kube import Namespace
+from tests.e2e.labs import clean_lab
 from tests.e2e.release import helm_release
-from tests.records import assert_replays
-from webhook.audit.reading.lines import LogReader
-from webhook.lab.cluster import running_lab
 from webhook.lab.install import install
-from webhook.lab.processes import Workspace
 
 
 @pytest.fixture(scope="session", autouse=True)
-def replaying():
-    """Before any lab goes, each decision that its servers made must replay to the same answer."""
-    close = Workspace.close
-
-    def replay_and_close(workspace):
-        is_a_lab = (workspace.folder / "etcd").exists()
-        logs = list(workspace.folder.glob("cvk-guard-*.out")) if is_a_lab else []
-        entries = [entry for log in logs for entry in LogReader().of_file(str(log))]
-        close(workspace)
-        if logs:
-            assert_replays(entries)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Workspace, "close", replay_and_close)
+def running_labs():
+    with labs.running:
         yield
 
 
 @pytest.fixture(scope="session")
-def shared_lab(programs, replaying):
-    with running_lab(programs) as running:
+def shared_lab(programs, running_labs):
+    with clean_lab(programs) as running:
         yield running
 
 

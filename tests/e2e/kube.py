@@ -3,6 +3,7 @@
 import itertools
 import json
 
+from tests.e2e import labs
 from webhook.lab.client import RefusedError
 from webhook.lab.control_plane import ADMIN, OWNER
 from webhook.lab.errors import LabError
@@ -92,4 +93,6 @@ class Namespace:
         return wait_for(f"the rollout of {name}", probe)
 
     def delete(self):
-        self.lab.admin.call("DELETE", f"/api/v1/namespaces/{self.name}")
+        labs.remove(
+            self.lab, lambda key: key == f"namespaces/{self.name}" or f"/{self.name}/" in key
+        )

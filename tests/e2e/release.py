@@ -6,9 +6,9 @@ import signal
 from contextlib import closing, contextmanager
 
 from tests.build import ROOT
+from tests.e2e.labs import clean_lab
 from tests.e2e.proxy import Proxy
 from webhook.lab import install
-from webhook.lab.cluster import running_lab
 from webhook.lab.processes import free_ports, wait_for
 
 CHART = str(ROOT / "manifests" / "chart")
@@ -69,7 +69,7 @@ class Release:
 
 @contextmanager
 def helm_release(programs, values=None, always=()):
-    with running_lab(programs) as lab:
+    with clean_lab(programs) as lab:
         release = Release(lab, always)
         release.helm("install", values=values)
         with closing(Proxy(install.service_address(lab))) as release.proxy:

@@ -28,7 +28,7 @@ class Auditor:
         self.refused = set()
 
     def start(self, count):
-        self.release.start(count, "--shutdown-delay=0.5")
+        self.release.start(count, "--shutdown-delay=0.5", "--audit-flush=0.5s")
         install.wait_until_enforcing(self.release.lab)
         wait_for("the audit key", lambda: self.everywhere("audit_signing"))
 

@@ -36,7 +36,7 @@ def refuse(ns, count, prefix):
 
 
 def start(release):
-    replicas = release.start(2, "--shutdown-delay=0.5")
+    replicas = release.start(2, "--shutdown-delay=0.5", "--audit-flush=0.5s")
     install.wait_until_enforcing(release.lab)
     wait_for("the audit key", lambda: all(metric(each, "audit_signing") for each in replicas))
     return replicas

@@ -8,20 +8,20 @@ import pytest
 from tests.build import budget, workload
 from tests.e2e.faults import GONE, faulty_proxy
 from tests.e2e.kube import Namespace
+from tests.e2e.labs import clean_lab
 from tests.e2e.loops import play
 from webhook.cluster import listing, watch
 from webhook.cluster.cache import Cache
 from webhook.cluster.connection import connect
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.resources import RESOURCES
-from webhook.lab.cluster import running_lab
 
 QUICK = watch.Timing(watch_seconds=3, grace_seconds=1, longest_retry=0.5, absent_seconds=0.5)
 
 
 @pytest.fixture(scope="module")
 def lab(programs):
-    with running_lab(programs) as running:
+    with clean_lab(programs) as running:
         yield running
 
 

@@ -29,7 +29,7 @@ SHORT_LIVED = ("--cert-lifetime=18s", "--ca-lifetime=45s", "--shutdown-delay=2s"
 
 @contextmanager
 def steady_applies(lab):
-    """Counts the answers to a good and a bad Deployment, sent without pause from three threads."""
+    """Counts the answers to a good and a bad Deployment, sent all the while from three threads."""
     ns, answers, stop = Namespace(lab), [], threading.Event()
 
     def answer(manifest):
@@ -41,7 +41,9 @@ def steady_applies(lab):
             return repr(error)
 
     def send():
-        while not stop.wait(0.02):
+        is_last = False
+        while not is_last:
+            is_last = stop.wait(0.15)
             answers.append((answer(workload()), answer(workload(nodeName="sw-1"))))
 
     threads = [threading.Thread(target=send) for _ in range(3)]

@@ -46,7 +46,7 @@ class Site:
         log = Log(key=self.key)
         log.journal = Journal()
         log.journal.stores = (Store.CLUSTER,)
-        made = writer.ClusterWriter(api, self.ns.name, log.journal)
+        made = writer.ClusterWriter(api, self.ns.name, log.journal, 3)
         log.journal.sinks.append(made.add)
         log.journal.set_policy(log.policy)
         log.journal.set_key(self.key)

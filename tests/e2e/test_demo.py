@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.command import COMMAND, cvk_guard
+from tests.command import COMMAND, cvk_guard_process
 from webhook.core.rules.base import FenceCase
 from webhook.core.rules.registry import RULES
 from webhook.lab.errors import ProgramsUnavailableError
@@ -66,7 +66,9 @@ def test_the_demo_leaves_nothing_behind(tmp_path, stop, status, wait_for_line):
 
 
 def test_with_no_programs_the_demo_says_so_and_runs_check(tmp_path):
-    result = cvk_guard("demo", env={"CVK_GUARD_KUBE_BIN": str(tmp_path), "HOME": str(tmp_path)})
+    result = cvk_guard_process(
+        "demo", env={"CVK_GUARD_KUBE_BIN": str(tmp_path), "HOME": str(tmp_path)}
+    )
     assert result.returncode == 0
     assert "holds no program named etcd" in result.stderr
     silent = {rule for rule in RULES if f"[{rule}]" not in result.stdout}

@@ -10,13 +10,13 @@ import pytest
 from tests.build import HOSTNAME, MANAGER, ON_DEVICES, SCRATCH, binding, budget, sized, workload
 from tests.collector import Collector
 from tests.e2e.kube import Namespace
+from tests.e2e.labs import clean_lab
 from tests.fleet import OPS, action, rollout, uid_of, upgrade
 from tests.server.client import metric, records
 from webhook.core.cvk.contract import MAINTENANCE_TAINT
 from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
 from webhook.lab import cvk
 from webhook.lab.client import RefusedError
-from webhook.lab.cluster import running_lab
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, app_of
 from webhook.lab.install import ACCOUNT, install, run_in_pod, start_replica
@@ -77,7 +77,7 @@ class Site:
 @pytest.fixture(scope="module")
 def running_site(programs):
     with (
-        running_lab(programs) as lab,
+        clean_lab(programs) as lab,
         running_switches(lab, "edge") as switches,
         closing(Collector()) as collector,
     ):

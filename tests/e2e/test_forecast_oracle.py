@@ -11,10 +11,10 @@ from tests.build import LABEL, budget, workload
 from tests.command import cvk_guard
 from tests.drains import asking, limit_range, quota
 from tests.e2e.kube import Namespace
+from tests.e2e.labs import clean_lab
 from tests.e2e.random_fleets import RandomFleet
 from webhook.lab import cvk, nodes
 from webhook.lab.campaign import Campaign
-from webhook.lab.cluster import running_lab
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.processes import wait_for
 
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.timeout(300 + 10 * (FLEETS + 3 * CAMPAIGNS))
 
 @pytest.fixture(scope="module")
 def lab(programs):
-    with running_lab(programs) as running:
+    with clean_lab(programs) as running:
         cvk.install_crds(running.admin)
         running.admin.call("DELETE", "/api/v1/nodes")
         yield running
@@ -56,11 +56,9 @@ def in_batches(lab, count, said_and_played, *, is_a_campaign):
             list(pool.map(RandomFleet.delete, fleets))
     finished = sum(n for (_, how), n in tally.items() if how == "finished")
     print(f"\n{count} played, {finished} finished: {sorted(tally.items())}")
-    assert tally["completes", "finished"]
-    # A small sample says little about a share.
-    if count >= 40:
-        assert finished <= 0.72 * count
-        assert tally["completes", "finished"] >= 0.85 * finished
+    assert tally["completes", "finished"] >= 0.85 * finished > 0
+    # The fleets must be tight enough to show something. A handful can all finish by chance.
+    assert count < 12 or finished <= (0.72 if count >= 40 else 0.9) * count
 
 
 def test_single_drains(lab):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.command import cvk_guard
+from tests.command import cvk_guard, cvk_guard_process
 from webhook.cluster.api import ApiError
 from webhook.cluster.connection import connect
 from webhook.lab.control_plane import ADMIN, OWNER
@@ -120,7 +120,10 @@ def test_what_we_cannot_do_is_refused_by_its_key(files, user, cluster, cause):
 
 
 def test_a_plugins_prompt_is_shown(files):
-    assert "Open this page to log in." in cvk_guard("scan", "--kubeconfig", files(plugin())).stderr
+    assert (
+        "Open this page to log in."
+        in cvk_guard_process("scan", "--kubeconfig", files(plugin())).stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -137,20 +137,15 @@ def test_a_pod_with_9000_init_containers(release, ns):
     assert_named(release, ns, "heavy", "spec.initContainers has ")
 
 
-def test_eleven_pods_with_50000_labels_each(release, ns):
-    for number in range(11):
-        labels = oversized.keys(50_000)
-        store(
-            ns,
-            workload(
-                "Pod",
-                f"pod-{number}",
-                labels=labels,
-                nodeSelector=ON_LINUX,
-                schedulingGates=[{"name": "a"}],
-            ),
-        )
-    assert_named(release, ns, "pod-10", "metadata.labels has 50,001 values")
+def test_eleven_pods_that_fill_more_than_a_page(release, ns):
+    idle = {"nodeSelector": ON_LINUX, "schedulingGates": [{"name": "a"}]}
+    store(ns, workload("Pod", "labelled", labels=oversized.keys(50_000), **idle))
+    # The API server takes far longer over as many labels.
+    containers = [{"name": "a", "image": "a", "args": ["x" * 22] * 50_000}]
+    for number in range(10):
+        ns.create(workload("Pod", f"pod-{number}", containers=containers, **idle))
+    assert_named(release, ns, "pod-9", "spec.containers has 50,")
+    assert_named(release, ns, "labelled", "metadata.labels has 50,001 values")
     assert metric(release.server, "cache_reduced_objects") == 11
 
 
@@ -181,6 +176,6 @@ def test_a_terminating_namespace_fails_no_scan(release, ns):
     ns.create(sized(0, workload(meta=held)))
     report = f"/apis/openreports.io/v1alpha1/namespaces/{ns.name}/reports/cvk-guard"
     wait_for("the Report", lambda: ns.lab.admin.find(report))
-    ns.delete()
+    ns.lab.admin.call("DELETE", f"/api/v1/namespaces/{ns.name}")
     wait_for("the Report to go", lambda: not ns.lab.admin.find(report))
     ns.kubectl = lambda *_: None

@@ -11,9 +11,9 @@ from tests.build import LABEL, ON_DEVICES, ROOT, budget, sized, workload
 from tests.command import cvk_guard
 from tests.drains import asking
 from tests.e2e.kube import Namespace
+from tests.e2e.labs import clean_lab
 from tests.server.client import metric, records
 from webhook.lab import cvk
-from webhook.lab.cluster import running_lab
 from webhook.lab.control_plane import ADMIN, OWNER
 from webhook.lab.install import install
 from webhook.lab.processes import LOOPBACK, free_ports, wait_for
@@ -32,7 +32,7 @@ def big(name="web"):
 
 @pytest.fixture(scope="module")
 def lab(programs):
-    with running_lab(programs) as running:
+    with clean_lab(programs) as running:
         cvk.install_crd(running.admin, "openreports.io", "Report")
         for name in ("cvk-system", NEIGHBOUR):
             running.admin.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})

@@ -23,8 +23,8 @@ from tests.build import (
 )
 from tests.command import cvk_guard
 from tests.e2e.kube import Namespace
+from tests.e2e.labs import clean_lab
 from webhook.lab.client import RefusedError
-from webhook.lab.cluster import running_lab
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.install import install
 from webhook.lab.processes import wait_for
@@ -183,7 +183,7 @@ def test_all_three_give_the_same_verdict(programs, tmp_path, spec):
     exported = cvk_guard("policy", "export-vap", "--policy", tmp_path / "policy.json")
     assert ("CEL has no clock" in exported.stderr) == (spec is TUNED)
 
-    with running_lab(programs) as lab, ThreadPoolExecutor(4) as pool:
+    with clean_lab(programs) as lab, ThreadPoolExecutor(4) as pool:
         for name, labels in NAMESPACES.items():
             Namespace(lab, name, labels)
         questions = [("POST", path_of(lab, each), each) for each in creates]

@@ -132,10 +132,6 @@ def test_our_verdict_is_the_disruption_controllers(shared_lab, guard):
             verdict = real_verdict(ns)
             assert our_verdict(ns) == verdict, (seed, manifests)
             verdicts[verdict] += 1
-            # At once, so that the next batch finds the Nodes empty.
-            ns.kubectl(
-                "delete", "deployments,statefulsets,daemonsets,jobs,pods", "--all", "--wait=false"
-            )
             ns.delete()
     print(dict(verdicts))
     assert set(verdicts) == {"evictable", "blocked", "missing", "overlap"}

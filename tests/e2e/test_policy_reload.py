@@ -4,6 +4,7 @@ from tests.build import workload
 from tests.e2e.kube import Namespace
 from tests.e2e.release import LAST_GOOD, POLICY
 from tests.server.client import metric
+from webhook import __version__
 from webhook.lab import install
 from webhook.lab.client import RefusedError
 from webhook.lab.processes import wait_for
@@ -15,7 +16,7 @@ CUSTOM = workload("Pod", schedulerName="other")
 
 @pytest.fixture(autouse=True)
 def default_policy(release):
-    patch = {"metadata": {"labels": {"app.kubernetes.io/version": "0.1.0"}}}
+    patch = {"metadata": {"labels": {"app.kubernetes.io/version": __version__}}}
     release.lab.admin.call("PATCH", POLICY, {**patch, "data": {"policy.yaml": "spec: {}"}})
 
 
@@ -25,7 +26,7 @@ def started(release):
     return replica
 
 
-def apply_policy(release, text, version="0.1.0"):
+def apply_policy(release, text, version=__version__):
     metadata = {"name": "cvk-guard-policy", "labels": {"app.kubernetes.io/version": version}}
     config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
     return Namespace(release.lab, "cvk-guard").apply(

@@ -1,4 +1,6 @@
-from tests.build import workload
+import pytest
+
+from tests.build import ON_DEVICES, workload
 from tests.e2e.kube import Namespace
 from tests.server.client import metric
 from webhook.lab.cvk import install_crd
@@ -58,3 +60,24 @@ def test_one_replica_reports_only_on_change_and_another_takes_over(release):
     assert writes() == before != []
     ns.kubectl("delete", "deployment/web")
     wait_for("the Report to go", lambda: not lab.admin.find(path))
+
+
+@pytest.mark.parametrize(
+    ("flag", "written"), [("--no-events", "reports"), ("--no-reports", "events")]
+)
+def test_a_flag_switches_off_one_output_and_not_the_other(release, flag, written):
+    admin, ns = release.lab.admin, Namespace(release.lab)
+    if not admin.find("/apis/openreports.io"):
+        install_crd(admin, "openreports.io", "Report")
+    admin.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/cvk-guard/leases")
+    [replica] = release.start(1, flag, "--scan-interval=1s", "--no-audit-in-cluster")
+    ns.create(workload(nodeSelector=ON_DEVICES))
+    paths = {
+        "events": ns.path("v1", "Event") + "?fieldSelector=source=cvk-guard",
+        "reports": ns.path("openreports.io/v1alpha1", "Report"),
+    }
+    wait_for("a scan", lambda: metric(replica, "blocking_workloads", workload_namespace=ns.name))
+    wait_for(written, lambda: admin.get(paths[written])["items"])
+    last = metric(replica, "scan_finished_seconds")
+    wait_for("another scan", lambda: metric(replica, "scan_finished_seconds") > last)
+    assert [name for name, path in paths.items() if admin.get(path)["items"]] == [written]

@@ -26,8 +26,8 @@ def test_scan_judges_what_runs(ns):
     assert (result.returncode, seen) == (
         1,
         {
-            "agent": (["guard-toleration", "daemonset-on-devices"], 3),
-            "web": (["single-replica"], 1),
+            "agent": (["guard-toleration", "daemonset-on-devices", "blocks-upgrade"], 3),
+            "web": (["single-replica", "blocks-upgrade"], 1),
         },
     )
     assert f"DaemonSet {ns.name}/agent would be refused" in cvk_guard("scan", *flags).stdout

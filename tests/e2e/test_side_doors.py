@@ -6,7 +6,7 @@ import pytest
 
 from tests.build import HOSTNAME, ON_DEVICES, ON_LINUX, VIOLATIONS, WILDCARD, workload
 from tests.e2e.kube import Namespace
-from webhook.lab.cluster import running_lab
+from tests.e2e.labs import clean_lab
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.install import install
 from webhook.lab.processes import wait_for
@@ -19,7 +19,7 @@ POLICY = {"scope": {"workloads": "targets-device"}, "exceptions": [EXCEPTION]}
 @pytest.fixture(scope="module")
 def ns(programs):
     """Revision 1 of `web` has nodeName, 2 is clean, and 3 is off the devices."""
-    with running_lab(programs) as lab:
+    with clean_lab(programs) as lab:
         namespace = Namespace(lab)
         for pod in ({"nodeName": "sw-1"}, {"nodeSelector": ON_DEVICES}, {"nodeSelector": ON_LINUX}):
             namespace.apply(workload(**pod))

@@ -24,8 +24,8 @@ from tests.build import (
 from tests.command import cvk_guard
 from tests.custom_kinds import PLACES, WORKER_KIND, WORKER_PLACE, custom_workload
 from tests.e2e.kube import Namespace
+from tests.e2e.labs import clean_lab
 from webhook.lab import cvk, shipped
-from webhook.lab.cluster import running_lab
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.install import service_address, start_replica, wait_until_enforcing
 from webhook.lab.processes import wait_for
@@ -90,7 +90,7 @@ class Site:
 
 @pytest.fixture(scope="module")
 def site(programs, tmp_path_factory):
-    with running_lab(programs) as lab:
+    with clean_lab(programs) as lab:
         yield Site(lab, tmp_path_factory.mktemp("site"))
 
 
@@ -284,7 +284,7 @@ def test_in_an_outage_only_suspects_of_custom_kinds_wait_and_the_export_agrees(s
         "apply",
         "-f",
         "-",
-        stdin=cvk_guard("policy", "export-vap", "-", stdin=spec.encode()).stdout,
+        stdin=cvk_guard("policy", "export-vap", "--policy", "-", stdin=spec.encode()).stdout,
     )
     wait_for(
         "the export", lambda: "[node-name]" in site.ns.dry_run_error(workload("Pod", nodeName="a"))

@@ -34,12 +34,12 @@ from tests.build import (
 )
 from tests.command import cvk_guard
 from tests.e2e.kube import Namespace
+from tests.e2e.labs import clean_lab
 from tests.e2e.release import CHART
 from tests.e2e.test_parity import NAMESPACES, SHARED, TARGETING, TUNED, placement
 from webhook.core import engine
 from webhook.core.model.request import Phase
 from webhook.lab.client import RefusedError
-from webhook.lab.cluster import running_lab
 from webhook.lab.processes import LOOPBACK, wait_for
 from webhook.server.http import wire
 
@@ -97,7 +97,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def stage(programs, tmp_path_factory):
-    with running_lab(programs) as lab, StandIn(tmp_path_factory.mktemp("tls")) as stand_in:
+    with clean_lab(programs) as lab, StandIn(tmp_path_factory.mktemp("tls")) as stand_in:
         threading.Thread(target=stand_in.serve_forever, daemon=True).start()
         for name, labels in NAMESPACES.items():
             Namespace(lab, name, labels)

@@ -68,7 +68,8 @@ def test_after_kill_9_under_load_every_refusal_that_was_received_is_in_the_log(c
         for job in jobs:
             job.result()
     logged = {
-        getattr(record, "id", "") for _, record in LogReader().of_lines(bytes(output).splitlines())
+        getattr(record, "id", "")
+        for _, record in LogReader().read_lines(bytes(output).splitlines())
     }
     # An answer says so itself when the reader has stalled, as it can on a starved machine.
     promised = {each["uid"] for each in received if "stalled" not in each["status"]["message"]}
@@ -226,20 +227,19 @@ def test_one_blocked_pipe_for_records_and_messages_stops_nothing(certs, ca):
         ({"OTEL_TRACES_EXPORTER": "otlp,console"}, "OTEL_TRACES_EXPORTER", True),
         ({"OTEL_TRACES_EXPORTER": "zipkin", "OTEL_SDK_DISABLED": "TRUE"}, None, False),
         ({"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1024"}, None, True),
-        ({"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "99999"}, "OTEL_BSP_MAX_EXPORT_BATCH_SIZE", True),
-        ({"OTEL_TRACES_SAMPLER": "xray", "OTEL_TRACES_SAMPLER_ARG": "a=b"}, "OTEL_TRACES_SAMPLER", True),
+        ({"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "99999"}, "No spans are exported", False),
+        ({"OTEL_TRACES_SAMPLER": "xray", "OTEL_TRACES_SAMPLER_ARG": "a=b"}, "Couldn't recognize sampler", True),
         (
             {
                 "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
                 "OTEL_EXPORTER_OTLP_COMPRESSION": "zstd",
                 "OTEL_EXPORTER_OTLP_TIMEOUT": "10s",
-                "OTEL_BSP_EXPORT_TIMEOUT": "-1",
-                "OTEL_BSP_MAX_QUEUE_SIZE": "nan",
-                "OTEL_SPAN_EVENT_COUNT_LIMIT": "many",
             },
-            "OTEL_SPAN_EVENT_COUNT_LIMIT",
+            None,
             True,
         ),
+        ({"OTEL_SPAN_EVENT_COUNT_LIMIT": "many"}, "No spans are exported", False),
+        ({"OTEL_BSP_MAX_QUEUE_SIZE": "nan"}, "No spans are exported", False),
     ],
 )  # fmt: skip
 def test_no_telemetry_setting_stops_the_server(workspace, certs, ca, settings, warns_of, exports):

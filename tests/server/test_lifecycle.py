@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from tests.build import review_body, workload
-from tests.command import cvk_guard
+from tests.command import cvk_guard_process
 from tests.server.client import ask, connect, metric
 from webhook.cli.serve import serve
 from webhook.lab.processes import free_ports, wait_for
@@ -118,6 +118,25 @@ def test_a_mistake_is_a_clear_exit(certs, tmp_path, flags, error):
     environment = {"HOME": str(tmp_path), "CVK_GUARD_PORT": "tcp://127.0.0.1:443"}
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = flags.format(certs=certs, taken=taken.getsockname()[1]).split()
-        result = cvk_guard("serve", f"--health-port={free_ports(1)[0]}", *flags, env=environment)
+        result = cvk_guard_process(
+            "serve", f"--health-port={free_ports(1)[0]}", *flags, env=environment
+        )
     assert (result.returncode, error in result.stderr) == (2, True), result.stderr
     assert "PRIVATE KEY" not in result.stderr
+
+
+def test_a_cache_that_does_not_load_delays_readiness_until_cache_wait(
+    workspace, certs, ca, tmp_path
+):
+    with socket.create_server(("127.0.0.1", 0), backlog=200) as silent:
+        config = {
+            "clusters": [{"name": "a", "cluster": {"server": f"http://127.0.0.1:{silent.getsockname()[1]}"}}],
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "current-context": "a",
+        }  # fmt: skip
+        (tmp_path / "config").write_text(json.dumps(config))
+        flags = f"--cert-dir={certs}", f"--kubeconfig={tmp_path / 'config'}"
+        patient, hasty = (start_server(workspace, *flags, f"--cache-wait={e}") for e in ("1h", "0.1s"))  # fmt: skip
+        answer = ask(hasty.wait_until_ready(), ca, workload())
+        assert "they are still being listed" in answer["warnings"][0]
+        wait_for("its reason", lambda: patient.get("/readyz") == (503, "the cluster cache is loading\n"))  # fmt: skip

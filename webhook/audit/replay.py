@@ -6,7 +6,6 @@ from functools import cache
 from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from webhook.audit.chain import is_intact
 from webhook.audit.record import DecisionRecord, PolicyRecord
@@ -17,6 +16,7 @@ from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.facts import Facts
 from webhook.core.model.findings import EVERY_RULE, OTHER_IDS, Action, Answer, Finding, Unchecked
 from webhook.core.model.objects import Record
+from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import PolicySpec
@@ -65,15 +65,15 @@ class Replayer:
         request = _request_of(record)
         if record.scope == RequestType.POLICY.value:
             return _result(record, review_policy(request, parse_unfailing), (), is_open=False)
-        snapshot, fetched = state_from(record.facts, request)
         same_devices = recorded is not None and recorded.devices == policy.devices
         answers = _answers(record, record.facts) if same_devices else {}
+        snapshot, fetched = state_from(record.facts, request, answers)
         now = self._now if self._policy else datetime.fromisoformat(record.time)
-        decision = engine.review(request, policy, snapshot, now, replace(fetched, answers=answers))
+        decision = engine.review(request, policy, snapshot, now, fetched)
         was_unchecked = {entry.rule for entry in record.unchecked}
         lost = tuple(entry for entry in decision.unchecked if entry.rule not in was_unchecked)
         if record.left_out:
-            lost += self._not_reproduced(record, recorded, request, snapshot)
+            lost += self._not_reproduced(record, recorded, snapshot, fetched)
         rules = policy.rules_for(request, snapshot)[0]
         could_refuse = policy.mode_cap is Action.DENY and any(
             entry.rule not in rules or rules[entry.rule].action is Action.DENY for entry in lost
@@ -81,12 +81,12 @@ class Replayer:
         return _result(record, decision, lost, is_open=decision.allowed and could_refuse)
 
     def _not_reproduced(
-        self, record: DecisionRecord, recorded: Policy | None, request: Request, snapshot: Snapshot
+        self, record: DecisionRecord, recorded: Policy | None, snapshot: Snapshot, fetched: Fetched
     ) -> tuple[Unchecked, ...]:
         """Custom rules whose finding came from the object's size, which redaction has changed."""
         custom = [each for each in record.found_rules if each not in (*RULES, *OTHER_IDS)]
         if custom and recorded is not None:
-            again = engine.review(request, recorded, snapshot, self._now)
+            again = engine.review(_request_of(record), recorded, snapshot, self._now, fetched)
             known = {each.rule for each in again.findings} | {each.rule for each in again.unchecked}
             custom = [each for each in custom if each not in known]
         return tuple(Unchecked(rule, "the record is smaller than the object") for rule in custom)

@@ -1,8 +1,9 @@
 """Whether a source's records can be trusted, as a whole and one by one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 
 from webhook.audit.attest.timeline import History
 from webhook.audit.keys import PublicKeys
@@ -10,7 +11,6 @@ from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.lines import Entry
 from webhook.audit.record import DecisionRecord, Head, Store
 from webhook.audit.verify import Stream, Verifier
-from webhook.core.model.lazy import lazy
 from webhook.core.model.text import counted, shown
 
 # These are about records that are not there.
@@ -34,7 +34,7 @@ class Trust:
     absent: list[Head] = field(default_factory=list)
     checked_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
-    @lazy
+    @cached_property
     def problems(self) -> list[str]:
         return [*(line for each in self.streams for line in problem_lines(each)), *self.faults]
 
@@ -59,7 +59,7 @@ class Trust:
             for each in self.absent
         ]
 
-    @lazy
+    @cached_property
     def _by_name(self) -> dict[str, Stream]:
         return {each.stream: each for each in self.streams}
 
@@ -115,16 +115,31 @@ class Examination:
         self._verifier = Verifier(keys, anchors, may_start_late=may_start_late, store=store)
         self._history = History()
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Entry) -> Entry:
         self._verifier.add(entry)
         self._history.add(entry[1])
+        return entry
 
     def trust(self, faults: list[str]) -> Trust:
         return Trust(self._verifier.finish(), self._has_keys, faults, self._verifier.absent)
 
-    def finish(self, archive: Archive, damage: list[str]) -> Examined:
+    def finish(self, archive: Archive, damage: Sequence[str]) -> Examined:
         for record in archive.context:
             self._history.add(record)
         self._history.sort()
         self._history.horizon = archive.horizon()
         return Examined(archive, self._history, self.trust([*archive.faults, *damage]))
+
+
+def examine(
+    archive: Archive,
+    keys: PublicKeys | None,
+    store: Store | None,
+    *,
+    may_start_late: bool,
+    damage: Sequence[str] = (),
+) -> Examined:
+    examination = Examination(keys, archive.anchors(), may_start_late=may_start_late, store=store)
+    for entry in archive.in_chain_order():
+        examination.add(entry)
+    return examination.finish(archive, damage)

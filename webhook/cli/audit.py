@@ -5,23 +5,31 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import wraps
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from webhook.audit.page.rendering import Pages
+from webhook.audit.page.server import serve
+from webhook.audit.reading.archive import Archive
+from webhook.audit.reading.coverage import unknown_names, warnings
 from webhook.audit.reading.filters import ANY, Filter, parse_since, parse_until
+from webhook.audit.reading.sources import Source
+from webhook.audit.reading.spreadsheet import csv_lines
+from webhook.audit.reading.tree import tree_of
 from webhook.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
+from webhook.audit.replay import Replayer
 from webhook.cli import audit_attest, audit_maintenance
-from webhook.cli.audit_source import Source, with_keys, with_source
+from webhook.cli.audit_pages import CurrentPages
+from webhook.cli.audit_source import keys_for, with_keys, with_source
 from webhook.cli.common import REFUSED, echo_json, output_option
 from webhook.cli.output.audit import decision_table, replay_lines
 from webhook.core.model.errors import InputError
 from webhook.core.model.text import counted, quoted
-
-if TYPE_CHECKING:
-    from webhook.audit.reading.archive import Archive
+from webhook.manifests.policy_file import load_policy
 
 _WHEN = "A date, a time, or how long ago: 2027-01-31, 2027-01-31T09:00Z, 7d."
 
@@ -64,14 +72,13 @@ def _with_filter(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _archive_for(source: Source, wanted: Filter) -> "Archive":
+def _archive_for(source: Source, wanted: Filter) -> Archive:
     _warn(archive := source.archive(), wanted)
     return archive
 
 
-def _warn(archive: "Archive", wanted: Filter) -> None:
+def _warn(archive: Archive, wanted: Filter) -> None:
     """Wherever an empty answer would be taken to mean that it never happened."""
-    from webhook.audit.reading.coverage import unknown_names, warnings
 
     for each in (*unknown_names(archive, wanted), *warnings(archive, wanted)):
         click.echo(each, err=True)
@@ -110,7 +117,6 @@ def list_decisions(source: Source, wanted: Filter, limit: int, output: str) -> N
 @output_option
 def show(source: Source, decision_id: str, output: str) -> None:
     """Show who asked for what, each rule's outcome and the facts. The start of an ID will do."""
-    from webhook.audit.reading.tree import tree_of
 
     archive = source.archive()
     found = _with_id(archive, decision_id)
@@ -123,7 +129,7 @@ def show(source: Source, decision_id: str, output: str) -> None:
         click.echo("\n".join(tree_of(line, record, entry[1] if entry else None).lines()))
 
 
-def _with_id(archive: "Archive", decision_id: str) -> list[tuple[bytes, DecisionRecord]]:
+def _with_id(archive: Archive, decision_id: str) -> list[tuple[bytes, DecisionRecord]]:
     found = archive.with_id(decision_id)
     if not found:
         span = " to ".join(map(timestamp, archive.span() or ())) or "nothing"
@@ -147,12 +153,9 @@ def replay(
     It lists those that flip, or cannot be replayed in full. The exit status is 1 if a verdict
     flips or is unknown.
     """
-    from datetime import UTC, datetime
 
-    from webhook.audit.replay import Replayer
-    from webhook.manifests.policy_file import load_policy
-
-    policy = load_policy(policy_file, source.namespace) if policy_file else None
+    own_namespace = click.get_current_context().params["own_namespace"]
+    policy = load_policy(policy_file, own_namespace) if policy_file else None
     archive = _archive_for(source, wanted)
     recorded = {record.policy_digest: record for _, record in archive.policies()}
     replayer = Replayer(recorded.get, policy, datetime.now(UTC))
@@ -186,7 +189,6 @@ def replay(
 @click.option(
     "-o",
     "--output",
-    "--format",
     type=click.Choice(["jsonl", "json", "csv", "html"]),
     default="jsonl",
     show_default=True,
@@ -209,17 +211,13 @@ def export(
         sys.stdout.buffer.writelines(chain([first], lines))
         return
     if output == "html":
-        from webhook.audit.page.rendering import Pages
-
-        examined = source.examined(source.keys(public_key), partial=partial)
+        examined = source.examined(keys_for(source, public_key), partial=partial)
         _warn(examined.archive, wanted)
         sys.stdout.writelines(Pages(examined, source.notices).report(wanted))
         return
     archive = _archive_for(source, wanted)
     found = archive.decisions(wanted, newest_first=False)
     if output == "csv":
-        from webhook.audit.reading.spreadsheet import csv_lines
-
         sys.stdout.writelines(csv_lines(record for _, record in found))
     else:
         for entries in (archive.policies(), found):
@@ -238,8 +236,6 @@ def export(
 @with_keys
 def ui(source: Source, port: int, public_key: str | None, partial: bool) -> None:
     """Serve a read-only page on 127.0.0.1. Each load shows the records as they are then."""
-    from webhook.audit.page.server import serve
-    from webhook.cli.audit_pages import CurrentPages
 
     pages = CurrentPages(source, public_key, partial)
     pages()

@@ -1,18 +1,17 @@
 """`cvk-guard audit attest`."""
 
-import sys
 import time
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 import click
 
+from webhook.audit.attest import attestation, timeline
+from webhook.audit.attest.report import attestation_report
 from webhook.audit.reading.filters import parse_since, parse_until
-from webhook.cli.audit_source import Source, with_keys, with_source
-from webhook.cli.common import REFUSED, echo_json, formats_option
-
-if TYPE_CHECKING:
-    from webhook.audit.trust import Examined
+from webhook.audit.reading.sources import Source
+from webhook.audit.trust import Examined
+from webhook.cli.audit_source import keys_for, with_keys, with_source
+from webhook.cli.common import REFUSED, echo_json, echo_report, formats_option
 
 # A replica that runs signs something within this.
 _NEXT_HEAD = timedelta(seconds=30)
@@ -30,7 +29,7 @@ _NEXT_HEAD = timedelta(seconds=30)
     "--until", type=parse_until, metavar="TIME", help="A date counts whole.  [default: now]"
 )
 @with_keys
-@formats_option("html")
+@formats_option("markdown", "html")
 def attest(
     source: Source,
     since: datetime | None,
@@ -43,20 +42,18 @@ def attest(
 
     The exit status is 0 only if it was on throughout, and the records are whole and signed.
     """
-    from webhook.audit.attest import attestation, timeline
-    from webhook.cli.output.attestation import attestation_lines
 
     if until and until > datetime.now(UTC):
         click.echo("--until is in the future, so the period ends now.", err=True)
     until = min(filter(None, (until, datetime.now(UTC))))
     if since and since >= until:
         raise click.UsageError("--since must be earlier than --until, and in the past.")
-    keys = source.keys(public_key)
+    keys = keys_for(source, public_key)
     found = source.examined(keys, partial=partial)
     if source.can_grow and _awaits_a_head(found, until):
         click.echo("Waiting for a replica to sign the end of the period.", err=True)
         while _awaits_a_head(found, until):
-            time.sleep(2)
+            time.sleep(1)
             found = source.examined(keys, partial=partial)
     starts = timeline.start_of(found.history, found.trust.streams), found.history.horizon
     since = since or max(filter(None, starts), default=None)
@@ -65,17 +62,15 @@ def attest(
     result = attestation.attest(found.archive, found.history, found.trust, since, until)
     if output == "json":
         echo_json(result)
-    elif output == "html":
-        from webhook.audit.page.rendering import attestation_page
-
-        sys.stdout.buffer.write(attestation_page(result, source.notices).encode())
     else:
-        click.echo("\n".join(attestation_lines(result)))
+        # A terminal gets the notices on standard error.
+        notices = [] if output == "text" else source.notices
+        echo_report(attestation_report(result, notices), output)
     if not result.ok:
         raise SystemExit(REFUSED)
 
 
-def _awaits_a_head(found: "Examined", until: datetime) -> bool:
+def _awaits_a_head(found: Examined, until: datetime) -> bool:
     signed = [(each.signed_until, each) for each in found.trust.streams if each.signed_until]
     return not any(moment >= until for moment, _ in signed) and any(
         not each.closed and datetime.now(UTC) - _NEXT_HEAD < moment

@@ -6,10 +6,15 @@ from datetime import datetime
 
 import click
 
+from webhook.audit.chain import is_intact
+from webhook.audit.database import rows
+from webhook.audit.database.connection import Database
+from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.filters import parse_since
 from webhook.audit.reading.lines import Entry
+from webhook.audit.reading.sources import Source
 from webhook.audit.record import Note
-from webhook.cli.audit_source import Source, with_keys, with_source
+from webhook.cli.audit_source import keys_for, with_keys, with_source
 from webhook.cli.common import REFUSED, echo_json, output_option
 from webhook.cli.output.audit import stream_lines
 from webhook.core.model.text import counted
@@ -30,7 +35,7 @@ _database_option = click.option(
 @output_option
 def verify(source: Source, public_key: str | None, partial: bool, output: str) -> None:
     """Name each record that is altered, missing or reordered, and each stream that is cut off."""
-    trust = source.trust(source.keys(public_key), partial=partial)
+    trust = source.trust(keys_for(source, public_key), partial=partial)
     streams, broken = trust.streams, len(trust.problems)
     if not (streams or broken):
         raise source.nothing_found()
@@ -59,9 +64,6 @@ def verify(source: Source, public_key: str | None, partial: bool, output: str) -
 @output_option
 def import_records(source: Source, audit_db: str, output: str) -> None:
     """Add the records that the database lacks. One that fails its own hash is left out."""
-    from webhook.audit.chain import is_intact
-    from webhook.audit.database.connection import Database
-    from webhook.audit.reading.archive import Archive
 
     altered = 0
 
@@ -99,8 +101,6 @@ def _long_ago(text: str) -> datetime:
 @output_option
 def prune(audit_db: str, before: datetime, output: str) -> None:
     """Remove the start of each stream, so that the rest can still be verified."""
-    from webhook.audit.database import rows
-    from webhook.audit.database.connection import Database
 
     with closing(Database(audit_db)) as database:
         database.open_to_read()

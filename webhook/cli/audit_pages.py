@@ -4,7 +4,8 @@ import time
 from dataclasses import replace
 
 from webhook.audit.page.rendering import Pages
-from webhook.cli.audit_source import Source
+from webhook.audit.reading.sources import InDatabase, Source
+from webhook.cli.audit_source import keys_for
 
 # A database that takes longer to verify is verified less often, and its pages say when.
 _QUICK_SECONDS = 3
@@ -26,9 +27,9 @@ class CurrentPages:
         if pages and started < self._verify_after:
             pages = Pages(replace(pages.examined, archive=source.archive()), source.notices)
         elif not pages or version != self._version:
-            examined = source.examined(source.keys(self._public_key), partial=self._partial)
+            examined = source.examined(keys_for(source, self._public_key), partial=self._partial)
             pages, took = Pages(examined, source.notices), time.monotonic() - started
-            if source.is_database and took > _QUICK_SECONDS:
+            if isinstance(source, InDatabase) and took > _QUICK_SECONDS:
                 self._verify_after = time.monotonic() + 10 * took
         self._pages, self._version = pages, version
         return pages

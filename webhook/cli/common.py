@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 import msgspec
 
 from webhook.devices.access import Access
+from webhook.report import Report
 
 REFUSED = 1
 BAD_INPUT = 2
@@ -65,12 +66,6 @@ def note_default_policy(policy_file: str | None) -> None:
         )
 
 
-def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
-
-
 def echo_json(result: object) -> None:
     click.echo(json.dumps(msgspec.to_builtins(result), indent=2))
 
@@ -117,3 +112,9 @@ def take_access(flags: dict[str, Any]) -> Access:
     """Removes the flags above from `flags`."""
     namespaces, *rest = (flags.pop(name.replace("-", "_")) for name in _OPTIONS)
     return Access(frozenset(namespaces), *rest)
+
+
+def echo_report(report: Report, output: str) -> None:
+    text = report.render(output)
+    # A file is UTF-8, whatever the terminal's encoding.
+    click.echo(text if output == "text" else text.encode(), nl=False)

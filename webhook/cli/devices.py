@@ -6,17 +6,17 @@ from typing import Any
 
 import click
 
-from webhook.cli.common import REFUSED, echo_json, output_option, table
+from webhook.cli.common import REFUSED, echo_json, output_option
 from webhook.cli.fleet import fleet_from, fleet_options
 from webhook.core.cvk.apps import sort_apps, state_of
 from webhook.core.cvk.readiness import to_verify
 from webhook.core.forecast.fleet import Fleet
-from webhook.core.model.cluster import Pod
 from webhook.core.model.cvk import Device
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import shown
+from webhook.report import table
 
 
 @click.command(short_help="Show what each device reports.")
@@ -31,8 +31,7 @@ def devices(**flags: Any) -> None:
     for plural in (ResourceKind.PODS, ResourceKind.NODES):
         if why := fleet.snapshot.missing.get(plural):
             raise InputError(f"Cannot list {plural}: {why}")
-    pods = fleet.snapshot.pods_on(each.node for each in fleet.devices)
-    entries = [device_entry(each, pods[each.node], fleet) for each in fleet.devices]
+    entries = [_entry(each, fleet) for each in fleet.devices]
     if flags["output"] == "json":
         echo_json({"devices": entries})
     else:
@@ -44,9 +43,9 @@ def devices(**flags: Any) -> None:
 _HEAD = ("DEVICE", "STATE", "AGE", "FREE CPU UNITS", "FREE MB", "FREE DISK MB", "REASON")
 
 
-def device_entry(device: Device, pods: list[Pod], fleet: Fleet) -> Json:
+def _entry(device: Device, fleet: Fleet) -> Json:
     reading, node = fleet.fetched.reading_of(device), fleet.snapshot.nodes.get(device.node)
-    apps = sort_apps(reading, pods)
+    apps = sort_apps(reading, fleet.snapshot.pods_on(device.node))
     state, reason = state_of(reading, apps)
     age = (datetime.now(UTC) - reading.time).total_seconds() if reading.time else None
     return {

@@ -14,25 +14,25 @@ from webhook.cli.common import (
     output_option,
     policy_option,
     state_option,
-    table,
 )
 from webhook.cli.output.results import Result
 from webhook.core.engine import explain as engine
 from webhook.core.engine.explain import Explanation, NodeVerdict, Replicas
 from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.workload import has_template
-from webhook.core.model.cluster import Pod
 from webhook.core.model.errors import FieldError, InputError, MissingStateError
 from webhook.core.model.findings import Action
 from webhook.core.model.text import counted, did_you_mean, quoted, shown, some_of
-from webhook.core.model.workload import Workload, WorkloadKind
+from webhook.core.model.workload import WorkloadKind
 from webhook.core.policy.compiled import Policy
 from webhook.core.rules import unschedulable
-from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot, as_workload
+from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot
+from webhook.core.snapshot.stored import Stored, stored_in
 from webhook.manifests.checker import ManifestChecker
 from webhook.manifests.objects import Manifest, read_strictly
 from webhook.manifests.policy_file import load_policy
 from webhook.manifests.state import snapshot_of
+from webhook.report import table
 
 _KINDS_BY_NAME = {
     name: kind
@@ -66,7 +66,7 @@ def explain(
     """Show each Node with every reason against it, for a manifest or for what is in the cluster.
 
     For example: `cvk-guard explain web.yaml`, or `cvk-guard explain deploy/web -n edge`. The exit
-    status is 1 if a workload fits nowhere.
+    status is 1 if a workload, or one of its replicas, fits nowhere.
     """
     policy, now = load_policy(policy_file), datetime.now(UTC)
     type_name, _, name = target.partition("/")
@@ -77,11 +77,13 @@ def explain(
         raise InputError(f"{quoted(type_name)} is neither a folder nor a type of workload.{hint}")
     manifests = [] if is_live else _workload_manifests(target, policy)
     if state_paths:
-        snapshot = snapshot_of(read_strictly(state_paths), namespace, policy, now)
+        snapshot = snapshot_of(
+            read_strictly(state_paths), namespace, policy, now, as_stored=is_live
+        )
     else:
         from webhook.cli.live import read_cluster
 
-        snapshot = read_cluster(kubeconfig, hint="Or give the Nodes and Pods with --state.")
+        snapshot = read_cluster(kubeconfig, "Or give the Nodes and Pods with --state.", is_live)
         if snapshot.forbidden.intersection(NODES_AND_PODS):
             stored = (kind, name) if kind and is_live else None
             _by_dry_runs(
@@ -92,8 +94,8 @@ def explain(
     results = []
     try:
         if kind and is_live:
-            workload = _live_workload(snapshot, kind, namespace, name)
-            results.append(engine.explain(workload, namespace, policy, snapshot, now))
+            live = _stored(snapshot, kind, namespace, name)
+            results.append(engine.explain(live.workload, namespace, policy, snapshot, now, live))
         for manifest in manifests:
             try:
                 workload = manifest.workload(policy)
@@ -108,7 +110,7 @@ def explain(
         echo_json({"results": results})
     else:
         click.echo("\n\n".join(map(as_text, results)))
-    if not all(result.schedulable for result in results):
+    if any(each.stays_pending for each in results):
         raise SystemExit(REFUSED)
 
 
@@ -124,14 +126,14 @@ def _by_dry_runs(
 
     async def ask(service: SelfService) -> list[Result]:
         if stored:
-            return [await service.stored(stored[0], checker.namespace, stored[1])]
+            return [await service.explained(stored[0], checker.namespace, stored[1])]
         return await service.manifests(checker.judge_all(manifests)[0])
 
     report = by_dry_runs(kubeconfig, checker.policy, "each Node's own reasons", ask)
     report.echo(output, Action.DENY)
     if report.errors:
         raise SystemExit(BAD_INPUT)
-    rules = (each.rule for result in report.results for each in result.decision.findings)
+    rules = [each.rule for result in report.results for each in result.decision.findings]
     if unschedulable.RULE.id in rules:
         raise SystemExit(REFUSED)
 
@@ -148,16 +150,16 @@ def _workload_manifests(path: str, policy: Policy) -> list[Manifest]:
     return manifests
 
 
-def _live_workload(snapshot: Snapshot, kind: WorkloadKind, namespace: str, name: str) -> Workload:
+def _stored(snapshot: Snapshot, kind: WorkloadKind, namespace: str, name: str) -> Stored:
     plural = kind.plural
     snapshot.require(plural)
     snapshot.require_whole_object(plural, (namespace, name))
-    record: Workload | Pod | None = snapshot.records[plural].get((namespace, name))
-    if record is None:
+    stored = stored_in(snapshot, plural, (namespace, name))
+    if stored is None:
         names = (each for where, each in snapshot.records[plural] if where == namespace)
         hint = did_you_mean(name, names)
         raise InputError(f"Namespace {quoted(namespace)} has no {kind.name} {quoted(name)}.{hint}")
-    return as_workload(record) if isinstance(record, Pod) else record
+    return stored
 
 
 # Past this many Nodes, those with the same verdict share a row.
@@ -209,7 +211,8 @@ def _notes(result: Explanation) -> Iterator[str]:
     for what in result.not_modelled:
         yield f"Not modelled: {what}."
     for finding in result.findings:
-        if finding.rule != unschedulable.RULE.id:
+        # Where nothing fits, the table has said all that this finding would.
+        if finding.rule != unschedulable.RULE.id or result.schedulable:
             yield f"[{finding.rule}] {finding.message}\n    Fix: {finding.fix}"
     for entry in result.unchecked:
         yield f"[{entry.rule}] is unchecked: {entry.reason}."

@@ -6,10 +6,9 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from webhook.cli.common import REFUSED, echo_json, formats_option, namespace_name
+from webhook.cli.common import REFUSED, echo_json, echo_report, formats_option, namespace_name
 from webhook.cli.fleet import fleet_from, fleet_options
-from webhook.cli.output.forecast.report import ForecastReport
-from webhook.cli.output.forecast.text import forecast_lines
+from webhook.cli.output.forecast import ForecastResult
 from webhook.core.forecast.campaign import CampaignPlay
 from webhook.core.forecast.device import Forecaster
 from webhook.core.forecast.fleet import Fleet
@@ -90,14 +89,12 @@ def forecast(
     else:
         forecasts = forecaster.forecasts(fleet.devices)
 
-    report = ForecastReport(fleet, forecasts, campaign, terms is not None, workload_namespaces)
+    policy = BLOCK_IF_RUNNING if terms is None else DRAIN
+    result = ForecastResult(fleet, forecasts, campaign, policy, workload_namespaces)
     if output == "json":
-        echo_json(report.as_json())
-    elif output == "text":
-        click.echo("\n".join(forecast_lines(report)))
+        echo_json(result.as_json())
     else:
-        from webhook.cli.output.forecast.documents import as_document
-
-        click.echo(as_document(report, output).encode(), nl=False)
-    if not report.completes:
+        most_names = 10 if output == "text" else len(forecasts)
+        echo_report(result.as_report(forecaster.now, most_names), output)
+    if not result.completes:
         raise SystemExit(REFUSED)

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import TypeVar
 
 from webhook.cli.output.results import Report, Result
 from webhook.cli.self_service import SelfService
-from webhook.cluster.api import Api, ApiError
+from webhook.cluster.api import CALL_SECONDS, Api, ApiError
 from webhook.cluster.cache import Cache
 from webhook.cluster.connection import connect
 from webhook.cluster.custom_kinds import list_custom
@@ -16,15 +17,17 @@ from webhook.core.model.errors import InputError
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import listed
 from webhook.core.policy.compiled import Policy
-from webhook.core.snapshot.custom_objects import CustomObjects
 from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.stored import CustomObjects
+from webhook.devices.access import Access
+from webhook.devices.fetch import Fetcher
 
 T = TypeVar("T")
 
 
-def read_cluster(kubeconfig: str | None, hint: str = "") -> Snapshot:
+def read_cluster(kubeconfig: str | None, hint: str = "", keeps_whole: bool = False) -> Snapshot:
     """What the caller may not list is missing from the snapshot, with the reason."""
-    return with_cluster(kubeconfig, snapshot_from, hint)
+    return with_cluster(kubeconfig, partial(snapshot_from, keeps_whole=keeps_whole), hint)
 
 
 def by_dry_runs(
@@ -62,7 +65,10 @@ def unlisted_for_a_scan(snapshot: Snapshot, custom: CustomObjects) -> list[str]:
 
 async def snapshot_from(api: Api, *, keeps_whole: bool = False) -> Snapshot:
     cache = Cache(api, keeps_whole=keeps_whole)
-    await cache.load_once()
+    # In whichever namespace CVK is.
+    fetcher = Fetcher(api, Access(cvk_namespace=""))
+    _, fetched = await asyncio.gather(cache.load_once(), fetcher.fleet_policy(CALL_SECONDS))
+    cache.snapshot.fleet_policy = fetched.fleet_policy
     return cache.snapshot
 
 

@@ -29,14 +29,11 @@ def policy() -> None:
 
 
 @policy.command(short_help="Report every error of a policy, by line.")
-@click.argument("files", metavar="[FILE]...", nargs=-1)
-@click.option("--policy", "policy_file", metavar="FILE", help="The same as giving FILE.")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @output_option
-def validate(files: tuple[str, ...], policy_file: str | None, output: str) -> None:
+def validate(files: tuple[str, ...], output: str) -> None:
     """Load each policy as the server would. The exit status is 2 if one has an error."""
-    if not (files or policy_file):
-        raise click.UsageError("Give a policy file.")
-    results = [_validated(each) for each in filter(None, (*files, policy_file))]
+    results = list(map(_validated, files))
     if output == "json":
         echo_json({"results": results})
     for each in results if output == "text" else ():
@@ -63,7 +60,6 @@ def _validated(file: str) -> Json:
 
 
 @policy.command(short_help="Print the policy's JSON Schema.")
-@click.option("-o", "--output", type=click.Choice(["json"]), expose_value=False, hidden=True)
 def schema() -> None:
     """Print the policy's JSON Schema, for completion in an editor."""
     echo_json(policy_schema())
@@ -112,7 +108,6 @@ def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
 
 
 @policy.command("export-vap", short_help="Export the placement rules as native policies.")
-@click.argument("file", required=False)
 @policy_option
 @click.option(
     "--own-namespace", default=DEFAULT_OWN_NAMESPACE, show_default=True, help="Never judged."
@@ -120,7 +115,6 @@ def test(paths: tuple[str, ...], policy_file: str | None, output: str) -> None:
 @cvk_namespace_option
 @output_option
 def export_vap(
-    file: str | None,
     policy_file: str | None,
     own_namespace: str,
     cvk_namespace: str | None,
@@ -134,7 +128,7 @@ def export_vap(
     from webhook.core.policy.cel.export import Export
     from webhook.manifests.writing import dump
 
-    loaded = load_policy(file or policy_file, own_namespace, cvk_namespace)
+    loaded = load_policy(policy_file, own_namespace, cvk_namespace)
     export = Export(loaded, datetime.now(UTC).date())
     notes = [f"Not expressed: {each}" for each in export.not_expressed()]
     click.echo("\n".join(notes), err=True)

@@ -130,10 +130,12 @@ def _write_draft(path: str, policy_file: str | None, policy: Policy, result: Pre
 
 def preflight_lines(result: Preflight) -> Iterator[str]:
     sections = {
-        "CVK": _of_cvk(result.cvk),
-        "Device taints": _of_taints(result.taints),
-        "Will break: an operator is refused when it next creates these": _of(result.will_break),
-        "Grandfathered: these keep running, and are refused if created anew": _of(
+        "CVK": _cvk_lines(result.cvk),
+        "Device taints": _taint_lines(result.taints),
+        "Will break: an operator is refused when it next creates these": _refused_lines(
+            result.will_break
+        ),
+        "Grandfathered: these keep running, and are refused if created anew": _refused_lines(
             result.grandfathered
         ),
     }
@@ -156,12 +158,12 @@ def preflight_lines(result: Preflight) -> Iterator[str]:
         yield "Fix those workloads, or get exceptions for them with --draft-policy FILE."
 
 
-def _of_problems(problems: list[Problem]) -> Iterator[str]:
+def _problem_lines(problems: list[Problem]) -> Iterator[str]:
     for each in problems:
         yield f"{click.style('problem:', fg='red', bold=True)} {each.message}\n    Fix: {each.fix}"
 
 
-def _of_cvk(setup: CvkSetup) -> Iterator[str]:
+def _cvk_lines(setup: CvkSetup) -> Iterator[str]:
     if not setup.managers:
         yield "No Deployment runs as CVK's manager."
     for each in setup.managers:
@@ -176,10 +178,10 @@ def _of_cvk(setup: CvkSetup) -> Iterator[str]:
     if setup.device_values:
         values = printable(json.dumps(setup.device_values))
         yield f"To have the devices asked, and still pass it, give the chart:\n  devices: {values}"
-    yield from _of_problems(setup.problems)
+    yield from _problem_lines(setup.problems)
 
 
-def _of_taints(advice: TaintAdvice) -> Iterator[str]:
+def _taint_lines(advice: TaintAdvice) -> Iterator[str]:
     taint, untainted = shown(str(advice.taint)), advice.devices - advice.tainted
     if not advice.devices:
         yield "There is no device Node."
@@ -206,10 +208,10 @@ def _of_taints(advice: TaintAdvice) -> Iterator[str]:
         silenced = counted(advice.would_silence, "workload")
         yield f"{'3. ' if untainted else ''}Tell the policy, which ends the warnings of {silenced}:"
         yield indent(advice.policy_lines, "     ")
-    yield from _of_problems(advice.problems)
+    yield from _problem_lines(advice.problems)
 
 
-def _of(refused: list[Refused]) -> Iterator[str]:
+def _refused_lines(refused: list[Refused]) -> Iterator[str]:
     if not refused:
         yield "None."
     for each in refused:

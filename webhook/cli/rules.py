@@ -5,13 +5,14 @@ import textwrap
 
 import click
 
-from webhook.cli.common import echo_json, output_option, policy_option, table
+from webhook.cli.common import echo_json, output_option, policy_option
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
 from webhook.core.model.text import quoted, suggestion
 from webhook.core.policy.compiled import ConfiguredRule
 from webhook.core.policy.schema import rule_schema
 from webhook.manifests.policy_file import load_policy
+from webhook.report import table
 
 
 @click.command(short_help="List the rules, or describe one.")

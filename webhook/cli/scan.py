@@ -14,6 +14,7 @@ from webhook.cli.common import (
     policy_option,
 )
 from webhook.cli.output.results import Report, Result
+from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan as scan_snapshot
 from webhook.core.model.errors import InputError
 from webhook.core.model.resource_kinds import ResourceKind
@@ -39,8 +40,8 @@ def scan(
 ) -> None:
     """Judge each workload in a cluster as if it were created now. This only reads.
 
-    It also reports Pods that are on devices, device Nodes that contradict
-    the policy, and exceptions that are expired or unused.
+    It also reports the upgrades that each workload blocks, its Pods on devices, device Nodes that
+    contradict the policy, and exceptions that are expired or unused.
     """
     from webhook.cli.live import by_dry_runs, read_for_a_scan, unlisted_for_a_scan, with_cluster
     from webhook.cli.self_service import is_needed
@@ -48,7 +49,7 @@ def scan(
     policy = load_policy(policy_file, cvk_namespace=cvk_namespace)
     snapshot, custom = with_cluster(kubeconfig, lambda api: read_for_a_scan(api, policy))
     if namespace and is_needed(snapshot):
-        left_out = "which Pods are on devices, Pods that differ from their template, and Nodes"
+        left_out = "which Pods are on devices, Nodes, and exceptions"
         by_dry_runs(kubeconfig, policy, left_out, lambda each: each.namespace(namespace)).finish(
             output, fail_on
         )
@@ -67,6 +68,6 @@ def scan(
         click.echo("With `edit` in one namespace, give it with -n.", err=True)
     results = [
         Result(each.request, each.decision, pods_on_devices=each.pods_on_devices)
-        for each in scan_snapshot(policy, snapshot, datetime.now(UTC), namespace, custom)
+        for each in scan_snapshot(Judge(policy, snapshot, datetime.now(UTC)), namespace, custom)
     ]
     Report(results, list(map(InputError, errors))).finish(output, fail_on)

@@ -49,10 +49,9 @@ class SelfService:
             err=True,
         )
 
-    async def stored(self, kind: WorkloadKind, namespace: str, name: str) -> Result:
-        return await self._stored(
-            kind, collection_path(kind.api_version, namespace, kind.plural), namespace, name
-        )
+    async def explained(self, kind: WorkloadKind, namespace: str, name: str) -> Result:
+        path = collection_path(kind.api_version, namespace, kind.plural)
+        return await self._stored(kind, path, namespace, name, with_placement=True)
 
     async def namespace(self, namespace: str) -> list[Result]:
         asked: list[Awaitable[Result]] = []
@@ -81,9 +80,12 @@ class SelfService:
     async def manifests(self, judged: list[Judged]) -> list[Result]:
         return list(await asyncio.gather(*map(self._manifest, judged)))
 
-    async def _stored(self, kind: WorkloadKind, path: str, namespace: str, name: str) -> Result:
+    async def _stored(
+        self, kind: WorkloadKind, path: str, namespace: str, name: str, with_placement: bool = False
+    ) -> Result:
         request = Request(group=kind.group, kind=kind.name, namespace=namespace, name=name)
-        return Result(request, await self._answer(about_stored(self._api, path, name)))
+        asking = about_stored(self._api, path, name, with_placement=with_placement)
+        return Result(request, await self._answer(asking))
 
     async def _manifest(self, judged: Judged) -> Result:
         manifest, request, alone = judged.manifest, judged.request, judged.decision

@@ -75,6 +75,7 @@ _PATH = click.Path(path_type=Path)
     "audit-retention", "Remove stored records older than this.", type=parse_duration, metavar="TIME"
 )
 @_flag("no-audit-in-cluster", "Keep no audit records in ConfigMaps.", is_flag=True)
+@_time_flag("audit-flush", "3s", "How long records wait before they are written to ConfigMaps.")
 @_flag("audit-key", "Sign with this Ed25519 key, not one kept in the cluster.", type=_PATH)
 @_time_flag("scan-interval", "5m", "How often one replica scans what runs. 0 for never.")
 @_flag("no-reports", "Scan into metrics only, and write no openreports.io Report.", is_flag=True)
@@ -109,6 +110,9 @@ def _conflict(options: Options) -> str | None:
             and (not options.audit_db or options.audit_retention < timedelta(hours=1))
         ),
         "--scan-interval must be 0, or at least 1s.": 0 < options.scan_interval.total_seconds() < 1,
+        "--audit-flush must be from 0.2s to 5s.": not 0.2
+        <= options.audit_flush.total_seconds()
+        <= 5,
         "--client-name needs --client-ca.": options.client_name and not options.client_ca,
         "--cert-lifetime must be at least 10s, and no longer than --ca-lifetime.": (
             not _SHORTEST_CERTIFICATE <= options.cert_lifetime <= options.ca_lifetime

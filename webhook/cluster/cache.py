@@ -8,11 +8,10 @@ from weakref import WeakValueDictionary
 from webhook.cluster.api import Api
 from webhook.cluster.watch import Timing, Watcher
 from webhook.core.model.cluster import Reduced
-from webhook.core.model.errors import FieldError
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json
 from webhook.core.model.text import shown
-from webhook.core.snapshot.reduction import record_of, unreadable_record
+from webhook.core.snapshot.reduction import record_of_any
 from webhook.core.snapshot.resources import RESOURCES, Resource
 from webhook.core.snapshot.state import ALL_RESOURCES, Key, Snapshot, Source, pod_maker
 
@@ -81,12 +80,7 @@ class ResourceSink:
         await self._next_change.setdefault(namespace, asyncio.Event()).wait()
 
     def put(self, key: Key, raw: Json, left_out: tuple[Excess, ...]) -> None:
-        try:
-            record, reduced = record_of(self._resource, key, raw, left_out)
-        except Exception as error:
-            # Every replica sees the same object, so a crash here would blind them all at once.
-            cause = error if isinstance(error, FieldError) else type(error).__name__
-            record, reduced = unreadable_record(self._resource, key, raw, str(cause))
+        record, reduced = record_of_any(self._resource, key, raw, left_out)
         if reduced is not None and (self._plural, key) not in self._snapshot.reduced:
             name = shown("/".join(key).lstrip("/"))
             log.warning(

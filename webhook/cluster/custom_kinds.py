@@ -4,7 +4,7 @@ from webhook.cluster.api import Api, ApiError
 from webhook.cluster.listing import Listing
 from webhook.core.model.paths import value_at
 from webhook.core.policy.workload_kinds import WorkloadKinds
-from webhook.core.snapshot.custom_objects import CustomObjects
+from webhook.core.snapshot.stored import CustomObjects
 
 
 async def list_custom(

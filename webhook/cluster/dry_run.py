@@ -89,10 +89,10 @@ async def _dry_run(api: Api, namespace: str, owner: Json) -> DryRun:
     except (FieldError, msgspec.MsgspecError):
         return DryRun(unknown="the reply is malformed")
     except ApiError as error:
-        return _of_error(error.status, str(error))
+        return _read_error(error.status, str(error))
 
 
-def _of_error(status: int, message: str) -> DryRun:
+def _read_error(status: int, message: str) -> DryRun:
     if why := next((e for mark, e in _NOT_THE_CONTROLLERS.items() if mark in message), None):
         return DryRun(unknown=why)
     # It names the Pod first, by a name that is new each time.

@@ -45,7 +45,7 @@ class Identity:
 
     async def token(self) -> str:
         if self._uses_plugin:
-            return _checked((await self._of_the_plugin()).token, "exec")
+            return _checked((await self._plugin_credential()).token, "exec")
         if file := self._user.get("tokenFile"):
             try:
                 return _checked(Path(file).read_text("ascii", "replace"), "tokenFile")  # noqa: ASYNC240
@@ -60,7 +60,7 @@ class Identity:
         if is_a_token and datetime.now(UTC) - self._obtained > _LEAST_LIFE:
             self._credential = None
 
-    async def _of_the_plugin(self) -> Credential:
+    async def _plugin_credential(self) -> Credential:
         async with self._asking:
             held, now = self._credential, datetime.now(UTC)
             expires = held.expiration_timestamp if held else None

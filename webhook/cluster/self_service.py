@@ -9,7 +9,7 @@ from webhook.core.engine import messages
 from webhook.core.model.decision import Decision
 from webhook.core.model.findings import Finding, Lowering
 from webhook.core.model.objects import Json
-from webhook.core.model.request import EXPLAIN
+from webhook.core.model.request import EXPLAIN, WITH_PLACEMENT
 
 NO_ANSWER = "cvk-guard did not answer. It may be down, not installed, or not judge this namespace"
 _ASKING: Json = {EXPLAIN: "true"}
@@ -20,9 +20,9 @@ def collection_path(api_version: str, namespace: str, plural: str) -> str:
     return f"/{root}/{quote(api_version)}/namespaces/{quote(namespace, safe='')}/{plural}"
 
 
-async def about_stored(api: Api, collection: str, name: str) -> Decision:
+async def about_stored(api: Api, collection: str, name: str, *, with_placement: bool) -> Decision:
     """With the actions that it would get if it were created now. Raises ApiError."""
-    patch = {"metadata": {"annotations": _ASKING}}
+    patch = {"metadata": {"annotations": {EXPLAIN: WITH_PLACEMENT} if with_placement else _ASKING}}
     path = f"{collection}/{quote(name, safe='')}"
     return await _ask(api, "PATCH", path, {}, patch, "application/merge-patch+json")
 

@@ -1,9 +1,10 @@
 """A small blocking client for the lab's API server."""
 
 import json
+import select
 import ssl
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPResponse, HTTPSConnection
 from typing import Any
@@ -25,6 +26,8 @@ class Client:
     port: int
     tls: ssl.SSLContext
     token: str
+    # Open connections that nothing uses now. A TLS handshake costs more than most calls do.
+    idle: list[HTTPSConnection]
 
     def get(self, path: str) -> Any:
         return self.call("GET", path)
@@ -57,11 +60,25 @@ class Client:
             "Authorization": f"Bearer {self.token}",
             "Content-Type": f"application/{patch_type if method == 'PATCH' else 'json'}",
         }
-        with closing(HTTPSConnection(LOOPBACK, self.port, context=self.tls, timeout=60)) as link:
+        link, response = self._connection(), None
+        try:
             link.request(method, path, None if body is None else json.dumps(body), headers)
-            with link.getresponse() as response:
-                if response.status >= 400:
-                    text = response.read().decode()
-                    message = json.loads(text)["message"] if text.startswith("{") else text
-                    raise RefusedError(response.status, message)
-                yield response
+            response = link.getresponse()
+            if response.status >= 400:
+                text = response.read().decode()
+                message = json.loads(text)["message"] if text.startswith("{") else text
+                raise RefusedError(response.status, message)
+            yield response
+        finally:
+            if response and response.isclosed() and link.sock and "watch=" not in path:
+                self.idle.append(link)
+            else:
+                link.close()
+
+    def _connection(self) -> HTTPSConnection:
+        with suppress(IndexError):
+            # One that has something to read was closed by the server.
+            while select.select([(link := self.idle.pop()).sock], (), (), 0)[0]:
+                link.close()
+            return link
+        return HTTPSConnection(LOOPBACK, self.port, context=self.tls, timeout=60)

@@ -75,9 +75,7 @@ def running_lab(programs: Programs) -> Iterator[Lab]:
         stack.callback(workspace.close)
         lab = Lab(workspace, programs, ControlPlane(workspace, programs))
         children = lab.control_plane.start()
-        for name, zone in nodes.DEVICE_ZONES.items():
-            nodes.add_node(lab.admin, nodes.device_node(name, zone))
-        nodes.add_node(lab.admin, nodes.ordinary_node(nodes.ORDINARY_NODE))
+        nodes.add_usual_nodes(lab.admin)
         kubelet = Kubelet(lab.admin)
         kubelet.start()
         stack.callback(kubelet.stop)

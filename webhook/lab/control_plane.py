@@ -4,6 +4,7 @@ import json
 import secrets
 import ssl
 import threading
+from http.client import HTTPSConnection
 from pathlib import Path
 
 from webhook.lab.client import Client, RefusedError
@@ -43,6 +44,8 @@ class ControlPlane:
         # Loopback ClusterIPs let a local process stand behind a Service. Each lab has its own.
         self._service_range = f"127.{1 + secrets.randbelow(254)}.{secrets.randbelow(256)}.0/24"
         self._api_server: Child | None = None
+        self._idle: list[HTTPSConnection] = []
+        workspace.on_close.append(self._disconnect)
         # Extra flags for the API server, from its next start.
         self.api_server_flags: list[str] = []
 
@@ -90,6 +93,7 @@ class ControlPlane:
             f"--advertise-address={LOOPBACK}",
             f"--secure-port={self.port}",
             "--endpoint-reconciler-type=none",
+            "--enable-priority-and-fairness=false",
             f"--service-cluster-ip-range={self._service_range}",
             f"--tls-cert-file={self._pki / folder.TLS_CERT}",
             f"--tls-private-key-file={self._pki / folder.TLS_KEY}",
@@ -103,7 +107,11 @@ class ControlPlane:
         wait_for("the API server", self._is_ready, self._api_server, *also_needed, timeout=timeout)
 
     def client(self, user: str = ADMIN) -> Client:
-        return Client(self.port, self._tls, self._tokens[user])
+        return Client(self.port, self._tls, self._tokens[user], self._idle)
+
+    def _disconnect(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
 
     def add_user(self, user: str, token: str) -> None:
         """Remember a token that the API server has issued, such as a ServiceAccount's."""

@@ -33,6 +33,12 @@ def ordinary_node(name: str) -> Json:
     return _node(name, labels, {"pods": "110", "memory": "16Gi", "cpu": "8"})
 
 
+def add_usual_nodes(client: Client) -> None:
+    for name, zone in DEVICE_ZONES.items():
+        add_node(client, device_node(name, zone))
+    add_node(client, ordinary_node(ORDINARY_NODE))
+
+
 def add_node(client: Client, node: Json) -> None:
     client.call("POST", "/api/v1/nodes", node)
     # Admission adds a not-ready taint, which only the node lifecycle controller would remove.

@@ -43,7 +43,8 @@ class Workspace:
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="cvk-guard-lab-"))
-        self._children: list[Child] = []
+        self.children: list[Child] = []
+        self.on_close: list[Callable[[], None]] = []
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, self.folder], stdin=subprocess.PIPE, process_group=0
         )
@@ -51,7 +52,7 @@ class Workspace:
     def start(
         self, name: str, command: Sequence[str], environment: Mapping[str, str] | None = None
     ) -> Child:
-        stem = self.folder / f"{name}-{len(self._children)}"
+        stem = self.folder / f"{name}-{len(self.children)}"
         output, log = stem.with_suffix(".out"), stem.with_suffix(".log")
         with output.open("wb") as stdout, log.open("wb") as stderr:
             process = subprocess.Popen(
@@ -63,12 +64,14 @@ class Workspace:
                 env={**clean_environment(), **(environment or {})},
                 process_group=self._watchdog.pid,
             )
-        self._children.append(Child(name, process, output, log))
-        return self._children[-1]
+        self.children.append(Child(name, process, output, log))
+        return self.children[-1]
 
     def close(self) -> None:
-        for child in self._children:
+        for child in self.children:
             child.kill()
+        for each in self.on_close:
+            each()
         self._watchdog.communicate()
 
 

@@ -19,7 +19,7 @@ from webhook.core.model.findings import UNREADABLE, Action
 from webhook.core.model.limits import MAX_FINDINGS
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
-from webhook.core.policy.grading import grade
+from webhook.core.policy.grading import Grading, grade
 from webhook.core.rules.base import WorkloadCase
 from webhook.core.snapshot.state import Snapshot
 from webhook.manifests.objects import Manifest
@@ -98,6 +98,8 @@ class ManifestChecker:
         decision = engine.decide(request, self.policy, snapshot, self.now)
         if found := typos((manifest.group, manifest.kind), kind, manifest.body)[:MAX_FINDINGS]:
             # What the rules make of such a manifest would mislead.
-            findings = tuple(grade(UNREADABLE, Action.DENY, each, self.policy) for each in found)
+            findings = tuple(
+                grade(each, Grading(UNREADABLE, Action.DENY, self.policy)) for each in found
+            )
             decision = Decision(RequestType.UNKNOWN, findings)
         return Judged(manifest, request, decision)

@@ -92,6 +92,8 @@ def snapshot_of(
             elif isinstance(record, Device | Operation):
                 record = replace(record, namespace=request.namespace)
             snapshot.put(resource.plural, key, record, reduced)
+            if as_stored and resource.workload_kind and reduced is None:
+                snapshot.whole_objects[resource.plural, key] = request.object
         except FieldError as error:
             # A kind that is being judged gets a finding of its own for this.
             if (manifest.group, manifest.kind) not in judged:

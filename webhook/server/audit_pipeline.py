@@ -17,7 +17,6 @@ from webhook.audit.writing.journal import Journal
 from webhook.audit.writing.log import AuditLog, Output
 from webhook.audit.writing.managed_key import ManagedKey
 from webhook.audit.writing.recorder import Recorder
-from webhook.audit.writing.telemetry import drop_invalid_settings, is_export_wanted
 from webhook.cluster.api import Api
 from webhook.core.model.decision import Decision
 from webhook.core.model.readings import Fetched
@@ -110,7 +109,7 @@ class AuditPipeline:
 def _cluster_writer(
     options: Options, api: Api, journal: Journal, metrics: Metrics
 ) -> ClusterWriter:
-    writer = ClusterWriter(api, options.own_namespace, journal)
+    writer = ClusterWriter(api, options.own_namespace, journal, options.audit_flush.total_seconds())
     journal.sinks.append(writer.add)
     if not options.no_audit_in_cluster:
         journal.stores += (Store.CLUSTER,)
@@ -138,17 +137,32 @@ def _store_writer(options: Options, journal: Journal, metrics: Metrics) -> "Stor
     return writer
 
 
+def _wants_spans() -> bool:
+    """Unlike the SDK's default, nothing is dialled unless a variable asks for it."""
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return False
+    given = os.environ.get("OTEL_TRACES_EXPORTER", "")
+    exporters = {each.strip().lower() for each in given.split(",")}
+    if exporters - {"", "otlp", "none"}:
+        # `console` too: standard output is the audit log.
+        log.warning("OTEL_TRACES_EXPORTER names an exporter other than otlp, which is ignored.")
+    if exporters & {"otlp", "none"}:
+        return "otlp" in exporters
+    endpoints = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    return any(map(os.environ.get, endpoints))
+
+
 def _spans(metrics: Metrics) -> "Spans | None":
-    drop_invalid_settings(os.environ)
-    if not is_export_wanted(os.environ):
+    if not _wants_spans():
         return None
+    names = sorted(name for name in os.environ if name.startswith("OTEL_"))
     try:
         from webhook.audit.writing.spans import Spans
 
         spans = Spans()
-    except Exception as error:
+    except Exception:
         # Its text may quote a header or a URL with a password.
-        log.warning("No spans are exported: an OTEL_* setting gave %s.", type(error).__name__)
+        log.warning("No spans are exported: the SDK rejects one of %s.", ", ".join(names))
         return None
     metrics.totals(
         "spans_dropped",

@@ -31,6 +31,7 @@ class Options:
     audit_db: str | None = field(repr=False)
     audit_retention: timedelta | None
     no_audit_in_cluster: bool
+    audit_flush: timedelta
     audit_key: Path | None
     scan_interval: timedelta
     no_reports: bool

@@ -155,7 +155,6 @@ def _admission(options: Options, components: Components, metrics: Metrics) -> Ad
 
 def _publish(metrics: Metrics, admission: Listener) -> None:
     metrics.gauge("connections", "Open admission connections.", lambda: len(admission.connections))
-    metrics.counter("connections_unusual", "Always zero: one HTTP parser serves every connection.")
     metrics.totals(
         "connections_dropped",
         "Admission connections that we cut.",

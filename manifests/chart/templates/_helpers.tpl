@@ -128,12 +128,3 @@ rules:
 {{- define "cvk-guard.secretsRoleNamespaces" -}}
 {{- empty .Values.devices.secretNames | ternary .Values.devices.namespaces list | default list | concat (list .Release.Namespace) | uniq | join " " -}}
 {{- end -}}
-
-{{/* Not empty unless Events are switched off. Values that are reused from the first release lack the key. */}}
-{{- define "cvk-guard.writesEvents" -}}
-{{- if dig "events" "enabled" true .Values.AsMap }}true{{ end -}}
-{{- end -}}
-
-{{- define "cvk-guard.keepsRecords" -}}
-{{- if dig "audit" "inCluster" true .Values.AsMap }}true{{ end -}}
-{{- end -}}

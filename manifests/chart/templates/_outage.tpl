@@ -32,7 +32,7 @@ settings that tell a suspect write. webhook/core/policy/registered.py checks a r
 {{- end -}}
 {{- if ($spec.inject | default dict).refuseOnInjected }}{{ $unseen = append $unseen "inject.refuseOnInjected" }}{{ end -}}
 
-{{- $asked := .Values.webhook.whenDown | default "" -}}
+{{- $asked := .Values.webhook.whenDown -}}
 {{- $because := "" -}}
 {{- if eq $asked "refuse-all" -}}
 {{- $because = "webhook.whenDown says so" -}}

@@ -75,10 +75,10 @@ spec:
             - --policy-configmap={{ include "cvk-guard.policyConfigMap" . }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             - --scan-interval={{ .Values.scan.intervalSeconds }}s
-            {{- if not (include "cvk-guard.writesEvents" .) }}
+            {{- if not .Values.events.enabled }}
             - --no-events
             {{- end }}
-            {{- if not (include "cvk-guard.keepsRecords" .) }}
+            {{- if not .Values.audit.inCluster }}
             - --no-audit-in-cluster
             {{- end }}
             {{- if not .Values.scan.reports }}

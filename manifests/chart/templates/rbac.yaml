@@ -22,7 +22,7 @@ rules:
     resources: [configmaps]
     resourceNames: [cvk-guard-audit-heads]
     verbs: [get, list, watch, create, patch]
-  {{- if include "cvk-guard.keepsRecords" . }}
+  {{- if .Values.audit.inCluster }}
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: {{ (.Files.Get "files/facts.json" | fromJson).auditSegments | toJson }}
@@ -66,7 +66,7 @@ rules:
     resourceNames: [cvk-guard]
     verbs: [list, create, patch, delete]
   {{- end }}
-  {{- if include "cvk-guard.writesEvents" . }}
+  {{- if .Values.events.enabled }}
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create, patch]
@@ -87,7 +87,7 @@ kind: ClusterRoleBinding
 metadata:
   {{- include "cvk-guard.clusterMetadata" . | nindent 2 }}
 {{ include "cvk-guard.binding" (dict "root" . "kind" "ClusterRole") }}
-{{- if and .Values.scan.intervalSeconds .Values.scan.reports (dig "scan" "reportsForViewers" true .Values.AsMap) }}
+{{- if and .Values.scan.intervalSeconds .Values.scan.reports .Values.scan.reportsForViewers }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -158,3 +158,20 @@ def test_switching_injection_off_starts_no_rollout_and_leaves_no_false_label():
         None,
         "withdrawn",
     )
+
+
+@pytest.mark.parametrize(
+    ("skipped", "manager", "label"),
+    [
+        (None, "Terraform", None),
+        (None, "pulumi-kubernetes", "true"),
+        (["pulumi-*"], "pulumi-kubernetes", None),
+        (["pulumi-*"], "Terraform", "true"),
+        ([], "Terraform", "true"),
+    ],
+)
+def test_the_policy_names_the_field_managers_that_get_no_label(skipped, manager, label):
+    its_policy = policy(inject={"skipFieldManagers": skipped})
+    decision, stored = admit(workload(), policy=its_policy, field_managers=(manager,))
+    assert label_of(stored) == label
+    assert any(manager in each.message for each in decision.findings) is (label is None)

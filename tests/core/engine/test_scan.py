@@ -14,16 +14,23 @@ from tests.build import (
     found,
     owned_by,
     policy,
+    sized,
     validate,
     workload,
 )
+from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan, scan_in_steps
 from webhook.core.model.resource_kinds import ResourceKind
 
 
+def by_rules(decision):
+    """Nothing in these tests can be drained, which is not what they are about."""
+    return [each for each in found(decision) if each[0] != "blocks-upgrade"]
+
+
 def scanned(*manifests, policy=DEFAULT, namespace="edge"):
     snapshot = cluster(device(), WORKER, *manifests, namespace=namespace)
-    return {f"{r.request.kind}/{r.request.name}": r for r in scan(policy, snapshot, NOW)}
+    return {f"{r.request.kind}/{r.request.name}": r for r in scan(Judge(policy, snapshot, NOW))}
 
 
 def family(node="sw-1", **pod):
@@ -48,7 +55,10 @@ def exception(name, expires="2099-01-01", **match):
 def test_one_result_per_top_level_workload_with_its_pods_on_devices():
     results = scanned(*family(tolerations=[WILDCARD]))
     assert list(results) == ["Deployment/o"]
-    assert found(results["Deployment/o"].decision) == [("guard-toleration", "deny")]
+    assert found(results["Deployment/o"].decision) == [
+        ("guard-toleration", "deny"),
+        ("blocks-upgrade", "warn"),
+    ]
     assert [(pod.name, pod.node) for pod in results["Deployment/o"].pods_on_devices] == [
         ("o-1", "sw-1")
     ]
@@ -56,9 +66,9 @@ def test_one_result_per_top_level_workload_with_its_pods_on_devices():
 
 def test_a_workload_is_judged_with_the_label_that_it_would_get():
     decision = scanned(*family())["Deployment/o"].decision
-    assert (found(decision), len(decision.patch)) == ([("pdb-missing", "warn")], 2)
+    assert (by_rules(decision), len(decision.patch)) == ([("pdb-missing", "warn")], 2)
     covered = scanned(*family(), budget(selects="o", maxUnavailable=1))["Deployment/o"]
-    assert found(covered.decision) == [("single-replica", "warn")]
+    assert by_rules(covered.decision) == [("single-replica", "warn")]
 
 
 def test_pods_of_a_custom_owner_are_one_result_and_finished_pods_are_none():
@@ -103,12 +113,44 @@ def test_a_scan_and_an_owners_dry_run_agree_on_a_bare_pods_node_name(pod, is_fou
     assert node_name_actions(scanned(pod)["Pod/o"].decision) == ["deny"] * is_found
 
 
+def test_each_of_an_operators_objects_is_judged():
+    owner = owned_by("Runner", "example.com/v1")
+    large = sized(5, workload(name="large", meta=owner, labels={LABEL: "false"}))
+    small = workload(name="small", meta=owner, labels={LABEL: "false"}, schedulerName="other")
+    assert ("scheduler-name", "deny") in found(scanned(large, small)["Runner/o"].decision)
+
+
+def test_a_pod_that_claims_an_owner_is_found_if_it_named_its_node():
+    *owners, _ = family(labels={LABEL: "false"})
+    forged = stored_pod("sw-1", "nodeName", meta=owned_by("ReplicaSet"))
+    assert node_name_actions(scanned(*owners, forged)["Deployment/o"].decision) == ["deny"]
+
+
+@pytest.mark.parametrize(("node", "is_unchecked"), [("sw-1", True), ("worker-1", False)])
+def test_with_no_managed_fields_it_is_not_known_whether_a_pod_named_a_device(node, is_unchecked):
+    decision = scanned(workload("Pod", "o", nodeName=node))["Pod/o"].decision
+    assert node_name_actions(decision) == []
+    assert ("node-name" in [each.rule for each in decision.unchecked]) is is_unchecked
+
+
+def test_a_dry_run_looks_at_a_bounded_number_of_pods():
+    deployment, replica_set, _ = family()
+    nodes = [device(f"sw-{number}") for number in range(300)]
+    pods = [workload("Pod", f"o-{n}", meta=owned_by("ReplicaSet"), nodeName=f"sw-{n}") for n in range(300)]  # fmt: skip
+    snapshot = cluster(*nodes, deployment, replica_set, *pods)
+    asked = validate(deployment, deployment, snapshot=snapshot, dry_run=True)
+    assert [each.rule for each in asked.unchecked] == ["blocks-upgrade"]
+    assert "200 devices" in asked.findings[-1].message
+    [result] = scan(Judge(DEFAULT, snapshot, NOW))
+    assert (len(result.obstacles), result.decision.unchecked) == (300, ())
+
+
 def test_the_token_volume_of_a_stored_pod_is_not_its_authors():
     volumes = [{"name": name, "projected": {}} for name in ("kube-api-access-x7k2p", "settings")]
     pod = workload("Pod", "o", nodeName="sw-1", nodeSelector=ON_DEVICES, volumes=volumes)
     snapshot = cluster(device(), pod)
     snapshot.whole_objects["pods", ("edge", "o")] = pod
-    [result] = scan(DEFAULT, snapshot, NOW)
+    [result] = scan(Judge(DEFAULT, snapshot, NOW))
     paths = [each.path for each in result.decision.findings if each.rule == "device-unsupported"]
     assert paths == ["spec.volumes[1]"]
 
@@ -116,7 +158,7 @@ def test_the_token_volume_of_a_stored_pod_is_not_its_authors():
 def test_a_pod_that_differs_from_its_template_is_found_and_shares_its_workloads_exception():
     *owners, pod = family(labels={LABEL: "false"})
     pod["spec"]["tolerations"] = [WILDCARD]
-    [finding] = scanned(*owners, pod)["Deployment/o"].decision.findings
+    finding, _ = scanned(*owners, pod)["Deployment/o"].decision.findings
     assert finding.message.startswith('spec.tolerations[0] of Pod "o-1" tolerates every taint')
     excepted = policy(exceptions=[exception("a", kinds=["Deployment"], names=["o"])])
     assert scanned(*owners, pod, policy=excepted)["Deployment/o"].decision.allowed
@@ -127,9 +169,12 @@ def test_a_pod_whose_node_no_longer_matches():
     assert found(result["Deployment/o"].decision) == [("stale-placement", "warn")]
 
 
-def test_an_excluded_namespace_is_not_judged_but_its_pods_on_devices_are_shown():
+def test_an_excluded_namespace_meets_no_rule_but_can_block_an_upgrade():
     result = scanned(*family(tolerations=[WILDCARD]), namespace="kube-system")["Deployment/o"]
-    assert (found(result.decision), len(result.pods_on_devices)) == ([], 1)
+    assert (found(result.decision), len(result.pods_on_devices)) == (
+        [("blocks-upgrade", "warn")],
+        1,
+    )
 
 
 def test_a_node_that_contradicts_the_description():
@@ -170,7 +215,7 @@ def test_a_finished_job_needs_no_node():
 def test_a_scan_in_steps_outlasts_a_snapshot_that_changes_between_them():
     pods = [workload("Pod", f"p-{n}", nodeName="sw-1") for n in range(1200)]
     snapshot = cluster(device(), *pods, namespace="edge")
-    steps = scan_in_steps(DEFAULT, snapshot, NOW)
+    steps = scan_in_steps(Judge(DEFAULT, snapshot, NOW))
     assert [next(steps), next(steps)] == [None, None]
     for number in range(600, 1200):
         snapshot.put(ResourceKind.PODS, ("edge", f"p-{number}"), None)

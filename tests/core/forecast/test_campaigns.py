@@ -72,7 +72,7 @@ def test_an_uninitialized_target_is_waited_for():
     objects = switches("a", "b")
     objects[2]["spec"]["taints"] = [{"key": UNINITIALIZED, "effect": "NoSchedule"}]
     whole, _ = play(objects)
-    assert (whole.outcome, whole.planning, whole.first_failure.device) == ("may-stall", [], "sw-2")
+    assert (whole.outcome, whole.planning, whole.failing_device) == ("may-stall", [], "sw-2")
 
 
 def twenty_pods():
@@ -81,7 +81,7 @@ def twenty_pods():
 
 def test_moved_pods_count_against_the_next_devices_max_pods():
     whole, forecasts = play(twenty_pods(), campaign_manifest(drain=DRAIN | {"maxPods": 4}))
-    assert (whole.outcome, whole.safe_concurrency, whole.first_failure.number) == ("stalls", 0, 2)
+    assert (whole.outcome, whole.safe_concurrency, whole.failing_step) == ("stalls", 0, 2)
     assert "sw-2 has 5 Pods, and maxPods is 4" in whole.first_failure.message
     assert [(each.verdict, each.outcome == "completes") for each in forecasts] == [
         ("clear", True)
@@ -113,7 +113,7 @@ def test_a_slot_that_the_first_target_keeps_stalls_the_second():
     objects[3]["metadata"]["labels"]["spare"] = "true"
     whole, forecasts = play(objects, campaign_manifest(targets=only))
     assert [each.outcome for each in forecasts] == ["completes", "stalls"]
-    assert (whole.outcome, whole.first_failure.device) == ("stalls", "sw-3")
+    assert (whole.outcome, whole.failing_device) == ("stalls", "sw-3")
 
 
 @pytest.mark.parametrize(

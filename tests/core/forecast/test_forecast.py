@@ -150,17 +150,17 @@ def test_two_pods_that_count_on_one_slot_pass_cvk_and_are_noted():
     result = forecast([*running().values(), *running("api").values()], nodes=[NODES[0], small])
     assert (result.verdict, result.drainable) == ("clear", False)
     [note] = result.notes
-    assert (note.kind, "edge/web" in note.message, "Too many pods" in note.message) == ("no-room", True, True)  # fmt: skip
+    assert (note.reason, "edge/web" in note.message, "Too many pods" in note.message) == ("no-room", True, True)  # fmt: skip
 
 
 def test_without_hard_placement_cvk_does_not_look_for_room():
     result = forecast(changed(running(), everywhere("nodeSelector", {})), nodes=NODES[:1])
-    assert (result.verdict, [note.kind for note in result.notes]) == ("clear", ["no-room"])
+    assert (result.verdict, [note.reason for note in result.notes]) == ("clear", ["no-room"])
 
 
 def test_an_owner_that_lacks_replicas_would_stall_the_drain():
     result = forecast(changed(running(), {"Deployment.spec.replicas": 2}))
-    assert (result.drainable, [note.kind for note in result.notes]) == (False, ["owner-short"])
+    assert (result.drainable, [note.reason for note in result.notes]) == (False, ["owner-short"])
     assert forecast(running().values()).drainable
     two = changed(running(), {"Deployment.spec.replicas": 2})
     for ready, is_drainable in (("True", True), ("False", False)):
@@ -172,7 +172,7 @@ def test_an_owner_that_lacks_replicas_would_stall_the_drain():
 
 @pytest.mark.parametrize("changes", [everywhere("tolerations", [WILDCARD]), everywhere("nodeName", "sw-1")])  # fmt: skip
 def test_pods_that_the_fence_would_hold_back_are_noted(changes):
-    assert [note.kind for note in forecast(changed(running(), changes), None).notes] == ["fenced"]
+    assert [note.reason for note in forecast(changed(running(), changes), None).notes] == ["fenced"]
 
 
 @pytest.mark.parametrize(

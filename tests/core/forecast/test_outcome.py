@@ -32,7 +32,7 @@ THREE = switches("a", "a", "b")
 
 
 def kinds(result):
-    return [each.kind for each in result.notes if each.outcome != "completes"]
+    return [each.reason for each in result.notes if each.outcome != "completes"]
 
 
 def test_the_choice_that_would_go_wrong_is_named():

@@ -146,7 +146,7 @@ def test_a_replay_never_guesses_at_a_value_that_was_left_out():
     ):
         log = Log(custom(expression))
         assert not log.add(workload(containers=containers, priorityClassName="a")).allowed
-        assert replays(LogReader().of_lines(log.lines))[0][1].result == result
+        assert replays(LogReader().read_lines(log.lines))[0][1].result == result
 
 
 def test_cel_is_imported_only_when_a_policy_uses_it():

@@ -31,6 +31,7 @@ from tests.build import (
 from tests.drains import limit_range, quota
 from tests.fleet import action, rollout, running, switch, upgrade
 from webhook.cluster.cache import ResourceSink
+from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan
 from webhook.core.forecast.device import Forecaster
 from webhook.core.kube.bounded_json import decode_object
@@ -118,7 +119,7 @@ def test_scan_names_each_and_refuses_only_what_is_judged():
     store(state, oversized.wildcards(1001, "Deployment"))
     store(state, oversized.with_init_containers(300))
     store(state, budget(minAvailable={}))
-    results = {each.request.kind: found(each.decision) for each in scan(DEFAULT, state, NOW)}
+    results = {each.request.kind: found(each.decision) for each in scan(Judge(DEFAULT, state, NOW))}
     assert results == {
         "Deployment": [("unreadable", "deny")],
         "Pod": [("unreadable", "warn")],
@@ -201,7 +202,7 @@ def test_no_mutated_object_raises_or_changes_another_namespaces_verdict():
         remove = store(state, manifest, like=seed, text=as_text)
         reduced += len(state.reduced)
         assert verdicts() == before, str(manifest)[:2000]
-        faults = (one for each in scan(DEFAULT, state, NOW) for one in each.decision.faults)
+        faults = (one for each in scan(Judge(DEFAULT, state, NOW)) for one in each.decision.faults)
         assert [each.crash for each in faults if each.crash] == []
         remove()
         assert not any((state.reduced, state.gaps, state.nodes_in_doubt))

@@ -48,7 +48,8 @@ def test_a_new_workload_and_a_template_change_are_refused(ns):
 def test_deleted_pods_are_replaced(ns, kind):
     app = kind.lower()
     gone = {pod["metadata"]["uid"] for pod in ns.running(app)}
-    ns.kubectl("delete", "pods", "-l", f"app={app}")
+    # kubectl can wait for ever for a Pod whose name is used again.
+    ns.kubectl("delete", "pods", "-l", f"app={app}", "--wait=false")
     assert wait_for("a new Pod", lambda: {pod["metadata"]["uid"] for pod in ns.running(app)} - gone)
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from msgspec import field
+
 from webhook.audit.attest import changes, timeline
-from webhook.audit.attest.timeline import Guard, History, Spell
+from webhook.audit.attest.timeline import Guard, History, Period
 from webhook.audit.attest.uses import Use, exception_uses, override_uses
 from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.coverage import left_out
@@ -54,7 +56,7 @@ class Attestation(Record, frozen=True):
     summary: str
     since: datetime
     until: datetime
-    spells: list[Spell]
+    periods: list[Period] = field(name="spells")
     slipped_in: list[SlippedIn]
     webhook_changes: list[changes.WebhookChange]
     policy_changes: list[changes.PolicyChange]
@@ -76,29 +78,29 @@ def attest(
     def decisions(wanted: Filter) -> Iterator[DecisionRecord]:
         return (record for _, record in archive.decisions(wanted, newest_first=False))
 
-    period = Filter(since=since, until=until)
-    spells = timeline.spells(history, trust.streams, since, until)
+    asked = Filter(since=since, until=until)
+    periods = timeline.periods(history, trust.streams, since, until)
     specs = timeline.specs_in_force(history, trust.streams, since, until)
     absent = [e for e in trust.absent if e.moment >= since and (e.serving_since or since) <= until]
     concerned = [each for each in trust.streams if _may_concern(each, since, until)]
     trust = Trust(concerned, trust.has_keys, trust.faults, absent)
     gaps = [each for each in history.gaps if each.since <= until and each.until >= since]
-    lacking = list(left_out(archive, period))
-    is_on = all(each.state is Guard.ON for each in spells)
+    lacking = list(left_out(archive, asked))
+    is_on = all(each.state is Guard.ON for each in periods)
     return Attestation(
         ok=is_on and trust.verdict == "intact" and not absent,
-        summary=" ".join([_summary(spells), trust.headline, *trust.notices, *lacking]),
+        summary=" ".join([_summary(periods), trust.headline, *trust.notices, *lacking]),
         since=since,
         until=until,
-        spells=spells,
-        slipped_in=_slipped_in(gaps, spells, decisions(replace(period, would_refuse=True))),
+        periods=periods,
+        slipped_in=_slipped_in(gaps, periods, decisions(replace(asked, would_refuse=True))),
         webhook_changes=[each for each in changes.webhook_changes(history) if within(each.time)],
         policy_changes=[each for each in changes.policy_changes(history) if within(each.time)],
-        exceptions=exception_uses(decisions(replace(period, exception=ANY)), history),
-        overrides=override_uses(decisions(replace(period, override=True))),
+        exceptions=exception_uses(decisions(replace(asked, exception=ANY)), history),
+        overrides=override_uses(decisions(replace(asked, override=True))),
         exempt=list(dict.fromkeys(line for spec in specs for line in exemptions_of(spec))),
         records=Records(trust.verdict, trust.headline, trust.problems),
-        not_shown=[*trust.notices, *lacking, *_unreviewed(spells, gaps)],
+        not_shown=[*trust.notices, *lacking, *_unreviewed(periods, gaps)],
     )
 
 
@@ -113,9 +115,9 @@ def _may_concern(stream: Stream, since: datetime, until: datetime) -> bool:
     ) >= since
 
 
-def _summary(spells: list[Spell]) -> str:
+def _summary(periods: list[Period]) -> str:
     lengths: dict[Guard, timedelta] = {}
-    for each in spells:
+    for each in periods:
         lengths[each.state] = lengths.get(each.state, timedelta()) + (each.until - each.since)
     parts = [f"{text} for {duration(lengths[e])}" for e, text in _PHRASES.items() if e in lengths]
     return f"The guard was {listed(parts) if parts else 'on throughout'}."
@@ -130,11 +132,11 @@ def duration(length: timedelta) -> str:
 
 
 def _slipped_in(
-    gaps: list[GapRecord], spells: list[Spell], passed: Iterable[DecisionRecord]
+    gaps: list[GapRecord], periods: list[Period], passed: Iterable[DecisionRecord]
 ) -> list[SlippedIn]:
     """Those that would have been refused first."""
     found: dict[object, SlippedIn] = {}
-    troubled = [each for each in spells if each.state is not Guard.ON]
+    troubled = [each for each in periods if each.state is not Guard.ON]
     for each in (workload for gap in gaps for workload in gap.workloads):
         # A replica reviews its own gap, which another may have covered.
         if not any(
@@ -164,8 +166,8 @@ def _slipped_in(
     return sorted(found.values(), key=lambda each: (not each.would_refuse, str(each.time)))
 
 
-def _unreviewed(spells: list[Spell], gaps: list[GapRecord]) -> Iterator[str]:
-    for each in spells:
+def _unreviewed(periods: list[Period], gaps: list[GapRecord]) -> Iterator[str]:
+    for each in periods:
         reviews = (
             g for g in gaps if g.since - _SLACK <= each.since and each.until <= g.until + _SLACK
         )
@@ -176,7 +178,7 @@ def _unreviewed(spells: list[Spell], gaps: list[GapRecord]) -> Iterator[str]:
         yield f"After a gap, these could not be listed: {line}."
     if more := max((each.more for each in gaps), default=0):
         yield f"{more} more workloads were written in a gap than are listed."
-    if any(each.state in _GAPS for each in spells):
+    if any(each.state in _GAPS for each in periods):
         yield (
             "In a gap, these leave no trace: a workload that was made and removed, scaling, "
             "a PDB, a Binding and a reload of a device."

@@ -1,4 +1,4 @@
-"""A period cut into spells, each with what every replica that ran then has recorded of it."""
+"""Time cut into periods, each with what every replica that ran then has recorded of it."""
 
 from bisect import bisect
 from collections import defaultdict
@@ -57,7 +57,7 @@ class Guard(StrEnum):
     NOT_COVERED = "not-covered"
 
 
-class Spell(Record, frozen=True):
+class Period(Record, frozen=True):
     since: datetime
     until: datetime
     state: Guard
@@ -91,9 +91,9 @@ class _Replica:
         return self.policies[index - 1].spec if index else None
 
 
-def spells(
+def periods(
     history: History, streams: list[Stream], since: datetime, until: datetime
-) -> list[Spell]:
+) -> list[Period]:
     replicas = list(_replicas(history, streams))
     first = max(filter(None, (start_of(history, streams), history.horizon)), default=until)
     last = max((each.until for each in replicas), default=first)
@@ -105,7 +105,7 @@ def spells(
     # A rule is missed once it has refused in the period. One that refuses by default, also before.
     earlier = (e.spec for known in history.policies.values() for e in known if e.moment <= since)
     expected = set(DENYING_BY_DEFAULT) & set().union(*map(refusing_rules, earlier))
-    found: list[Spell] = []
+    found: list[Period] = []
     for start, end in pairwise(sorted(each for each in moments if since <= each <= until)):
         if start < first:
             aged = "they have aged out" if first == history.horizon else "they start later"
@@ -118,7 +118,7 @@ def spells(
         if found and (found[-1].state, found[-1].why) == (state, tuple(why)):
             found[-1] = replace(found[-1], until=end)
         else:
-            found.append(Spell(start, end, state, tuple(why)))
+            found.append(Period(start, end, state, tuple(why)))
     return found
 
 

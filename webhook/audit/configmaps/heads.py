@@ -34,4 +34,4 @@ class Heads:
 def notes_in(config_map: Json | None) -> Iterator[Entry]:
     """A head may follow the note for the records that were last left out."""
     for text in (value_at(config_map, ("data",)) or {}).values():
-        yield from LogReader().of_lines(text.encode().splitlines())
+        yield from LogReader().read_lines(text.encode().splitlines())

@@ -46,7 +46,7 @@ class Segment:
         for packed in (self.earlier, self.records):
             try:
                 with gzip.open(io.BytesIO(packed)) as stream:
-                    yield from LogReader().of_stream(stream)
+                    yield from LogReader().read_stream(stream)
             except _DAMAGE:
                 damage.append(f"ConfigMap {self.name} is damaged.")
 

@@ -23,7 +23,9 @@ from webhook.cluster.named import Notifier
 
 log = logging.getLogger(__name__)
 
-FLUSH_SECONDS, HEAD_SECONDS, LAST_WRITE_SECONDS = 3.0, 9.0, 5.0
+LAST_WRITE_SECONDS = 5.0
+# An idle stream publishes its head at every third flush.
+_FLUSHES_PER_HEAD = 3
 MAX_BACKLOG_BYTES = 32 * 1024 * 1024
 # A batch is cut at these sizes, plain and compressed, and batches are this far apart.
 _BATCH_TEXT_BYTES, _BATCH_BYTES, BATCH_SECONDS = 1024 * 1024, 64 * 1024, 0.1
@@ -31,7 +33,8 @@ _DECISION = b'{"type":"decision"'
 
 
 class ClusterWriter:
-    def __init__(self, api: Api, namespace: str, journal: Journal) -> None:
+    def __init__(self, api: Api, namespace: str, journal: Journal, flush_seconds: float) -> None:
+        self.flush_seconds = flush_seconds
         self._journal = journal
         self._stream = journal.chain.stream
         self.heads = Heads(api, namespace)
@@ -73,9 +76,9 @@ class ClusterWriter:
         while True:
             # A write that is under way at shutdown goes on, and `close` waits for it.
             await asyncio.shield(self.flush())
-            await asyncio.sleep(BATCH_SECONDS if self.is_up else FLUSH_SECONDS)
+            await asyncio.sleep(BATCH_SECONDS if self.is_up else self.flush_seconds)
             if self._is_announced and self.is_up:
-                await self._has_a_batch.wait(FLUSH_SECONDS - BATCH_SECONDS)
+                await self._has_a_batch.wait(self.flush_seconds - BATCH_SECONDS)
 
     async def close(self) -> None:
         self.publish_soon()
@@ -120,7 +123,7 @@ class ClusterWriter:
             notes = [line + b"\n" for each in ended.values() for line in each]
             self._batches += await asyncio.to_thread(list, _batches_of(chain(chosen, notes)))
         if self._batches or ended or time.monotonic() >= self._head_is_due:
-            self._head_is_due = time.monotonic() + HEAD_SECONDS
+            self._head_is_due = time.monotonic() + _FLUSHES_PER_HEAD * self.flush_seconds
             run = self.selection.open_run
             ours = (run.line(key) if run else b"") + head
             self._then = {**dict.fromkeys(ended), self._stream: ours.decode()}

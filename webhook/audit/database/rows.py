@@ -111,9 +111,9 @@ def prune(connection: sql.Connection, before: datetime) -> int:
     seq, time = RECORDS.c.seq, RECORDS.c.time
     old = sql.select(RECORDS.c.stream).where(time < cut_off).distinct().order_by(RECORDS.c.stream)
     for stream in connection.scalars(old).all():
-        of_stream = sql.select(seq, RECORDS.c.line).where(RECORDS.c.stream == stream)
-        kept = connection.execute(of_stream.where(time >= cut_off).order_by(seq).limit(1)).first()
-        going = of_stream.where(seq < kept.seq) if kept else of_stream
+        read_stream = sql.select(seq, RECORDS.c.line).where(RECORDS.c.stream == stream)
+        kept = connection.execute(read_stream.where(time >= cut_off).order_by(seq).limit(1)).first()
+        going = read_stream.where(seq < kept.seq) if kept else read_stream
         last = connection.execute(going.order_by(seq.desc()).limit(1)).first()
         if last is None:
             continue

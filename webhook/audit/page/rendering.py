@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 import jinja2
 
-from webhook.audit.attest.attestation import Attestation, duration
 from webhook.audit.attest.changes import policy_changes, webhook_changes
 from webhook.audit.attest.uses import exception_uses, override_uses
 from webhook.audit.page.form import Form
@@ -57,15 +56,10 @@ _TEMPLATES.tests |= {"overridden": is_overridden}
 _TEMPLATES.filters |= {
     "timestamp": timestamp,
     "segment": lambda text: quote(text, safe=""),
-    "duration": duration,
     "mark": lambda record, trust: trust.mark(record),
     "counted": counted,
     "by_rule": lambda findings: strongest(findings).values(),
 }
-
-
-def attestation_page(found: Attestation, notices: list[str]) -> str:
-    return _TEMPLATES.get_template("attestation.html").render(found=found, notices=notices)
 
 
 def error_page(message: str) -> str:

@@ -33,7 +33,6 @@ from webhook.core.policy.compiled import digest_of
 
 _SHORTEST_ID = 6
 _MOST_FAULTS = 10
-_LOWERED_BY_MODE_ALONE = '"loweredFrom":"deny","loweredBy":["mode"]'
 
 
 class Archive:
@@ -226,13 +225,13 @@ def _matching(wanted: Filter) -> sql.Select[Any]:
         tests.append(RECORDS.c.outcome == wanted.outcome)
     for rule in filter(None, (wanted.rule, wanted.refused_by)):
         tests.append(RECORDS.c.rules.contains(f" {rows.indexable(rule)} ", autoescape=True))
+    # These three only narrow the search. `Filter.fits_findings` decides.
     if wanted.exception:
         tests.append(RECORDS.c.line.contains('"exception"'))
     if wanted.override:
         tests.append(RECORDS.c.line.contains('"override'))
     if wanted.would_refuse:
-        # Only a finding has these two keys in a row: inside a string, their quotes are escaped.
-        tests.append(RECORDS.c.line.contains(_LOWERED_BY_MODE_ALONE))
+        tests.append(RECORDS.c.line.contains('"loweredFrom"'))
     if wanted.since:
         tests.append(time >= rows.milliseconds(wanted.since))
     if wanted.until:
@@ -242,11 +241,9 @@ def _matching(wanted: Filter) -> sql.Select[Any]:
 
 def _sound_policy(row: Any) -> tuple[bytes, PolicyRecord] | None:
     line, record = exact_entry(row.line.encode()) or (b"", None)
-    if isinstance(record, PolicyRecord) and row.digest == record.policy_digest == digest_of(
-        record.spec
-    ):
-        return line, record
-    return None
+    if not isinstance(record, PolicyRecord):
+        return None
+    return (line, record) if row.digest == record.policy_digest == digest_of(record.spec) else None
 
 
 def _is_filed_right(row: Any, record: AnyRecord) -> bool:

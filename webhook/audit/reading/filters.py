@@ -31,13 +31,18 @@ class Filter:
 
     def fits_findings(self, findings: Sequence[Finding]) -> bool:
         """The part of the filter that the store has no column for."""
-        excepted = {each.exception for each in findings if each.exception}
-        denying = {each.rule for each in findings if each.action is Action.DENY}
-        return (
-            (not self.refused_by or self.refused_by in denying)
-            and (not self.exception or self.exception in (excepted and {ANY, *excepted}))
-            and (not self.override or any(map(is_overridden, findings)))
-        )
+        denying = [each.rule for each in findings if each.action is Action.DENY]
+        if self.refused_by and self.refused_by not in denying:
+            return False
+        excepted = [each.exception for each in findings if each.exception]
+        if self.exception == ANY and not excepted:
+            return False
+        if self.exception and self.exception not in (ANY, *excepted):
+            return False
+        if self.override and not any(map(is_overridden, findings)):
+            return False
+        passed_by_mode = [e for e in findings if e.would_refuse and e.action is not Action.DENY]
+        return bool(passed_by_mode) or not self.would_refuse
 
 
 def is_overridden(finding: Finding) -> bool:

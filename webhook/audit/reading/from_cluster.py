@@ -39,10 +39,7 @@ async def download(api: Api, namespace: str, folder: Path) -> Download:
         segments = await Segments(api, namespace).read_all()
     except ApiError as error:
         failure = f"The records in cvk-guard's ConfigMaps cannot be read: {error}"
-        if not logs:
-            raise InputError("\n".join([failure, *failures])) from None
-        # The first release asked only for the right to read logs.
-        return Download([], [], logs, failures, [f"{failure}. Only the running Pods' are here."])
+        raise InputError("\n".join([failure, *failures])) from None
     if not (segments or logs):
         raise InputError("\n".join(failures))
     is_kept = all(Store.CLUSTER in each.stores for _, each in heads if isinstance(each, Head))

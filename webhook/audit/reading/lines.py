@@ -34,7 +34,7 @@ class LogReader:
         # Those of them that were past the limit on a line.
         self.overlong = 0
 
-    def of_file(self, path: str) -> Iterator[Entry]:
+    def read_file(self, path: str) -> Iterator[Entry]:
         try:
             with ExitStack() as stack:
                 stream: Any = (
@@ -44,15 +44,15 @@ class LogReader:
                     stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
                 if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                     stream = stack.enter_context(io.TextIOWrapper(stream, "utf-16", "replace"))
-                yield from self.of_stream(stream)
+                yield from self.read_stream(stream)
         except (OSError, EOFError, zlib.error) as error:
             why = getattr(error, "strerror", None) or "it is damaged"
             raise InputError(f"{path}: cannot be read: {why}.") from None
 
-    def of_stream(self, stream: Any) -> Iterator[Entry]:
-        return self.of_lines(_lines(stream))
+    def read_stream(self, stream: Any) -> Iterator[Entry]:
+        return self.read_lines(_lines(stream))
 
-    def of_lines(self, lines: Iterable[bytes]) -> Iterator[Entry]:
+    def read_lines(self, lines: Iterable[bytes]) -> Iterator[Entry]:
         for line in _joined(lines):
             if len(line) > MAX_LINE_BYTES:
                 self.skipped += 1

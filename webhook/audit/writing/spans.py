@@ -21,30 +21,30 @@ from webhook.core.model.text import shown
 
 log = logging.getLogger(__name__)
 
-CLEAN_RATIO = 0.01
-QUEUE_SPANS = 4096
-# Encoding shares the interpreter, so the SDK's batch of 512 would slow reviews for 100 ms.
-BATCH_SPANS = 64
+_DEFAULTS = {
+    "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
+    "OTEL_TRACES_SAMPLER_ARG": "0.01",
+    "OTEL_BSP_MAX_QUEUE_SIZE": "4096",
+    # Encoding shares the interpreter, so the SDK's batch of 512 would slow reviews for 100 ms.
+    "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "64",
+}
 _MOST_EVENTS = 20
 _LONGEST_FACTS = 8192
 _extract = TraceContextTextMapPropagator().extract
 
 
 class Spans:
-    """The environment must have been through `drop_invalid_settings`."""
-
     def __init__(self) -> None:
-        self._ratio, self._follows_parent = _clean_sampling()
-        self._room = int(os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SPANS))
+        """Raises ValueError for a setting that the SDK rejects."""
+        for name, value in _DEFAULTS.items():
+            os.environ[name] = os.environ.get(name) or value
+        # Only clean allows are put to the sampler, which the SDK builds from the environment.
+        self._sampler = TracerProvider(shutdown_on_exit=False).sampler
+        self._room = int(os.environ["OTEL_BSP_MAX_QUEUE_SIZE"])
         self._exporter = _Counting(_otlp_exporter())
         self._started = 0
         # We turn spans away ourselves, to count them. A device's span may be one more.
-        queue = max(self._room + 128, 512)
-        batch = int(os.environ.get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", BATCH_SPANS))
-        if batch > queue:
-            log.warning("OTEL_BSP_MAX_EXPORT_BATCH_SIZE is above the queue's. Its default applies.")
-            batch = BATCH_SPANS
-        self._processor = BatchSpanProcessor(self._exporter, queue, max_export_batch_size=batch)
+        self._processor = BatchSpanProcessor(self._exporter, max(self._room + 128, 512))
         ours = Resource.create({"service.name": "cvk-guard", "service.version": __version__})
         resource = ours.merge(OTELResourceDetector().detect())
         provider = TracerProvider(sampling.ALWAYS_ON, resource, shutdown_on_exit=False)
@@ -52,11 +52,14 @@ class Spans:
         self._tracer = provider.get_tracer("cvk-guard", __version__)
         self.dropped = self._exporter.dropped
 
-    def samples_clean(self, traceparent: str) -> bool:
+    def samples_clean(self, headers: Mapping[str, str]) -> bool:
         """Clean allows get only half of the queue, so that they never crowd out a refusal."""
-        is_asked_for = self._follows_parent and traceparent.endswith(("-01", "-03"))
-        is_picked = is_asked_for or random.random() < self._ratio
-        return is_picked and self._waiting < self._room // 2
+        parent = _extract(headers) if "traceparent" in headers else None
+        result = self._sampler.should_sample(parent, random.getrandbits(128), "")
+        return (
+            result.decision is sampling.Decision.RECORD_AND_SAMPLE
+            and self._waiting < self._room // 2
+        )
 
     def start(self, name: str, headers: Mapping[str, str], seconds_ago: float) -> trace.Span | None:
         if self._waiting >= self._room:
@@ -97,10 +100,10 @@ class Spans:
                 details["exception"] = finding.exception
             span.add_event(finding.rule, details)
         for entry in record.facts.devices if record.facts else ():
-            self._of_device(span, entry)
+            self._add_device_span(span, entry)
         span.end()
 
-    def _of_device(self, parent: trace.Span, entry: DeviceFact) -> None:
+    def _add_device_span(self, parent: trace.Span, entry: DeviceFact) -> None:
         reading = entry.reading
         if reading.time is None:
             return
@@ -164,11 +167,3 @@ def _otlp_exporter() -> SpanExporter:
     from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 
     return over_http.OTLPSpanExporter()
-
-
-def _clean_sampling() -> tuple[float, bool]:
-    """The share of clean allows that get a span, and whether a sampled parent gets one too."""
-    sampler = os.environ.get("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
-    ratio = float(os.environ.get("OTEL_TRACES_SAMPLER_ARG", CLEAN_RATIO))
-    root = sampler.removeprefix("parentbased_")
-    return {"always_on": 1.0, "always_off": 0.0}.get(root, ratio), root != sampler

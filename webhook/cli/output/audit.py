@@ -1,16 +1,14 @@
 """Decisions, replays and verified streams as text."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from webhook.audit.record import DecisionRecord, timestamp
-from webhook.cli.common import table
+from webhook.audit.replay import Replayed
+from webhook.audit.trust import problem_lines
+from webhook.audit.verify import Stream
 from webhook.core.model.request import Phase
 from webhook.core.model.text import printable, shown
-
-if TYPE_CHECKING:
-    from webhook.audit.replay import Replayed
-    from webhook.audit.verify import Stream
+from webhook.report import table
 
 _MOST_PROBLEMS = 20
 _VERDICTS = {True: "allowed", False: "refused", None: "unknown"}
@@ -38,7 +36,7 @@ def _row(record: DecisionRecord) -> tuple[str, ...]:
     return (*map(shown, cells), shown(",".join(record.found_rules)) or "-")
 
 
-def replay_lines(each: "Replayed") -> Iterator[str]:
+def replay_lines(each: Replayed) -> Iterator[str]:
     verdicts = f"was {_VERDICTS[each.recorded_allowed]}, is {_VERDICTS[each.allowed]}"
     lines = [f"{each.result}: {each.id} {each.subject} {verdicts}"]
     lines += [f"  {one.action} [{one.rule}] {one.message}" for one in each.findings]
@@ -46,8 +44,7 @@ def replay_lines(each: "Replayed") -> Iterator[str]:
     return map(printable, lines)
 
 
-def stream_lines(stream: "Stream", has_keys: bool) -> list[str]:
-    from webhook.audit.trust import problem_lines
+def stream_lines(stream: Stream, has_keys: bool) -> list[str]:
 
     if problems := list(problem_lines(stream)):
         more = len(problems) - _MOST_PROBLEMS

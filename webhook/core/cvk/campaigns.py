@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from webhook.core.kube.selectors import selects
 from webhook.core.model.cvk import Device, DrainCaps, DrainTerms, FleetPolicy, Rollout
-from webhook.core.model.obstacles import Blocker, Reason
+from webhook.core.model.obstacles import Obstacle, Reason
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import listed, quoted
 from webhook.core.snapshot.state import Snapshot
@@ -32,11 +32,11 @@ def targets_of(rollout: Rollout, namespace: str, snapshot: Snapshot) -> list[Dev
     ]
 
 
-def of_terms(terms: DrainTerms, fleet: FleetPolicy | None) -> Iterator[Blocker]:
+def check_terms(terms: DrainTerms, fleet: FleetPolicy | None) -> Iterator[Obstacle]:
     """These stop the campaign as a whole. With no known policy, CVK's own maxima apply."""
     caps = fleet.workload_drain if fleet else DrainCaps(enabled=True)
     if not caps.enabled:
-        yield Blocker(
+        yield Obstacle(
             Reason.DRAIN_DISABLED,
             "CVK's administrator has not enabled workloadDrain.",
             "enable it in CVK's chart, or use BlockIfRunning.",
@@ -83,6 +83,6 @@ def timeout_seconds(terms: DrainTerms, fleet: FleetPolicy | None) -> int:
     return cap if terms.timeout_seconds is None else terms.timeout_seconds
 
 
-def _invalid(problem: str) -> Blocker:
+def _invalid(problem: str) -> Obstacle:
     fix = "change the plan, or ask CVK's administrator for a wider policy."
-    return Blocker(Reason.CAMPAIGN_INVALID, f"The campaign's {problem}.", fix)
+    return Obstacle(Reason.CAMPAIGN_INVALID, f"The campaign's {problem}.", fix)

@@ -5,6 +5,7 @@ The same questions are asked whichever side arrives: a workload, a PDB or an aut
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 
 import msgspec
@@ -14,7 +15,6 @@ from webhook.core.kube.kinds import DRAINABLE_RESOURCES, WORKLOAD_RESOURCES
 from webhook.core.kube.selectors import cost_of, selects
 from webhook.core.model.cluster import Autoscaler, Pdb
 from webhook.core.model.findings import Violation
-from webhook.core.model.lazy import lazy
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
@@ -116,7 +116,7 @@ class PdbCase:
             self._selected[key] = self._select(selector)
         return self._selected[key]
 
-    @lazy
+    @cached_property
     def _drain_safe(self) -> list[Workload]:
         found = []
         for workload in (self.workload,) if self.workload else self._under_either_version():
@@ -126,7 +126,7 @@ class PdbCase:
                 found.append(workload)
         return found
 
-    @lazy
+    @cached_property
     def _under_the_arriving(self) -> set[int]:
         return set(map(id, self.selected(self.pdb)))
 

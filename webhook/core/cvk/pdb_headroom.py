@@ -6,38 +6,29 @@ The rules and the forecast both ask here.
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from msgspec import Struct
-
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.kinds import JOB
 from webhook.core.kube.pdbs import disruptions_allowed, needs_scale, never_evicts, terms_of
 from webhook.core.model.cluster import Pdb
+from webhook.core.model.findings import Violation
 from webhook.core.model.text import counted
 from webhook.core.model.workload import Workload
 
 _LOOSEN = "make maxUnavailable: 1 the budget's only limit"
 
 
-class Obstacle(Struct, frozen=True):
-    # Stays the same while the cause does, whatever else changes in the PDB.
-    cause: str
-    # Continues a sentence that starts with the PDB.
-    reason: str
-    fix: str
-
-
-def lasting_obstacles(case: PdbCase, pdb: Pdb) -> Iterator[Obstacle]:
+def lasting_obstacles(case: PdbCase, pdb: Pdb) -> Iterator[Violation]:
     """Those that no number of replicas, and no waiting, removes."""
     if allows_none := never_evicts(pdb):
-        reason = f"sets {terms_of(pdb)}, which allows no eviction at any size"
-        yield Obstacle("terms", reason, _LOOSEN)
+        problem = f"sets {terms_of(pdb)}, which allows no eviction at any size"
+        yield _found("terms", problem, _LOOSEN)
     # The fix above needs a scale, so what would then stand in its way is reported with it.
     if allows_none or needs_scale(pdb):
         daemons = (each for each in case.members(pdb) if each.kind.is_per_node)
         yield from map(_without_scale, islice(daemons, 1))
 
 
-def temporary_obstacle(case: PdbCase, pdb: Pdb) -> Obstacle | None:
+def temporary_obstacle(case: PdbCase, pdb: Pdb) -> Violation | None:
     """A Job's Pods stop the controller's count. A bare Pod makes it one that CVK rejects."""
     if not needs_scale(pdb):
         return None
@@ -49,7 +40,7 @@ def temporary_obstacle(case: PdbCase, pdb: Pdb) -> Obstacle | None:
     return next(map(_without_scale, chain(jobs, bare)), None)
 
 
-def present_obstacle(case: PdbCase, pdb: Pdb, workload: Workload) -> Obstacle | None:
+def present_obstacle(case: PdbCase, pdb: Pdb, workload: Workload) -> Violation | None:
     if obstacle := temporary_obstacle(case, pdb):
         return obstacle
     pods = case.smallest_total(pdb)
@@ -59,12 +50,17 @@ def present_obstacle(case: PdbCase, pdb: Pdb, workload: Workload) -> Obstacle | 
     size = counted(pods, "Pod") + (" (at the autoscaler's minimum)" if autoscaler else "")
     enough = case.smallest_size(workload) + _smallest_size_that_evicts(pdb) - pods
     more = f"set {'minReplicas' if autoscaler else 'replicas'} to {enough} or more"
-    reason = f"sets {terms_of(pdb)}, which allows no eviction among {size}"
-    return Obstacle("size", reason, f"{more}, or {_LOOSEN}")
+    problem = f"sets {terms_of(pdb)}, which allows no eviction among {size}"
+    return _found("size", problem, f"{more}, or {_LOOSEN}")
 
 
-def _without_scale(member: Workload) -> Obstacle:
-    return Obstacle(
+def _found(cause: str, problem: str, fix: str) -> Violation:
+    """`problem` continues a sentence about the PDB. `cause` outlasts other changes to it."""
+    return Violation(path="", problem=problem, fix=fix, value=cause)
+
+
+def _without_scale(member: Workload) -> Violation:
+    return _found(
         member.title,
         f"also selects the Pods of {member.title}, which has no scale for it to count against",
         f"narrow the budget's selector so that it leaves out {member.title}",

@@ -65,11 +65,10 @@ def _state(operation: Operation, cancelled: tuple[int, int], now: datetime) -> s
         if operation.is_being_deleted:
             return None
         state, lasts = "pending", _LEASE if phase else _ABANDONED_AFTER
+    elif operation.kind == UPGRADE[1]:
+        state, lasts = "running", _LEASE
     else:
-        state, lasts = (
-            "running",
-            _LEASE if operation.kind == UPGRADE[1] else _ABANDONED_AFTER + delay,
-        )
+        state, lasts = "running", _ABANDONED_AFTER + delay
     if state != "pending" and operation.effect == "Reboot" and _order(operation) < cancelled:
         return None
     # A manifest has no times.

@@ -101,8 +101,10 @@ def _review(context: ReviewContext) -> Decision:
     if reviewer is None and workloads.is_of_a_custom_kind(request, context.policy):
         reviewer = workloads.review_custom
     if request.operation not in ("CREATE", "UPDATE"):
-        is_a_pdbs = (request.operation, request.group, request.kind) == ("DELETE", *PDB)
-        reviewer = pdbs.review_deletion if is_a_pdbs and request.phase is Phase.VALIDATE else None
+        deletes_a_pdb = (request.operation, request.group, request.kind) == ("DELETE", *PDB)
+        reviewer = (
+            pdbs.review_deletion if deletes_a_pdb and request.phase is Phase.VALIDATE else None
+        )
     if reviewer is None:
         return Decision(Exemption.NOT_JUDGED)
     if (exempt := exemption(request, context.policy)) is not None:

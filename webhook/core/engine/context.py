@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Hashable, Iterable, Set
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -10,20 +11,21 @@ from msgspec.structs import replace
 
 from webhook.core.cvk.injection import Injection, plan
 from webhook.core.cvk.label import claims_drain_safe, is_labelled_kind
+from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.model.decision import IN_SCOPE, Decision, Fault, RequestType, Scope
 from webhook.core.model.errors import FieldError, MissingStateError, NotRecordedError
 from webhook.core.model.findings import SEVERITY, Answer, Finding, Unchecked, Violation
-from webhook.core.model.lazy import lazy
 from webhook.core.model.limits import MAX_FINDINGS, MAX_VIOLATIONS
 from webhook.core.model.objects import Taint
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
 from webhook.core.model.workload import Workload
 from webhook.core.policy.compiled import ConfiguredRule, Policy, RuleSet
-from webhook.core.policy.grading import grade
+from webhook.core.policy.grading import Grading, grade
 from webhook.core.policy.scope import placement_scope
 from webhook.core.rules import guard_toleration
 from webhook.core.rules.base import FenceCase, WorkloadCase
+from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
@@ -119,12 +121,12 @@ class ReviewContext:
         self.request = request
         self.policy = policy
         self.snapshot = snapshot
-        self.lookups = Lookups(snapshot, request.namespace)
+        self.lookups = Lookups(snapshot, request.namespace, fetched.recorded)
         self.now = now
         self.fetched = fetched
         self._last_scope: tuple[Workload, Scope] | None = None
 
-    @lazy
+    @cached_property
     def _configured(self) -> tuple[RuleSet, list[Unchecked]]:
         return self.policy.rules_for(self.request, self.snapshot)
 
@@ -141,7 +143,7 @@ class ReviewContext:
         guards: tuple[Taint, ...] = self.rules[guard_toleration.RULE.id].settings.taints
         return guards
 
-    @lazy
+    @cached_property
     def _skipped_manager(self) -> str | None:
         policy = self.policy
         skipped = (each for each in self.request.field_managers if each in policy.skipped_managers)
@@ -150,6 +152,25 @@ class ReviewContext:
     def fence_case(self, node_name: str, path: str, binder: str | None = None) -> FenceCase:
         guards, devices = self._guards, self.policy.devices
         return FenceCase(node_name, path, binder, guards, devices, self.lookups, self.now)
+
+    def pdb_case(self, path: str, **arriving: Any) -> PdbCase:
+        return PdbCase(self.lookups, path, self.is_drained, self.request.dry_run, **arriving)
+
+    def placement_case(self, workload: Workload, steps: float = ADMISSION_STEPS) -> PlacementCase:
+        namespace, devices = self.request.namespace, self.policy.devices
+        return PlacementCase(workload, namespace, self.snapshot, devices, steps)
+
+    def cases_of(self, workload: Workload, *, gains_label: bool = False) -> Cases:
+        """The workload in each form that a rule may ask for."""
+        cases: Cases = {WorkloadCase: self.workload_case(workload)}
+        if workload.names_a_node and workload.is_pod:
+            cases[FenceCase] = self.fence_case(workload.pod.node_name, "spec.nodeName")
+        if self.is_drain_safe(workload):
+            path = "spec.template.metadata.labels"
+            cases[PdbCase] = self.pdb_case(path, workload=workload, gains_label=gains_label)
+        if not workload.bound:
+            cases[PlacementCase] = self.placement_case(workload)
+        return cases
 
     def scope_of(self, workload: Workload) -> Scope:
         # One review asks about the same workload several times in a row.
@@ -200,10 +221,10 @@ class ReviewContext:
                 results[rule_id].existing = {
                     value for e in earlier.violations for value in e.values
                 }
-        if self.fetched.answers is not None:
+        if self.fetched.recorded is not None:
             for rule_id, configured in rules.items():
                 if configured.rule.asks_about_every_node:
-                    results[rule_id] = recorded(self.fetched.answers.get(rule_id))
+                    results[rule_id] = recorded(self.fetched.recorded.answers.get(rule_id))
         if more is not None:
             for rule_id, configured in rules.items():
                 more(configured, results.setdefault(rule_id, RuleResult()).violations)
@@ -238,22 +259,17 @@ class ReviewContext:
             unchecked += unknown
             if configured.rule.asks_about_every_node:
                 answers[rule_id] = result.answers
-            findings += [
-                grade(
-                    rule_id,
-                    configured.action,
-                    violation,
-                    self.policy,
-                    without_overrides=self.policy.rules[rule_id].action,
-                    existing=result.existed(violation),
-                    label_is_ours=label_is_ours,
-                    never_refuses=scope is RequestType.ADVICE
-                    or (crashed and is_binding(self.request)),
-                    exception=exception,
-                    today=self.now.astimezone(UTC).date(),
-                )
-                for violation in violations
-            ]
+            grading = Grading(
+                rule_id,
+                configured.action,
+                self.policy,
+                without_overrides=self.policy.rules[rule_id].action,
+                label_is_ours=label_is_ours,
+                never_refuses=scope is RequestType.ADVICE or (crashed and is_binding(self.request)),
+                exception=exception,
+                today=self.now.astimezone(UTC).date(),
+            )
+            findings += [grade(each, grading, existing=result.existed(each)) for each in violations]
         kept = self._without_duplicates(findings, results) if len(findings) > 1 else tuple(findings)
         deferred = {each.rule for each in findings} - {each.rule for each in kept}
         return Decision(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from webhook.core.engine.context import ReviewContext
+from webhook.core.engine.stored.judge import Judge
 from webhook.core.kube import limits
 from webhook.core.kube.workload import PORTABLE_VOLUMES, volume_source
 from webhook.core.model.decision import RequestType
@@ -16,12 +17,14 @@ from webhook.core.model.request import Request
 from webhook.core.model.text import quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.policy.compiled import Policy
+from webhook.core.rules import unschedulable
 from webhook.core.scheduling import preemption, preferences, scheduler
 from webhook.core.scheduling.mistakes import unsteered_tolerations
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.relaxations import relaxations
 from webhook.core.scheduling.replicas import PlacedReplicas
 from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.stored import Stored
 
 # Placing replicas one by one takes time that grows with their square.
 MOST_REPLICAS = 1000
@@ -56,6 +59,8 @@ class Explanation(Record, frozen=True):
     namespace: str
     name: str
     schedulable: bool
+    # Whether it, or one of its replicas, would wait for a Node.
+    stays_pending: bool
     summary: str
     nodes: list[NodeVerdict]
     replicas: Replicas | None
@@ -68,10 +73,15 @@ class Explanation(Record, frozen=True):
 
 
 def explain(
-    workload: Workload, namespace: str, policy: Policy, snapshot: Snapshot, now: datetime
+    workload: Workload,
+    namespace: str,
+    policy: Policy,
+    snapshot: Snapshot,
+    now: datetime,
+    stored: Stored | None = None,
 ) -> Explanation:
     """Raises MissingStateError without the Nodes, the Pods, or a class that the Pod names."""
-    if excesses := limits.of_workload(workload):
+    if excesses := limits.check_workload(workload):
         raise MissingStateError(str(excesses[0]))
     case = PlacementCase(workload, namespace, snapshot, policy.devices, math.inf)
     pod, view = case.pod, case.view
@@ -84,15 +94,24 @@ def explain(
         reasons = dict.fromkeys(each.reason(node) for each in excluded if each.nodes & bit)
         nodes.append(NodeVerdict(name, not reasons, list(reasons), victims.get(name)))
 
-    request = Request(kind=workload.kind.name, namespace=namespace, name=workload.name)
-    decision = ReviewContext(request, policy, snapshot, now).judge(
-        RequestType.MAY_LAND, {PlacementCase: case}
-    )
+    if stored is not None:
+        decision = Judge(policy, snapshot, now).judge(stored, with_placement=True).decision
+    else:
+        request = Request(kind=workload.kind.name, namespace=namespace, name=workload.name)
+        context = ReviewContext(request, policy, snapshot, now)
+        decision = context.judge(RequestType.MAY_LAND, {PlacementCase: case})
+    schedulable, rule = bool(feasible or victims), unschedulable.RULE.id
+    stays_pending = any(each.rule == rule for each in decision.findings)
+    is_checked = rule in decision.evaluated and all(e.rule != rule for e in decision.unchecked)
+    if not (stored and is_checked):
+        # The rule speaks for what is stored, since its owner gets only that.
+        stays_pending = stays_pending or not schedulable
     return Explanation(
         kind=workload.kind.name,
         namespace=namespace,
         name=workload.name,
-        schedulable=bool(feasible or victims),
+        schedulable=schedulable,
+        stays_pending=stays_pending,
         summary=scheduler.summary(view, excluded),
         nodes=nodes,
         replicas=_replicas(case) if workload.kind.has_scale else None,

@@ -6,12 +6,22 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.core.kube.kinds import KINDS, POD
-from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
+from webhook.core.model.cluster import (
+    Autoscaler,
+    Node,
+    Pdb,
+    Pod,
+    PodShape,
+    Reach,
+    Reduced,
+    RuntimeClass,
+)
 from webhook.core.model.cvk import UPGRADE, Connection, Device, DrainCaps, FleetPolicy, Operation
 from webhook.core.model.decision import Decision, Read
-from webhook.core.model.facts import DeviceFact, Facts, PodFact, Reach, WorkloadFact
+from webhook.core.model.facts import DeviceFact, Facts, PodFact, WorkloadFact
+from webhook.core.model.findings import Answer
 from webhook.core.model.objects import PodSpec
-from webhook.core.model.readings import NOT_ASKED, Fetched
+from webhook.core.model.readings import NOT_ASKED, Fetched, Recorded
 from webhook.core.model.request import Request
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
@@ -87,15 +97,16 @@ def _pod_fact(pod: Pod) -> PodFact:
     return PodFact(pod.namespace, pod.name, pod.node, pod.phase, pod.uid, pod.is_terminating)
 
 
-def state_from(facts: Facts, request: Request) -> tuple[Snapshot, Fetched]:
+def state_from(
+    facts: Facts, request: Request, answers: dict[str, tuple[Answer, ...]]
+) -> tuple[Snapshot, Fetched]:
     """A snapshot that answers the recorded reads, and no others."""
     if facts.reads is None:
-        facts, is_recorded = _of_the_first_release(facts, request)
+        facts, is_recorded = _upgrade_first_format(facts, request)
     else:
         is_recorded = set(facts.reads).__contains__
     namespace = request.namespace
     snapshot = Snapshot(Source.CLUSTER if facts.has_cluster else Source.NONE)
-    snapshot.is_recorded, snapshot.recorded_reach = is_recorded, facts.reach
     snapshot.missing = {plural: why for why, plurals in facts.missing.items() for plural in plurals}
     if facts.is_never_drained:
         snapshot.fleet_policy = FleetPolicy(workload_drain=DrainCaps(enabled=True))
@@ -111,7 +122,7 @@ def state_from(facts: Facts, request: Request) -> tuple[Snapshot, Fetched]:
     for workload in map(_workload_of, facts.workloads):
         snapshot.put(workload.kind.plural, (namespace, workload.name), workload)
     for pod in map(_pod_of, facts.pods):
-        snapshot.records[ResourceKind.PODS][pod.namespace, pod.name] = pod
+        snapshot.put(ResourceKind.PODS, (pod.namespace, pod.name), pod)
     for entry in facts.devices:
         snapshot.put(ResourceKind.DEVICES, entry.device.key, entry.device)
     for each in facts.operations:
@@ -120,7 +131,8 @@ def state_from(facts: Facts, request: Request) -> tuple[Snapshot, Fetched]:
     for reduced in facts.reduced:
         plural, key = reduced.resource, (reduced.namespace, reduced.name)
         snapshot.put(plural, key, snapshot.records[plural].get(key), reduced)
-    return snapshot, Fetched({entry.device.key: entry.reading for entry in facts.devices})
+    readings = {entry.device.key: entry.reading for entry in facts.devices}
+    return snapshot, Fetched(readings, recorded=Recorded(is_recorded, facts.reach, answers))
 
 
 def _workload_of(fact: WorkloadFact) -> Workload:
@@ -138,7 +150,7 @@ def _pod_of(fact: PodFact) -> Pod:
     )
 
 
-def _of_the_first_release(facts: Facts, request: Request) -> tuple[Facts, Callable[[str], bool]]:
+def _upgrade_first_format(facts: Facts, request: Request) -> tuple[Facts, Callable[[str], bool]]:
     """It kept all that the rules could read, but of Nodes only those that a workload names."""
     objects = msgspec.json.encode(
         (request.object, request.old_object, facts.workloads, facts.devices)

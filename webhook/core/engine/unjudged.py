@@ -19,7 +19,7 @@ from webhook.core.model.limits import Excess
 from webhook.core.model.paths import format_path
 from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
-from webhook.core.policy.grading import grade
+from webhook.core.policy.grading import Grading, grade
 
 SHRINK = "make the object smaller, or split it."
 _MOST_NAMED = 10
@@ -54,18 +54,13 @@ def past_limits(
     never_refuses: bool = False,
 ) -> Decision:
     new_first = sorted(excesses, key=lambda each: is_inherited([each], earlier))
-    findings = tuple(
-        grade(
-            UNREADABLE,
-            Action.DENY,
-            Violation(path=format_path(e.steps), problem=f"{e.problem}.", fix=SHRINK, value=None),
-            policy,
-            existing=is_inherited([e], earlier),
-            never_refuses=never_refuses,
-        )
-        for e in new_first[:_MOST_NAMED]
-    )
-    return Decision(RequestType.UNKNOWN, findings, faults=(Fault(UNREADABLE),))
+    grading = Grading(UNREADABLE, Action.DENY, policy, never_refuses=never_refuses)
+    findings = []
+    for each in new_first[:_MOST_NAMED]:
+        path = format_path(each.steps)
+        violation = Violation(path=path, problem=f"{each.problem}.", fix=SHRINK, value=None)
+        findings.append(grade(violation, grading, existing=is_inherited([each], earlier)))
+    return Decision(RequestType.UNKNOWN, tuple(findings), faults=(Fault(UNREADABLE),))
 
 
 def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fault) -> Decision:
@@ -74,5 +69,5 @@ def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fau
         or (request.group, request.kind) in _ADVICE_ONLY
         or request.operation == "DELETE"
     )
-    finding = grade(fault.rule, Action.DENY, violation, policy, never_refuses=is_advice)
+    finding = grade(violation, Grading(fault.rule, Action.DENY, policy, never_refuses=is_advice))
     return Decision(RequestType.UNKNOWN, (finding,), faults=(fault,))

@@ -25,17 +25,10 @@ class Ledger:
 
     @property
     def at_once(self) -> int:
-        budgets, fleet = self.budgets, self.fleet
+        own, fleet = self.budgets, self.fleet
         left = _less(fleet.global_max_unavailable, len(self.unavailable))
-        return (
-            _least(
-                budgets.max_unavailable,
-                budgets.max_concurrent_transfers,
-                fleet.global_max_concurrent_transfers,
-                left,
-            )
-            or 0
-        )
+        transfers = own.max_concurrent_transfers, fleet.global_max_concurrent_transfers
+        return _least(own.max_unavailable, left, *transfers) or 0
 
     def at_once_around(self, device: Device) -> dict[Domain, int]:
         fleet, own = self.fleet, {each.topology_key: each for each in self.budgets.domains}

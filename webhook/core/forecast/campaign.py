@@ -9,19 +9,11 @@ from webhook.core.forecast import planning
 from webhook.core.forecast.budgets import Ledger, unavailable_among
 from webhook.core.forecast.device import DeviceCheck, Forecast, Forecaster
 from webhook.core.forecast.drain.search import RAN_OUT, Search
-from webhook.core.forecast.drain.state import Domain, Failure, Plan, Target
+from webhook.core.forecast.drain.state import Domain, Plan, Target
 from webhook.core.model.cvk import Budgets, Device, FleetPolicy, Rollout
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import Record
-from webhook.core.model.obstacles import (
-    OF_THE_SEARCH,
-    Blocker,
-    Note,
-    NoteKind,
-    Outcome,
-    Reason,
-    worst,
-)
+from webhook.core.model.obstacles import Obstacle, Outcome, Reason, blocking, worst
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import named, shown
 
@@ -29,23 +21,26 @@ from webhook.core.model.text import named, shown
 _STEPS, _SIDE_STEPS = 2_000_000, 300_000
 
 
-class FailingStep(Record, frozen=True):
-    # From 1, in the campaign's order. Both are None for its planning.
-    number: int | None
-    device: str | None
-    message: str
-    fix: str | None
+# These come of where Pods go, which in a campaign depends on the devices before.
+_DEPEND_ON_THE_ORDER = Reason.NO_REPLACEMENT, Reason.NO_ROOM, Reason.BAD_NODE, Reason.SEARCH_RAN_OUT
+_MERELY_UNPROVED = {Reason.SEARCH_RAN_OUT, Reason.AFTER_A_FAILURE}
 
 
 class CampaignForecast(Record, frozen=True):
     outcome: Outcome
     # What stops it as a whole. Each device has these among its blockers too.
-    planning: list[Blocker]
+    planning: list[Obstacle]
     order: list[str]
     # How many devices its budgets allow at once, and the most at which it is shown to complete.
     concurrency: int
     safe_concurrency: int | None
-    first_failure: FailingStep | None
+    first_failure: Obstacle | None
+    # Where that is in `order`, from 1. None when it is the planning that fails.
+    failing_step: int | None
+
+    @property
+    def failing_device(self) -> str | None:
+        return self.order[self.failing_step - 1] if self.failing_step else None
 
 
 @dataclass
@@ -64,11 +59,11 @@ class CampaignPlay:
         refusals = self._planning()
         checks = list(forecaster.in_steps(self.targets, refusals))
         if forecaster.drain is not None:
-            refusals += campaigns.of_terms(forecaster.drain, fleet)
+            refusals += campaigns.check_terms(forecaster.drain, fleet)
         done = self.rollout.succeeded if self.rollout else ()
         for each in checks:
             if each.device.name in done:
-                each.blockers, each.notes = [], []
+                each.obstacles = []
             elif self.rollout and self.rollout.checks_the_network:
                 each.leave_unchecked(
                     "network", "plan.health.network is not modelled", opens_verdict=False
@@ -81,34 +76,36 @@ class CampaignPlay:
             outcome, safe = self._play(order, ledger, finds_safe_concurrency)
 
         forecasts = [each.forecast() for each in checks]
-        outcome = Outcome.BLOCKED if refusals else worst([outcome, *(e.outcome for e in forecasts)])
-        failure = (
-            FailingStep(None, None, refusals[0].message, refusals[0].fix)
-            if refusals
-            else _first_failure(order)
-        )
-        names = [each.device.name for each in order]
+        failure: Obstacle | None
+        if refusals:
+            outcome, failure, step = Outcome.BLOCKED, refusals[0], None
+        else:
+            outcome = worst([outcome, *(each.outcome for each in forecasts)])
+            step = _failing_step(order)
+            failure = _main_cause(order[step - 1].forecast()) if step else None
         result = CampaignForecast(
-            outcome,
-            refusals,
-            names,
-            ledger.at_once,
-            safe if finds_safe_concurrency else None,
-            failure,
+            outcome=outcome,
+            planning=refusals,
+            order=[each.device.name for each in order],
+            concurrency=ledger.at_once,
+            safe_concurrency=safe if finds_safe_concurrency else None,
+            first_failure=failure,
+            failing_step=step,
         )
         return result, forecasts
 
-    def _planning(self) -> list[Blocker]:
+    def _planning(self) -> list[Obstacle]:
         forecaster, fleet = self.forecaster, self.forecaster.fetched.fleet_policy
         if self.rollout is None:
-            return planning.of_devices(self.targets, fleet)
-        return planning.of_rollout(
+            return planning.check_targets(self.targets, fleet)
+        return planning.check_rollout(
             self.rollout, self.targets, forecaster.snapshot, fleet, forecaster.now
         )
 
     def _wave(self, check: DeviceCheck) -> int:
         canaries = self.rollout.canaries if self.rollout else ()
-        return int(not any(check.device.name in each.devices for each in canaries))
+        is_a_canary = any(check.device.name in each.devices for each in canaries)
+        return 0 if is_a_canary else 1
 
     def _ledger(self) -> Ledger:
         forecaster, fleet = self.forecaster, self.forecaster.fetched.fleet_policy
@@ -126,61 +123,56 @@ class CampaignPlay:
         for each in order:
             if each.device in ledger.unavailable and self.rollout:
                 message = f"The campaign waits until {shown(each.device.name)} is available."
-                each.notes.append(Note(NoteKind.GATE, message, Outcome.MAY_STALL, "get it ready."))
-            elif not min(ledger.at_once, *ledger.at_once_around(each.device).values(), 1):
+                each.obstacles.append(
+                    Obstacle(Reason.GATE, message, "get it ready.", Outcome.MAY_STALL)
+                )
+            elif 0 in (ledger.at_once, *ledger.at_once_around(each.device).values()):
                 message = "A budget allows no device to be taken out."
                 if down:
                     message += f" CVK counts {named(down, 5)} as unavailable."
-                each.blockers.append(
-                    Blocker(Reason.BUDGET_EXHAUSTED, message, "bring those back first.")
+                each.obstacles.append(
+                    Obstacle(Reason.BUDGET_EXHAUSTED, message, "bring those back first.")
                 )
 
     def _play(
         self, order: list[DeviceCheck], ledger: Ledger, finds_safe: bool
     ) -> tuple[Outcome, int]:
-        """Corrects each target's notes. Gives the search's outcome and the safe concurrency."""
+        """Corrects each target's obstacles. Gives the search's outcome and the safe concurrency."""
         forecaster = self.forecaster
         if forecaster.drain is None:
-            return Outcome.COMPLETES, 0 if _first_failure(order) else len(order)
+            return Outcome.COMPLETES, 0 if _failing_step(order) else len(order)
         # Whether there is room in a target's turn is for the play to say.
-        alone = {each: (each.blockers, each.notes) for each in order}
-        for each in order:
-            each.blockers = [e for e in each.blockers if e.reason is not Reason.NO_REPLACEMENT]
-            each.notes = [e for e in each.notes if e.kind not in OF_THE_SEARCH]
-        by_node = {each.device.node: each for each in order}
-        for device_pod, note in forecaster.replacements.past_a_quota(
-            [e for each in order for e in each.movable]
-        ):
-            by_node[device_pod.pod.node].notes.append(note)
-
-        first = _first_failure(order)
-        sound = len(order) if first is None or first.number is None else first.number - 1
-        plan = self._plan([each for each in order if not each.blockers], ledger)
-        outcome = Outcome.COMPLETES
+        alone = {check: check.obstacles for check in order}
+        for check in order:
+            check.obstacles = [e for e in check.obstacles if e.reason not in _DEPEND_ON_THE_ORDER]
+        by_node = {check.device.node: check for check in order}
+        movable = [device_pod for check in order for device_pod in check.movable]
+        for device_pod, obstacle in forecaster.replacements.past_a_quota(movable):
+            by_node[device_pod.pod.node].obstacles.append(obstacle)
+        step = _failing_step(order)
+        plan = self._plan([check for check in order if not blocking(check.obstacles)], ledger)
         try:
-            outcome, sound = self._search(plan, order, sound)
+            outcome, sound = self._search(plan, order, step - 1 if step else len(order))
         except MissingStateError as error:
-            for each in order:
-                each.leave_unchecked("replacement", str(error), opens_verdict=True)
+            for check in order:
+                check.leave_unchecked("replacement", str(error), opens_verdict=True)
             return Outcome.UNKNOWN, 0
-        for each in order[sound + 1 :]:
-            each.blockers, each.notes = (
-                alone[each][0],
-                list(dict.fromkeys(each.notes + alone[each][1])),
-            )
+        # Past the first failure the play shows nothing, so what each has by itself is said again.
+        for check in order[sound + 1 :]:
             message = f"It comes after {shown(order[sound].device.name)}, which may not finish."
-            each.notes.append(Note(NoteKind.AFTER_A_FAILURE, message, Outcome.MAY_STALL))
+            after = Obstacle(Reason.AFTER_A_FAILURE, message, outcome=Outcome.MAY_STALL)
+            check.obstacles = [*blocking(alone[check]), *check.obstacles, *alone[check], after]
         if sound == 0 and order:
-            order[0].blockers = alone[order[0]][0]
-        is_sound = outcome is Outcome.COMPLETES
-        return outcome, self._safe_concurrency(
-            plan, is_sound
-        ) if finds_safe and first is None else 0
+            order[0].obstacles = [*blocking(alone[order[0]]), *order[0].obstacles]
+        if step or not finds_safe:
+            return outcome, 0
+        return outcome, self._safe_concurrency(plan, outcome is Outcome.COMPLETES)
 
     def _plan(self, checks: list[DeviceCheck], ledger: Ledger) -> Plan:
         targets, limits = [], dict[Domain, int]()
         for each in checks:
-            limits |= (around := ledger.at_once_around(each.device))
+            around = ledger.at_once_around(each.device)
+            limits |= around
             target = self.forecaster.target_of(each.device, each.movable)
             targets.append(
                 dataclasses.replace(target, wave=self._wave(each), domains=tuple(around))
@@ -198,28 +190,28 @@ class CampaignPlay:
             forecaster.require_no_doubt(plan, min(_STEPS, forecaster.steps))
             return Outcome.COMPLETES, sound
         index, found = self._earliest(side, goals, found)
-        failing = goals.index(found.target) if isinstance(found, Failure) else index
-        note = side.note_on(found, goals[: failing + 1])
-        order[failing].notes.append(note)
+        failing = index if found is RAN_OUT else _position(found, goals)
+        obstacle = side.explained(found, goals[: failing + 1])
+        order[failing].obstacles.append(obstacle)
         if index < failing:
-            order[index].notes.append(RAN_OUT)
-        stalls = note.outcome is Outcome.STALLS or (
+            order[index].obstacles.append(RAN_OUT)
+        stalls = obstacle.outcome is Outcome.STALLS or (
             failing + 1 < len(goals) and not side.could_finish(goals)
         )
         return Outcome.STALLS if stalls else Outcome.MAY_STALL, index
 
     def _earliest(
-        self, search: Search, goals: list[Target], found: Failure | Note
-    ) -> tuple[int, Failure | Note]:
+        self, search: Search, goals: list[Target], found: Obstacle
+    ) -> tuple[int, Obstacle]:
         """By bisection: every target before the result is shown to finish."""
         proved = 0
-        failing = goals.index(found.target) if isinstance(found, Failure) else len(goals) - 1
+        failing = len(goals) - 1 if found is RAN_OUT else _position(found, goals)
         while proved < failing:
             middle = (proved + failing + 1) // 2
             if (earlier := search.failure(goals[:middle])) is None:
                 proved = middle
-            elif isinstance(earlier, Failure):
-                failing, found = goals.index(earlier.target), earlier
+            elif earlier is not RAN_OUT:
+                failing, found = _position(earlier, goals), earlier
             else:
                 # A choice that fails later says more than a search that ran out.
                 failing = middle - 1
@@ -232,26 +224,31 @@ class CampaignPlay:
             # One more comes first, since a tight fleet has no room for it.
             tried = safe + 1 if safe in (0, plan.at_once) else (safe + unsafe) // 2
             search = self.forecaster.search(dataclasses.replace(plan, at_once=tried), _SIDE_STEPS)
-            safe, unsafe = (safe, tried) if search.failure(plan.targets) else (tried, unsafe)
+            if search.failure(plan.targets):
+                unsafe = tried
+            else:
+                safe = tried
         return min(safe, len(plan.targets))
 
 
-def _first_failure(order: list[DeviceCheck]) -> FailingStep | None:
-    """A step with a cause of its own comes before one that is merely not proved."""
-    unproved = NoteKind.SEARCH_RAN_OUT, NoteKind.AFTER_A_FAILURE
+def _position(failure: Obstacle, goals: list[Target]) -> int:
+    return [each.node for each in goals].index(failure.node or "")
 
-    def is_merely_unproved(check: DeviceCheck) -> bool:
-        doubts = [each.kind for each in check.notes if each.outcome is not Outcome.COMPLETES]
-        return bool(doubts) and not check.blockers and set(doubts) <= set(unproved)
 
-    for number, check in sorted(enumerate(order, 1), key=lambda each: is_merely_unproved(each[1])):
-        forecast = check.forecast()
-        if forecast.outcome is not Outcome.COMPLETES:
-            causes: tuple[Blocker | Note, ...] = (
-                *forecast.blockers,
-                *(e for e in forecast.notes if e.outcome is forecast.outcome),
-            )
-            if causes:
-                return FailingStep(number, forecast.name, causes[0].message, causes[0].fix)
-            return FailingStep(number, forecast.name, f"{forecast.unchecked[-1].reason}.", None)
-    return None
+def _failing_step(order: list[DeviceCheck]) -> int | None:
+    """From 1. A step with a cause of its own comes before one that is merely not proved."""
+    unproved = None
+    for number, check in enumerate(order, 1):
+        reasons = {each.reason for each in check.obstacles if each.outcome is not Outcome.COMPLETES}
+        if reasons and reasons <= _MERELY_UNPROVED:
+            unproved = unproved or number
+        elif reasons or check.doubts:
+            return number
+    return unproved
+
+
+def _main_cause(forecast: Forecast) -> Obstacle:
+    for each in forecast.obstacles:
+        if each.outcome is forecast.outcome:
+            return each
+    return Obstacle(Reason.UNCHECKED, f"{forecast.unchecked[-1].reason}.", None, Outcome.UNKNOWN)

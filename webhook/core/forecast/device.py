@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
-from typing import Literal, TypeVar
+from typing import Literal
 
 from webhook.core.cvk import campaigns
 from webhook.core.cvk.apps import Ownership, SortedApp, sort_apps
@@ -19,16 +19,13 @@ from webhook.core.forecast.drain.search import Search
 from webhook.core.forecast.drain.state import Occupant, Plan, Target
 from webhook.core.forecast.eligibility import DevicePod
 from webhook.core.forecast.replacements import Replacements
-from webhook.core.forecast.waits import PodCensus
-from webhook.core.kube.selectors import is_valid
-from webhook.core.model.cluster import Pdb, Pod
+from webhook.core.model.cluster import Pod
 from webhook.core.model.cvk import Device, DrainTerms
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
-from webhook.core.model.lazy import lazy
 from webhook.core.model.objects import Record
-from webhook.core.model.obstacles import Blocker, Note, NoteKind, Outcome, Reason, worst
-from webhook.core.model.readings import Fetched, Reading
+from webhook.core.model.obstacles import Obstacle, Outcome, Reason, blocking, worst
+from webhook.core.model.readings import Fetched
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted
 from webhook.core.scheduling import scheduler
@@ -40,7 +37,6 @@ from webhook.core.snapshot.node_table import NodeSet, union
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
 
-T = TypeVar("T")
 # What is unchecked when the device was not read.
 DEVICE_CHECK = "device"
 _MOST_RELOADS = 10
@@ -59,13 +55,25 @@ class Forecast(Record, frozen=True):
     verdict: Literal["clear", "blocked", "unknown"]
     # Under `Drain`, whether it completes.
     drainable: bool | None
-    blockers: list[Blocker]
-    notes: list[Note]
+    obstacles: list[Obstacle]
     unchecked: list[Unchecked]
 
     @property
+    def blockers(self) -> list[Obstacle]:
+        return blocking(self.obstacles)
+
+    @property
+    def notes(self) -> list[Obstacle]:
+        return [each for each in self.obstacles if each.outcome is not Outcome.BLOCKED]
+
+    @property
+    def causes(self) -> list[Obstacle]:
+        """The blockers, and then the notes that change the outcome."""
+        return self.blockers + [e for e in self.notes if e.outcome is not Outcome.COMPLETES]
+
+    @property
     def is_gated(self) -> bool:
-        return any(note.kind in (NoteKind.GATE, NoteKind.RELOAD) for note in self.notes)
+        return any(each.reason in (Reason.GATE, Reason.RELOAD) for each in self.obstacles)
 
     @property
     def title(self) -> str:
@@ -89,39 +97,53 @@ class Forecaster:
         self.now = now
         self.steps = steps
         self.replacements = Replacements(snapshot, fetched)
-        self._step_limit = StepLimit(steps, "forecast")
-        # Each namespace has its own, so that its PDBs cost the others nothing.
-        self.pdb_steps: dict[str, StepLimit] = defaultdict(lambda: StepLimit(steps, "forecast"))
+        self._reset_steps()
 
-    def forecasts(self, devices: list[Device], common: Iterable[Blocker] = ()) -> list[Forecast]:
+    def _reset_steps(self) -> None:
+        self._limits: list[StepLimit] = []
+        self._placement_steps = self._new_limit(self.steps)
+        # Each namespace has its own, so that its PDBs cost the others nothing.
+        self.pdb_steps: dict[str, StepLimit] = defaultdict(lambda: self._new_limit(self.steps))
+
+    def _new_limit(self, steps: float) -> StepLimit:
+        self._limits.append(StepLimit(steps, "forecast"))
+        return self._limits[-1]
+
+    @property
+    def steps_spent(self) -> int:
+        """Since the start of the last `check`."""
+        return sum(each.spent for each in self._limits)
+
+    def forecasts(self, devices: list[Device], common: Iterable[Obstacle] = ()) -> list[Forecast]:
         return [each.forecast() for each in self.in_steps(devices, common)]
 
     def in_steps(
-        self, devices: list[Device], common: Iterable[Blocker] = ()
+        self, devices: list[Device], common: Iterable[Obstacle] = ()
     ) -> Iterator["DeviceCheck"]:
         """Each device by itself, with every other one as it is now."""
         shared = [*common]
         if self.drain is not None:
-            shared += campaigns.of_terms(self.drain, self.fetched.fleet_policy)
-        pods = self.snapshot.pods_on(device.node for device in devices)
+            shared += campaigns.check_terms(self.drain, self.fetched.fleet_policy)
         share = min(_MOST_STEPS, max(_FEWEST_STEPS, _FLEET_STEPS // max(1, len(devices))))
         steps = min(share, self.steps / max(1, len(devices)))
-        return (DeviceCheck(self, each, pods[each.node], shared, steps) for each in devices)
+        return (DeviceCheck(self, each, shared, steps) for each in devices)
 
-    def check(self, device: Device, pods: list[Pod]) -> "DeviceCheck":
-        """One device, with all the steps to itself."""
-        self._step_limit = StepLimit(self.steps, "forecast")
-        self.pdb_steps.clear()
-        return DeviceCheck(self, device, pods, [], self.steps / 4)
+    def check(self, device: Device) -> "DeviceCheck":
+        """One device, with all the steps to itself. Raises MissingStateError for too many Pods."""
+        self._reset_steps()
+        reading = self._new_limit(self.steps)
+        for pod in self.snapshot.bound_pods[device.node]:
+            if pod.is_active:
+                reading.spend(100 + len(pod.shape.spec.tolerations) + len(pod.shape.spec.volumes))
+        return DeviceCheck(self, device, [], self.steps / 4)
 
     def target_of(self, device: Device, device_pods: list[DevicePod]) -> Target:
-        occupants = (
-            Occupant(
-                (pod.namespace, pod.name), running_candidate(pod), group, self.replacements.of(each)
-            )
-            for each in device_pods
-            if (group := self.snapshot.pod_table.group_of(pod := each.pod))
-        )
+        occupants = []
+        for each in device_pods:
+            pod = each.pod
+            if group := self.snapshot.pod_table.group_of(pod):
+                key, replacement = (pod.namespace, pod.name), self.replacements.of(each)
+                occupants.append(Occupant(key, running_candidate(pod), group, replacement))
         return Target(device.name, device.node, tuple(occupants))
 
     def plan_for(self, targets: list[Target]) -> Plan:
@@ -131,27 +153,25 @@ class Forecaster:
             max_pods=campaigns.most_pods(terms, fleet),
             timeout_seconds=campaigns.timeout_seconds(terms, fleet),
             dead_ends=self._dead_ends,
-            pending=self.census.pending,
+            pending=self.snapshot.pending_pods,
         )
 
     def search(self, plan: Plan, steps: float) -> Search:
-        return Search(plan, lambda: View(self.snapshot, StepLimit(steps)))
+        return Search(plan, lambda: View(self.snapshot, self._new_limit(steps)))
 
     def require_no_doubt(self, plan: Plan, steps: float) -> None:
         """For a plan that is proved: it must also hold if the Nodes in doubt are full."""
         if self.snapshot.nodes_in_doubt:
-            avoiding = Search(plan, lambda: View(self.snapshot, StepLimit(steps)).avoiding_doubt())
+            avoiding = Search(
+                plan, lambda: View(self.snapshot, self._new_limit(steps)).avoiding_doubt()
+            )
             if avoiding.failure(plan.targets):
                 raise self.view().doubt()
 
     def view(self) -> View:
-        return View(self.snapshot, self._step_limit)
+        return View(self.snapshot, self._placement_steps)
 
-    @lazy
-    def census(self) -> PodCensus:
-        return PodCensus(self.snapshot)
-
-    @lazy
+    @cached_property
     def _dead_ends(self) -> NodeSet:
         table, lookups = self.snapshot.node_table, Lookups(self.snapshot, "")
         nodes = table.all & ~table.ready
@@ -167,218 +187,192 @@ class Forecaster:
                     nodes |= table.bit(device.node)
         return nodes
 
-    @lazy
-    def invalid_pdbs(self) -> dict[str, list[Pdb]]:
-        by_namespace = defaultdict(list)
-        for (namespace, _), pdb in self.snapshot.records[ResourceKind.PDBS].items():
-            if pdb.selector is not None and not is_valid(pdb.selector):
-                by_namespace[namespace].append(pdb)
-        return by_namespace
-
 
 class DeviceCheck:
     def __init__(
-        self,
-        fleet: Forecaster,
-        device: Device,
-        pods: list[Pod],
-        shared: list[Blocker],
-        steps: float,
+        self, forecaster: Forecaster, device: Device, shared: list[Obstacle], steps: float
     ) -> None:
-        self._fleet = fleet
+        self._forecaster = forecaster
+        self._snapshot = snapshot = forecaster.snapshot
         self.device = device
-        self._pods = pods
+        self._pods = snapshot.pods_on(device.node)
         self._steps = steps
-        self.device_pods = [DevicePod(pod, fleet.snapshot) for pod in pods if pod.is_active]
+        self.device_pods = [DevicePod(pod, snapshot) for pod in self._pods if pod.is_active]
         # Those that nothing but a lack of room stands against.
         self.movable: list[DevicePod] = []
-        self.notes: list[Note] = []
-        # Each with whether it leaves the verdict open.
-        self._unchecked: dict[Unchecked, bool] = {}
-
-        self._try("cache", self._of_itself)
-        self.blockers = [*shared, *self._try("pods", self._of_pods), *self._of_apps()]
-        self._add_readiness()
-
-    @property
-    def is_open(self) -> bool:
-        return any(self._unchecked.values())
+        self.obstacles = list(shared)
+        self._unchecked: dict[Unchecked, None] = {}
+        # Why the verdict is open, by the owner whose Pod is the cause, or under None.
+        self.doubts: dict[str | None, str] = {}
+        self._run("cache", self._require_whole)
+        self._run("pods", self._check_pods)
+        self._check_apps()
+        self._check_readiness()
 
     def forecast(self) -> Forecast:
-        device, is_open = self.device, self.is_open
-        outcomes = [each.outcome for each in self.notes]
-        outcomes += [Outcome.BLOCKED] if self.blockers else [Outcome.UNKNOWN] if is_open else []
-        outcome = worst(outcomes)
+        outcomes = [each.outcome for each in self.obstacles]
+        outcome = worst([*outcomes, Outcome.UNKNOWN] if self.doubts else outcomes)
+        is_blocked = outcome is Outcome.BLOCKED
         return Forecast(
-            name=device.name,
-            namespace=device.namespace,
-            node=device.node,
+            name=self.device.name,
+            namespace=self.device.namespace,
+            node=self.device.node,
             outcome=outcome,
-            verdict="blocked" if self.blockers else "unknown" if is_open else "clear",
-            drainable=None if self._fleet.drain is None else outcome is Outcome.COMPLETES,
-            blockers=self.blockers,
-            notes=list(dict.fromkeys(self.notes)),
+            verdict="blocked" if is_blocked else "unknown" if self.doubts else "clear",
+            drainable=None if self._forecaster.drain is None else outcome is Outcome.COMPLETES,
+            obstacles=list(dict.fromkeys(self.obstacles)),
             unchecked=list(self._unchecked),
         )
 
-    def leave_unchecked(self, check: str, reason: str, *, opens_verdict: bool) -> None:
-        self._unchecked[Unchecked(check, reason)] = opens_verdict
+    def leave_unchecked(
+        self, check: str, reason: str, *, opens_verdict: bool, owner: str | None = None
+    ) -> None:
+        self._unchecked[Unchecked(check, reason)] = None
+        if opens_verdict:
+            self.doubts.setdefault(owner, reason)
 
-    def _add_readiness(self) -> None:
-        device, snapshot, fetched = self.device, self._fleet.snapshot, self._fleet.fetched
-        for device_pod in self.device_pods:
-            self.notes += waits.fenced_replacements(device_pod)
-        if ResourceKind.NODES not in snapshot.missing:
-            self.notes += [
-                Note(NoteKind.GATE, f"A campaign would not take up this device now: {why}.")
-                for why in closed_gates(
-                    device, snapshot.nodes.get(device.node), fetched.fleet_policy
-                )
-            ]
-        self.notes += self._try("reloads", self._of_reloads, opens_verdict=False)
-        if self._fleet.drain is None and fetched.fleet_policy_failed:
-            reason = f"the managed fleet is unknown: {fetched.no_fleet_policy}"
-            self._unchecked[Unchecked("fleet-policy", reason)] = False
-
-    def _try(
-        self, check: str, run: Callable[[], Iterable[T]], *, opens_verdict: bool = True
-    ) -> list[T]:
+    def _run(
+        self, check: str, find: Callable[[], Iterable[Obstacle]], owner: str | None = None
+    ) -> None:
         """What a check found before it ran out of state stands."""
-        found: list[T] = []
         try:
-            for each in run():
-                found.append(each)
+            for each in find():
+                self.obstacles.append(each)
         except MissingStateError as error:
-            self._unchecked[Unchecked(check, str(error))] = opens_verdict
-        return found
+            self.leave_unchecked(check, str(error), opens_verdict=True, owner=owner)
 
-    def _of_pods(self) -> Iterator[Blocker]:
-        self._fleet.snapshot.require(ResourceKind.PODS)
-        if self._fleet.drain is not None:
-            yield from self._of_drain(self._fleet.drain)
+    def _remark(self, reason: Reason, message: str) -> None:
+        self.obstacles.append(Obstacle(reason, message, outcome=Outcome.COMPLETES))
+
+    def _require_whole(self) -> list[Obstacle]:
+        self._snapshot.require_whole_object(ResourceKind.DEVICES, self.device.key)
+        self._snapshot.require_whole_object(ResourceKind.NODES, ("", self.device.node))
+        return []
+
+    def _check_pods(self) -> Iterator[Obstacle]:
+        self._snapshot.require(ResourceKind.PODS)
+        terms, fetched = self._forecaster.drain, self._forecaster.fetched
+        if terms is None:
+            yield from map(eligibility.is_running, self.device_pods)
             return
-        yield from map(eligibility.is_running, self.device_pods)
-
-    def _of_drain(self, terms: DrainTerms) -> Iterator[Blocker]:
-        fetched = self._fleet.fetched
         if fetched.fleet_policy is None:
-            reason = (
-                f"the administrator's allowlist and caps are unknown: {fetched.no_fleet_policy}"
-            )
-            self._unchecked[Unchecked("fleet-policy", reason)] = fetched.fleet_policy_failed
+            why = f"the administrator's allowlist and caps are unknown: {fetched.no_fleet_policy}"
+            self.leave_unchecked("fleet-policy", why, opens_verdict=fetched.fleet_policy_failed)
         evictable = []
         for device_pod in self.device_pods:
-            found = list(eligibility.of_namespace(device_pod, terms, fetched.fleet_policy))
-            found += self._try("pods", partial(eligibility.of_specs, device_pod))
-            found += self._try("owners", partial(eligibility.of_owners, device_pod))
-            found += self._try("replacement", partial(self._of_replacement, device_pod))
-            found += self._try("budgets", partial(self._of_pdbs, device_pod))
-            yield from found
-            if not found:
-                evictable.append(device_pod)
-            if len(device_pod.chain) > 1 and all(e.reason is Reason.NO_REPLACEMENT for e in found):
+            reasons = {each.reason for each in self._check_pod(device_pod, terms)}
+            if len(device_pod.chain) > 1 and reasons <= {Reason.NO_REPLACEMENT}:
                 self.movable.append(device_pod)
-        if len(self.device_pods) > (most := campaigns.most_pods(terms, fetched.fleet_policy)):
-            yield Blocker(
+                if not reasons:
+                    evictable.append(device_pod)
+        most = campaigns.most_pods(terms, fetched.fleet_policy)
+        if len(self.device_pods) > most:
+            can_raise = most < campaigns.most_pods(DrainTerms(), fetched.fleet_policy)
+            yield Obstacle(
                 Reason.TOO_MANY_PODS,
                 f"The device has {counted(len(self.device_pods), 'Pod')}, and maxPods is {most}.",
-                "raise drain.maxPods, or move some Pods first."
-                if most < campaigns.most_pods(DrainTerms(), fetched.fleet_policy)
-                else "move some Pods first.",
+                f"{'raise drain.maxPods, or ' if can_raise else ''}move some Pods first.",
             )
-        self.notes += self._try("replacement", self._of_movable)
-        if evictable := [each for each in self.movable if each in evictable]:
-            self.notes += self._try("replacement", partial(self._of_the_search, evictable))
+        self._run("replacement", self._check_waits)
+        if evictable:
+            self._run("replacement", partial(self._search, evictable))
 
-    def _of_movable(self) -> Iterator[Note]:
-        fleet, movable = self._fleet, self.movable
-        yield from waits.of_finalizers(movable)
-        yield from waits.of_timeout(movable, fleet.plan_for([]).timeout_seconds)
-        yield from (note for _, note in fleet.replacements.past_a_quota(movable))
-        for replacement in dict.fromkeys(map(fleet.replacements.of, movable)):
+    def _check_pod(self, device_pod: DevicePod, terms: DrainTerms) -> list[Obstacle]:
+        forecaster, start = self._forecaster, len(self.obstacles)
+        fleet, pdb_steps = forecaster.fetched.fleet_policy, forecaster.pdb_steps
+        self.obstacles += eligibility.check_namespace(device_pod, terms, fleet)
+        checks: dict[str, Callable[[], Iterable[Obstacle]]] = {
+            "pods": lambda: eligibility.check_specs(device_pod),
+            "owners": lambda: eligibility.check_owners(device_pod),
+            "replacement": lambda: eligibility.check_replacement(device_pod, forecaster.view()),
+            "budgets": lambda: eligibility.check_pdbs(
+                device_pod, pdb_steps[device_pod.pod.namespace]
+            ),
+        }
+        for name, find in checks.items():
+            self._run(name, find, device_pod.owner)
+        return self.obstacles[start:]
+
+    def _check_waits(self) -> Iterator[Obstacle]:
+        replacements, movable = self._forecaster.replacements, self.movable
+        yield from waits.check_finalizers(movable)
+        yield from waits.check_timeout(movable, self._forecaster.plan_for([]).timeout_seconds)
+        yield from (obstacle for _, obstacle in replacements.past_a_quota(movable))
+        for replacement in dict.fromkeys(map(replacements.of, movable)):
             yield from replacement.notes
-            for entry in replacement.unchecked:
-                self._unchecked.setdefault(entry, False)
-        yield from waits.of_owners(movable, fleet.census, self._could_start)
+            self._unchecked |= dict.fromkeys(replacement.unchecked)
+        yield from waits.check_owners_are_ready(movable, self._could_start)
 
     def _could_start(self, pending: Pod) -> bool:
-        pod, view = running_candidate(pending), self._fleet.view()
+        pod, view = running_candidate(pending), self._forecaster.view()
         excluded = scheduler.exclusions(pod, view)
         if pod.spec.depends_on_neighbours or pod.spec.scheduling_gates:
             excluded = [each for each in excluded if not each.is_resolvable]
         return bool(scheduler.remaining(view, excluded)) or any(freed_nodes(pod, view, excluded))
 
-    def _of_the_search(self, device_pods: list[DevicePod]) -> Iterator[Note]:
-        fleet = self._fleet
-        plan = fleet.plan_for([fleet.target_of(self.device, device_pods)])
-        search = fleet.search(plan, self._steps)
+    def _search(self, device_pods: list[DevicePod]) -> Iterator[Obstacle]:
+        forecaster = self._forecaster
+        plan = forecaster.plan_for([forecaster.target_of(self.device, device_pods)])
+        search = forecaster.search(plan, self._steps)
         if found := search.failure(plan.targets):
-            yield search.note_on(found, plan.targets)
+            yield search.explained(found, plan.targets)
         else:
-            fleet.require_no_doubt(plan, self._steps)
+            forecaster.require_no_doubt(plan, self._steps)
 
-    def _of_replacement(self, device_pod: DevicePod) -> Iterator[Blocker]:
-        return eligibility.of_replacement(device_pod, self._fleet.view())
+    def _check_readiness(self) -> None:
+        device, snapshot, fetched = self.device, self._snapshot, self._forecaster.fetched
+        for device_pod in self.device_pods:
+            self.obstacles += waits.fenced_replacements(device_pod)
+        if ResourceKind.NODES not in snapshot.missing:
+            for why in closed_gates(device, snapshot.nodes.get(device.node), fetched.fleet_policy):
+                self._remark(Reason.GATE, f"A campaign would not take up this device now: {why}.")
+        holds = holds_on(device.node, Lookups(snapshot, device.namespace), self._forecaster.now)
+        try:
+            for hold in islice(holds, _MOST_RELOADS):
+                message = f"{hold}, so fenced-device holds Pods back from this device."
+                self._remark(Reason.RELOAD, message)
+        except MissingStateError as error:
+            self.leave_unchecked("reloads", str(error), opens_verdict=False)
+        if self._forecaster.drain is None and fetched.fleet_policy_failed:
+            why = f"the managed fleet is unknown: {fetched.no_fleet_policy}"
+            self.leave_unchecked("fleet-policy", why, opens_verdict=False)
 
-    def _of_pdbs(self, device_pod: DevicePod) -> Iterator[Blocker]:
-        fleet, namespace = self._fleet, device_pod.pod.namespace
-        invalid = fleet.invalid_pdbs.get(namespace, [])
-        return eligibility.of_pdbs(device_pod, invalid, fleet.pdb_steps[namespace])
-
-    def _of_reloads(self) -> Iterator[Note]:
-        lookups = Lookups(self._fleet.snapshot, self.device.namespace)
-        for hold in islice(holds_on(self.device.node, lookups, self._fleet.now), _MOST_RELOADS):
-            yield Note(
-                NoteKind.RELOAD, f"{hold}, so fenced-device holds Pods back from this device."
-            )
-
-    def _of_itself(self) -> list[Blocker]:
-        snapshot = self._fleet.snapshot
-        snapshot.require_whole_object(ResourceKind.DEVICES, self.device.key)
-        snapshot.require_whole_object(ResourceKind.NODES, ("", self.device.node))
-        return []
-
-    def _of_apps(self) -> Iterator[Blocker]:
-        reading = self._fleet.fetched.reading_of(self.device)
+    def _check_apps(self) -> None:
+        reading = self._forecaster.fetched.reading_of(self.device)
         if reading.not_read:
-            reason = (
-                f"Kubernetes alone decides, blind to orphan and foreign apps: {reading.not_read}"
-            )
-            self._unchecked[Unchecked(DEVICE_CHECK, reason)] = False
+            why = f"Kubernetes alone decides, blind to orphan and foreign apps: {reading.not_read}"
+            self.leave_unchecked(DEVICE_CHECK, why, opens_verdict=False)
         elif reading.failure:
-            self._unchecked[Unchecked(DEVICE_CHECK, reading.failure)] = True
+            self.leave_unchecked(DEVICE_CHECK, reading.failure, opens_verdict=True)
         if reading.iox_enabled is False:
-            self.notes.append(Note(NoteKind.IOX_OFF, "IOx is off on the device."))
-        yield from self._of_nameless(reading)
+            self._remark(Reason.IOX_OFF, "IOx is off on the device.")
+        nameless = "The device's configuration has an app with no name"
+        if reading.nameless_entries and self._forecaster.drain is not None:
+            fix = "remove that entry from its app-hosting configuration."
+            self.obstacles.append(Obstacle(Reason.INCONSISTENT_APP, f"{nameless}.", fix))
+        elif reading.nameless_entries:
+            self._remark(Reason.IGNORED_APP, f"{nameless}, which BlockIfRunning skips.")
         # Without the Pods, every app of CVK's would look like an orphan.
-        knows_pods = ResourceKind.PODS not in self._fleet.snapshot.missing
+        knows_pods = ResourceKind.PODS not in self._snapshot.missing
         for each in sort_apps(reading, self._pods):
             if knows_pods or each.ownership is not Ownership.ORPHAN:
-                yield from self._of_app(each)
+                self.obstacles += self._check_app(each)
 
-    def _of_nameless(self, reading: Reading) -> Iterator[Blocker]:
-        message = "The device's configuration has an app with no name"
-        if reading.nameless_entries and self._fleet.drain is not None:
-            fix = "remove that entry from its app-hosting configuration."
-            yield Blocker(Reason.INCONSISTENT_APP, f"{message}.", fix)
-        elif reading.nameless_entries:
-            self.notes.append(Note(NoteKind.IGNORED_APP, f"{message}, which BlockIfRunning skips."))
-
-    def _of_app(self, each: SortedApp) -> Iterator[Blocker]:
+    def _check_app(self, each: SortedApp) -> Iterator[Obstacle]:
         app = f"App {each.title}"
         if each.ownership is Ownership.ORPHAN:
             fix = f"restart the device's CVK worker, which removes orphans, or {_REMOVE_APP}"
-            yield Blocker(Reason.ORPHAN_APP, f"{app} has no Pod on this Node.", fix)
+            yield Obstacle(Reason.ORPHAN_APP, f"{app} has no Pod on this Node.", fix)
         elif each.ownership is Ownership.INCONSISTENT:
-            yield Blocker(Reason.INCONSISTENT_APP, f"{app} {each.app.contradiction}.", _REMOVE_APP)
-        elif each.ownership is Ownership.FOREIGN and self._fleet.drain is not None:
+            yield Obstacle(Reason.INCONSISTENT_APP, f"{app} {each.app.contradiction}.", _REMOVE_APP)
+        elif each.ownership is Ownership.FOREIGN and self._forecaster.drain is not None:
             message = f"{app} is not CVK's, and a drain needs a device with no other app."
-            yield Blocker(Reason.FOREIGN_APP, message, _REMOVE_APP)
+            yield Obstacle(Reason.FOREIGN_APP, message, _REMOVE_APP)
         elif each.ownership is Ownership.FOREIGN:
             message = f"{app} is not CVK's. BlockIfRunning ignores it, and the reload will stop it."
-            self.notes.append(Note(NoteKind.IGNORED_APP, message))
+            yield Obstacle(Reason.IGNORED_APP, message, outcome=Outcome.COMPLETES)
         elif each.pod is not None and not each.pod.is_active:
-            yield DevicePod(each.pod, self._fleet.snapshot).blocker(
+            yield DevicePod(each.pod, self._snapshot).blocker(
                 Reason.FINISHED_POD_APP,
                 "has finished, but its app is still on the device.",
                 "delete the Pod.",

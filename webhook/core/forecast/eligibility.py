@@ -1,6 +1,9 @@
 """CVK's conditions for evicting one running Pod. It names the first that fails; we name all."""
 
 from collections.abc import Hashable, Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from webhook.core.cvk import campaigns
 from webhook.core.cvk.contract import blockers
@@ -14,7 +17,7 @@ from webhook.core.kube.selectors import selects
 from webhook.core.model.cluster import Pdb, Pod
 from webhook.core.model.cvk import DrainTerms, FleetPolicy
 from webhook.core.model.objects import DEFAULT_SCHEDULER, OwnerReference, PodSpec
-from webhook.core.model.obstacles import Blocker, Reason
+from webhook.core.model.obstacles import Obstacle, Reason
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted, named, quoted, shown
 from webhook.core.model.workload import Workload
@@ -38,10 +41,12 @@ class DevicePod:
         self.title = shown(f"{pod.namespace}/{pod.name}")
         # The Pod, then as many of its owners as are known.
         self.chain = [as_workload(pod)]
-        while len(self.chain) < 3 and (owner := snapshot.owner_of(pod.namespace, self.chain[-1])):
+        while len(self.chain) < 3 and (
+            owner := snapshot.named_by(pod.namespace, self.chain[-1].meta.controller)
+        ):
             self.chain.append(owner)
 
-    @property
+    @cached_property
     def owner(self) -> str:
         top = self.chain[-1]
         above = top.meta.controller
@@ -51,18 +56,20 @@ class DevicePod:
     @property
     def owner_reference(self) -> OwnerReference:
         top = self.chain[-1]
+        if top.meta.controller:
+            return replace(top.meta.controller, controller=False)
         uid = self.pod.uid if top.is_pod else top.meta.uid
-        return top.meta.controller or OwnerReference(
-            top.kind.api_version, top.kind.name, top.name, uid=uid
-        )
+        return OwnerReference(top.kind.api_version, top.kind.name, top.name, uid=uid)
 
     def require_whole(self) -> None:
         for each in self.chain:
             key = self.pod.namespace, each.name
             self.snapshot.require_whole_object(each.kind.plural, key)
 
-    def blocker(self, reason: Reason, problem: str, fix: str) -> Blocker:
-        return Blocker(reason, f"Pod {self.title} {problem}", fix, self.title, self.owner)
+    def blocker(self, reason: Reason, problem: str, fix: str) -> Obstacle:
+        return Obstacle(
+            reason, f"Pod {self.title} {problem}", fix, owner=self.owner, pod=self.title
+        )
 
 
 def namespace_of(owner: str) -> str:
@@ -70,7 +77,7 @@ def namespace_of(owner: str) -> str:
     return owner.partition(" ")[2].partition("/")[0]
 
 
-def is_running(device_pod: DevicePod) -> Blocker:
+def is_running(device_pod: DevicePod) -> Obstacle:
     return device_pod.blocker(
         Reason.POD_RUNNING,
         "is on the device, and BlockIfRunning waits for every Pod to go.",
@@ -78,9 +85,9 @@ def is_running(device_pod: DevicePod) -> Blocker:
     )
 
 
-def of_namespace(
+def check_namespace(
     device_pod: DevicePod, terms: DrainTerms, fleet: FleetPolicy | None
-) -> Iterator[Blocker]:
+) -> Iterator[Obstacle]:
     namespace, allowed = device_pod.pod.namespace, campaigns.allowed_namespaces(terms, fleet)
     if allowed is not None and namespace not in allowed:
         problem = "is in a namespace that the campaign may not drain."
@@ -88,7 +95,7 @@ def of_namespace(
         yield device_pod.blocker(Reason.NAMESPACE_NOT_ALLOWED, problem, fix)
 
 
-def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
+def check_specs(device_pod: DevicePod) -> Iterator[Obstacle]:
     """What the Pod and its templates say. One cause is reported once, where it is to be fixed."""
     if device_pod.pod.is_terminating:
         yield device_pod.blocker(
@@ -128,7 +135,7 @@ def of_specs(device_pod: DevicePod) -> Iterator[Blocker]:
             break
 
 
-def of_owners(device_pod: DevicePod) -> Iterator[Blocker]:
+def check_owners(device_pod: DevicePod) -> Iterator[Obstacle]:
     device_pod.require_whole()
     chain = drained_chain(device_pod)
     for depth, (child, kind) in enumerate(zip(chain, (REPLICA_SET, DEPLOYMENT), strict=False)):
@@ -152,7 +159,7 @@ def of_owners(device_pod: DevicePod) -> Iterator[Blocker]:
         return
 
 
-def of_replacement(device_pod: DevicePod, view: View) -> Iterator[Blocker]:
+def check_replacement(device_pod: DevicePod, view: View) -> Iterator[Obstacle]:
     """CVK asks for each Pod alone, so two can count on the same free slot."""
     device_pod.require_whole()
     if why := _why_no_replacement(device_pod, view):
@@ -173,8 +180,8 @@ def _why_no_replacement(device_pod: DevicePod, view: View) -> str | None:
     return scheduler.summary(drained, excluded) if is_stranded else None
 
 
-def of_pdbs(device_pod: DevicePod, invalid: list[Pdb], step_limit: StepLimit) -> Iterator[Blocker]:
-    """`invalid` are those of the Pod's namespace whose selector is not valid."""
+def check_pdbs(device_pod: DevicePod, step_limit: StepLimit) -> Iterator[Obstacle]:
+    invalid = list(device_pod.snapshot.invalid_pdbs[device_pod.pod.namespace])
     lookups = Lookups(device_pod.snapshot, device_pod.pod.namespace)
     lookups.require(ResourceKind.PDBS)
     lookups.require_whole(ResourceKind.PDBS)
@@ -210,7 +217,7 @@ def _pdb_trouble(device_pod: DevicePod, pdb: Pdb, case: PdbCase) -> tuple[str, s
         if disruptions_allowed(pdb, pods) < 1:
             return f"allows no eviction of {counted(pods, 'Pod')} ({terms_of(pdb)})", more_room
         obstacle = next(lasting_obstacles(case, pdb), None) or temporary_obstacle(case, pdb)
-        return (obstacle.reason, f"{obstacle.fix}.") if obstacle else None
+        return (obstacle.problem, f"{obstacle.fix}.") if obstacle else None
     if status is not None and status.is_being_deleted:
         return "is being deleted", "create it again."
     if status is None or not status.is_current:

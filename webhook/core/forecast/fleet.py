@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -47,7 +46,7 @@ class Fleet:
 
     def replica_sets(self) -> set[Key]:
         """Those whose Pods a drain of the targets would evict."""
-        pods = chain.from_iterable(self.snapshot.pods_on(e.node for e in self.targets).values())
+        pods = (pod for each in self.targets for pod in self.snapshot.pods_on(each.node))
         return {
             (pod.namespace, owner.name)
             for pod in pods
@@ -85,16 +84,23 @@ def _stored_rollout(selection: Selection, snapshot: Snapshot) -> tuple[str, Roll
 
 
 def all_devices(snapshot: Snapshot, described: DeviceNodes) -> list[Device]:
-    """A device Node whose CiscoDevice is not known stands for itself."""
     snapshot.require(ResourceKind.DEVICES)
     devices: list[Device] = list(snapshot.records[ResourceKind.DEVICES].values())
-    taken = {each.node for each in devices}
-    devices += [
-        Device(node.annotations.get(DEVICE_NAMESPACE, ""), name, name, labels=node.labels)
-        for (_, name), node in snapshot.records[ResourceKind.NODES].items()
-        if name not in taken and is_device(node, described)
-    ]
+    for _, name in snapshot.records[ResourceKind.NODES]:
+        if not snapshot.devices.size(name) and (device := device_behind(name, snapshot, described)):
+            devices.append(device)
     return sorted(devices, key=lambda each: each.key)
+
+
+def device_behind(node_name: str, snapshot: Snapshot, described: DeviceNodes) -> Device | None:
+    """A device Node whose CiscoDevice is not known stands for itself."""
+    for device in snapshot.devices[node_name]:
+        return device
+    node = snapshot.records[ResourceKind.NODES].get(("", node_name))
+    if node is None or not is_device(node, described):
+        return None
+    namespace = node.annotations.get(DEVICE_NAMESPACE, "")
+    return Device(namespace, node_name, node_name, labels=node.labels)
 
 
 def _one_key(noun: str, given: str, known: Iterable[Key], within: str | None) -> Key:

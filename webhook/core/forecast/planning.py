@@ -9,7 +9,7 @@ from webhook.core.kube.selectors import keys_of, selects
 from webhook.core.model.cluster import Node
 from webhook.core.model.cvk import Device, FleetPolicy, Rollout
 from webhook.core.model.objects import LabelSelector
-from webhook.core.model.obstacles import Blocker, Reason
+from webhook.core.model.obstacles import Obstacle, Reason
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted, named, quoted, shown
 from webhook.core.snapshot.state import Snapshot
@@ -24,13 +24,13 @@ _LABEL = "correct the CiscoDevice's label, or leave it out of the selector."
 _Problems = Iterator[tuple[str, str]]
 
 
-def of_rollout(
+def check_rollout(
     rollout: Rollout,
     targets: list[Device],
     snapshot: Snapshot,
     fleet: FleetPolicy | None,
     now: datetime,
-) -> list[Blocker]:
+) -> list[Obstacle]:
     if rollout.frozen_targets is not None:
         gone = [each.name for each in targets if not each.driver]
         problem = f"The frozen plan names {named(gone)}, with no such CiscoDevice." if gone else ""
@@ -38,17 +38,19 @@ def of_rollout(
         left = (each for each in targets if each.name not in rollout.succeeded)
         return found + _grouped((each, _protections(each, fleet)) for each in left)
     nodes = None if ResourceKind.NODES in snapshot.missing else snapshot.nodes
-    found = [_blocker(*each) for each in _of_the_plan(rollout, targets, fleet)]
-    found += of_devices(targets, fleet)
+    found = [_blocker(*each) for each in _plan_problems(rollout, targets, fleet)]
+    found += check_targets(targets, fleet)
     found += _grouped((each, _against_the_plan(each, rollout, fleet, now)) for each in targets)
     if nodes is not None:
-        found += _grouped((each, _of_health(each, nodes.get(each.node), fleet)) for each in targets)
+        found += _grouped(
+            (each, _health_problems(each, nodes.get(each.node), fleet)) for each in targets
+        )
     return found
 
 
-def of_devices(targets: list[Device], fleet: FleetPolicy | None) -> list[Blocker]:
+def check_targets(targets: list[Device], fleet: FleetPolicy | None) -> list[Obstacle]:
     """What fails any campaign that selects them."""
-    found = _grouped((each, _of_any_target(each, fleet)) for each in targets if each.driver)
+    found = _grouped((each, _target_problems(each, fleet)) for each in targets if each.driver)
     by_identity = defaultdict(list)
     for each in targets:
         by_identity[each.physical_identity.strip().lower()].append(each.name)
@@ -66,14 +68,13 @@ def is_in_the_fleet(device: Device, fleet: FleetPolicy | None) -> bool:
 def has_stale_health(
     device: Device, rollout: Rollout | None, fleet: FleetPolicy | None, now: datetime
 ) -> bool:
-    ages = rollout and rollout.max_observation_age_seconds, fleet and fleet.health_freshness_seconds
-    oldest = now.timestamp() - min(
-        (each for each in ages if isinstance(each, int) and each), default=300
-    )
-    return 0 < device.health_observed_at < oldest
+    limits = [rollout.max_observation_age_seconds] if rollout else []
+    limits += [fleet.health_freshness_seconds or 0] if fleet else []
+    most_seconds = min(filter(None, limits), default=300)
+    return 0 < device.health_observed_at < now.timestamp() - most_seconds
 
 
-def _of_the_plan(rollout: Rollout, targets: list[Device], fleet: FleetPolicy | None) -> _Problems:
+def _plan_problems(rollout: Rollout, targets: list[Device], fleet: FleetPolicy | None) -> _Problems:
     fails, change = "Planning fails, because", "create the campaign again with that corrected."
     most = min(
         rollout.max_targets, (fleet and fleet.max_campaign_targets) or _MOST_TARGETS, _MOST_TARGETS
@@ -109,7 +110,7 @@ def _of_the_plan(rollout: Rollout, targets: list[Device], fleet: FleetPolicy | N
         yield f"{fails} a source selects on {named(others)}, outside requiredTopologyKeys.", change
 
 
-def _of_any_target(device: Device, fleet: FleetPolicy | None) -> _Problems:
+def _target_problems(device: Device, fleet: FleetPolicy | None) -> _Problems:
     if device.driver != "XE":
         yield f"its driver is {shown(device.driver)}, not XE", _LEAVE_OUT
     elif not is_in_the_fleet(device, fleet):
@@ -144,7 +145,7 @@ def _against_the_plan(
         yield "its health was observed too long ago", "see why its CVK worker does not report."
 
 
-def _of_health(device: Device, node: Node | None, fleet: FleetPolicy | None) -> _Problems:
+def _health_problems(device: Device, node: Node | None, fleet: FleetPolicy | None) -> _Problems:
     for why in unhealthy(device, node):
         yield why, "get the device ready before you create the campaign."
     for key in fleet.projected_topology_keys if fleet else ():
@@ -152,7 +153,7 @@ def _of_health(device: Device, node: Node | None, fleet: FleetPolicy | None) -> 
             yield f"its label {shown(key)} has not reached its Node", "wait for CVK to project it."
 
 
-def _grouped(by_device: Iterable[tuple[Device, _Problems]]) -> list[Blocker]:
+def _grouped(by_device: Iterable[tuple[Device, _Problems]]) -> list[Obstacle]:
     names = defaultdict(list)
     for device, problems in by_device:
         for problem in problems:
@@ -163,5 +164,5 @@ def _grouped(by_device: Iterable[tuple[Device, _Problems]]) -> list[Blocker]:
     ]
 
 
-def _blocker(problem: str, fix: str) -> Blocker:
-    return Blocker(Reason.CAMPAIGN_INVALID, problem, fix)
+def _blocker(problem: str, fix: str) -> Obstacle:
+    return Obstacle(Reason.CAMPAIGN_INVALID, problem, fix)

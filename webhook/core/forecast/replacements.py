@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -14,9 +15,8 @@ from webhook.core.kube.quantities import format_thousandths
 from webhook.core.model.cluster import Amounts, Quota
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
-from webhook.core.model.lazy import lazy
 from webhook.core.model.objects import PodSpec
-from webhook.core.model.obstacles import Note, NoteKind, Outcome
+from webhook.core.model.obstacles import Obstacle, Outcome, Reason
 from webhook.core.model.readings import DryRun, Fetched
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import listed, quoted, shown
@@ -41,7 +41,7 @@ class Replacement:
     is_a_guess: bool = False
     # Why CVK would not drain it in its turn.
     undrainable: str = ""
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Obstacle] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
 
 
@@ -67,17 +67,17 @@ class Replacements:
         else:
             self._model(made, template)
             for cause, fix in self._objections(made, template):
-                _note(made, NoteKind.NOT_CREATED, f"cannot be created: {cause}.", fix)
+                _note(made, Reason.NOT_CREATED, f"cannot be created: {cause}.", fix)
             self._add_dry_run(made, dry_run)
         if gates := [
             quoted(each.name)
             for each in made.pod.spec.scheduling_gates or template.pod.scheduling_gates
         ]:
             problem = f"is not scheduled until something removes its gate {listed(gates[:3])}."
-            _note(made, NoteKind.GATED, problem, "remove schedulingGates from the template.")
+            _note(made, Reason.GATED, problem, "remove schedulingGates from the template.")
         if made.pod.spec.resource_claims or made.pod.spec.workload_ref is not None:
             problem = "has resourceClaims or a workloadRef, and where those fit is not modelled."
-            _note(made, NoteKind.GATED, problem, "move it by hand first.", Outcome.MAY_STALL)
+            _note(made, Reason.GATED, problem, "move it by hand first.", Outcome.MAY_STALL)
         return made
 
     def _model(self, made: Replacement, template: Workload) -> None:
@@ -150,10 +150,10 @@ class Replacements:
             return
         fix = "change the template so that its Pods are admitted."
         if dry_run.refusal:
-            _note(made, NoteKind.NOT_CREATED, f"is refused in a dry run: {dry_run.refusal}.", fix)
+            _note(made, Reason.NOT_CREATED, f"is refused in a dry run: {dry_run.refusal}.", fix)
         elif dry_run.failure:
             problem = f"fails in a dry run: {dry_run.failure}."
-            _note(made, NoteKind.NOT_CREATED, problem, "fix that first.", Outcome.MAY_STALL)
+            _note(made, Reason.NOT_CREATED, problem, "fix that first.", Outcome.MAY_STALL)
         else:
             level = (self._snapshot.labels_of(made.pod.namespace) or {}).get(_POD_SECURITY)
             security = f"Pod Security ({shown(level)})" if level else "Pod Security"
@@ -170,7 +170,7 @@ class Replacements:
             return []
         return list(self._snapshot.resource_limits[ResourceKind.QUOTAS, namespace])
 
-    def past_a_quota(self, device_pods: list[DevicePod]) -> Iterator[tuple[DevicePod, Note]]:
+    def past_a_quota(self, device_pods: list[DevicePod]) -> Iterator[tuple[DevicePod, Obstacle]]:
         """In this order. Each evicted Pod frees its share, and its replacement takes its own."""
         used: dict[Key, Counter[str]] = {}
         for device_pod in device_pods:
@@ -181,21 +181,11 @@ class Replacements:
                 total, share = used[namespace, quota.name], quotas.share_of(made.pod.spec, quota)
                 total.subtract(quotas.share_of(device_pod.pod.shape.spec, quota))
                 total.update(share)
-                if name := next((e for e in share if share[e] and total[e] > quota.hard[e]), None):
-                    amounts = (
-                        format_thousandths(name.rpartition(".")[2], e[name])
-                        for e in (total, quota.hard)
-                    )
-                    message = (
-                        f"The replacement of Pod {device_pod.title} would bring {shown(name)} to "
-                        f"{next(amounts)}, and ResourceQuota {quoted(quota.name)} allows "
-                        f"{next(amounts)}."
-                    )
-                    fix = "raise the quota, or free some of it."
-                    yield (
-                        device_pod,
-                        Note(NoteKind.NOT_CREATED, message, Outcome.STALLS, fix, made.owner),
-                    )
+                exceeded = [
+                    name for name in share if share[name] and total[name] > quota.hard[name]
+                ]
+                if exceeded:
+                    yield device_pod, _over_quota(device_pod, quota, exceeded[0], total)
 
     def _used(self, namespace: str, quota: Quota) -> Counter[str]:
         used = Counter(quota.used)
@@ -203,7 +193,7 @@ class Replacements:
             used.update(quotas.share_of(spec, quota))
         return used
 
-    @lazy
+    @cached_property
     def _specs_by_namespace(self) -> dict[str, list[PodSpec]]:
         found: dict[str, list[PodSpec]] = {}
         for pod in self._snapshot.records[ResourceKind.PODS].values():
@@ -212,10 +202,25 @@ class Replacements:
         return found
 
 
+def _over_quota(device_pod: DevicePod, quota: Quota, name: str, total: Amounts) -> Obstacle:
+    resource = name.rpartition(".")[2]
+    return Obstacle(
+        Reason.NOT_CREATED,
+        f"The replacement of Pod {device_pod.title} would bring {shown(name)} to "
+        f"{format_thousandths(resource, total[name])}, and ResourceQuota {quoted(quota.name)} "
+        f"allows {format_thousandths(resource, quota.hard[name])}.",
+        "raise the quota, or free some of it.",
+        Outcome.STALLS,
+        device_pod.owner,
+    )
+
+
 def _note(
-    made: Replacement, kind: NoteKind, problem: str, fix: str, outcome: Outcome = Outcome.STALLS
+    made: Replacement, kind: Reason, problem: str, fix: str, outcome: Outcome = Outcome.STALLS
 ) -> None:
-    made.notes.append(Note(kind, f"A new Pod of {made.owner} {problem}", outcome, fix, made.owner))
+    made.notes.append(
+        Obstacle(kind, f"A new Pod of {made.owner} {problem}", fix, outcome, made.owner)
+    )
 
 
 def _why_undrainable(pod: Workload, template: Workload) -> str:

@@ -1,23 +1,16 @@
-"""A forecast by owner: each workload once, with its causes and the devices that it holds up."""
+"""Obstacles by owner: each workload once, with its causes and the devices that it holds up."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
 
 from webhook.core.forecast.device import Forecast
 from webhook.core.forecast.eligibility import namespace_of
 from webhook.core.model.objects import Record
-from webhook.core.model.obstacles import Blocker, Note, Outcome, Reason, worst
+from webhook.core.model.obstacles import Obstacle, Outcome, Reason, worst
 
 # What cannot be drained has neither a label nor a PDB, so these are seldom the cause.
 _FOLLOW_FROM_OTHERS = Reason.NOT_DRAIN_SAFE, Reason.PDB_MISSING
-
-
-class Cause(Record, frozen=True):
-    # A blocker's reason, or a note's kind.
-    reason: str
-    outcome: Outcome
-    # Of the first Pod that it was found on.
-    message: str
-    fix: str
 
 
 class BlockingWorkload(Record, frozen=True):
@@ -25,52 +18,29 @@ class BlockingWorkload(Record, frozen=True):
     owner: str
     namespace: str
     outcome: Outcome
-    causes: list[Cause]
-    # As `namespace/name`.
+    # One for each reason and fix.
+    causes: list[Obstacle]
     devices: list[str]
 
 
-def in_order(causes: Iterable[Cause]) -> list[Cause]:
-    return sorted(causes, key=lambda each: each.reason in _FOLLOW_FROM_OTHERS)
+def blocking_workload(by_device: dict[str, list[Obstacle]]) -> BlockingWorkload:
+    """From the obstacles of one owner."""
+    worst_of: dict[tuple[Reason, str | None], Obstacle] = {}
+    for each in chain.from_iterable(by_device.values()):
+        known = worst_of.setdefault((each.reason, each.fix), each)
+        if worst([known.outcome, each.outcome]) is not known.outcome:
+            worst_of[each.reason, each.fix] = each
+    causes = sorted(worst_of.values(), key=lambda each: each.reason in _FOLLOW_FROM_OTHERS)
+    owner, outcome = causes[0].owner or "", worst(each.outcome for each in causes)
+    return BlockingWorkload(owner, namespace_of(owner), outcome, causes, list(by_device))
 
 
-def causes_of(
-    forecast: Forecast, *, for_owners: bool = False
-) -> Iterator[tuple[str | None, Cause]]:
-    """Each with its owner, if it has one. Notes that change no outcome are left out."""
-    found: list[Blocker | Note] = [*forecast.blockers, *forecast.notes]
-    for each in found:
-        if isinstance(each, Blocker):
-            yield each.owner, Cause(each.reason, Outcome.BLOCKED, each.message, each.fix)
-        elif each.outcome is not Outcome.COMPLETES:
-            message = (for_owners and each.message_for_owner) or each.message
-            yield each.owner, Cause(each.kind, each.outcome, message, each.fix or "")
-
-
-def blocking_workloads(
-    forecasts: Iterable[Forecast], *, for_owners: bool = False
-) -> list[BlockingWorkload]:
+def blocking_workloads(forecasts: Iterable[Forecast]) -> list[BlockingWorkload]:
     """Those that hold up the most devices first."""
-    causes: dict[str, dict[tuple[str, str], Cause]] = {}
-    devices: dict[str, dict[str, None]] = {}
+    by_owner: dict[str, dict[str, list[Obstacle]]] = defaultdict(lambda: defaultdict(list))
     for forecast in forecasts:
-        for owner, cause in causes_of(forecast, for_owners=for_owners):
-            if owner is not None:
-                known, key = causes.setdefault(owner, {}), (cause.reason, cause.fix)
-                if (
-                    key not in known
-                    or worst([cause.outcome, known[key].outcome]) != known[key].outcome
-                ):
-                    known[key] = cause
-                devices.setdefault(owner, {})[forecast.title] = None
-    found = (
-        BlockingWorkload(
-            owner,
-            namespace_of(owner),
-            worst(each.outcome for each in its.values()),
-            in_order(its.values()),
-            list(devices[owner]),
-        )
-        for owner, its in causes.items()
-    )
+        for each in forecast.causes:
+            if each.owner is not None:
+                by_owner[each.owner][forecast.title].append(each)
+    found = map(blocking_workload, by_owner.values())
     return sorted(found, key=lambda each: (-len(each.devices), each.owner))

@@ -34,12 +34,12 @@ NODE_LABELS, NODE_TAINTS = 1000, 100
 _Excesses = Iterator[Excess]
 
 
-def of_workload(workload: Workload) -> list[Excess]:
-    found = of_template(workload.kind.template, workload.labels, workload.pod)
-    return [*found, *_of_selectors(("spec", "selector"), [workload.selector])]
+def check_workload(workload: Workload) -> list[Excess]:
+    found = check_template(workload.kind.template, workload.labels, workload.pod)
+    return [*found, *_check_selectors(("spec", "selector"), [workload.selector])]
 
 
-def of_template(template: Steps, labels: Labels, pod: PodSpec) -> _Excesses:
+def check_template(template: Steps, labels: Labels, pod: PodSpec) -> _Excesses:
     at = (*template, "spec")
     if len(labels) > LABELS:
         yield _excess((*template, "metadata", "labels"), len(labels), "labels", LABELS)
@@ -50,30 +50,30 @@ def of_template(template: Steps, labels: Labels, pod: PodSpec) -> _Excesses:
     if (count := len(pod.volumes)) > VOLUMES:
         named = ((str(each.get("name")), volume_source(each)) for each in pod.volumes)
         yield _excess((*at, "volumes"), count, "volumes", VOLUMES, named)
-    yield from _of_containers(at, pod)
+    yield from _check_containers(at, pod)
     affinity = pod.affinity
     if affinity.node_affinity.required or affinity.node_affinity.preferred:
-        yield from _of_node_affinity((*at, "affinity", "nodeAffinity"), affinity.node_affinity)
+        yield from _check_node_affinity((*at, "affinity", "nodeAffinity"), affinity.node_affinity)
     for name, side in (
         ("podAffinity", affinity.pod_affinity),
         ("podAntiAffinity", affinity.pod_anti_affinity),
     ):
         if side.required or side.preferred:
-            yield from _of_pod_affinity((*at, "affinity", name), side)
+            yield from _check_pod_affinity((*at, "affinity", name), side)
     if constraints := pod.topology_spread_constraints:
         steps = (*at, "topologySpreadConstraints")
         if len(constraints) > POD_TERMS:
             yield _excess(steps, len(constraints), "constraints", POD_TERMS)
         else:
             keys = sum(len(each.match_label_keys) for each in constraints)
-            yield from _of_selectors(steps, (each.label_selector for each in constraints), keys)
+            yield from _check_selectors(steps, (each.label_selector for each in constraints), keys)
 
 
-def of_pdb(pdb: Pdb) -> list[Excess]:
-    return list(_of_selectors(("spec", "selector"), [pdb.selector]))
+def check_pdb(pdb: Pdb) -> list[Excess]:
+    return list(_check_selectors(("spec", "selector"), [pdb.selector]))
 
 
-def of_node(node: Node) -> list[Excess]:
+def check_node(node: Node) -> list[Excess]:
     return _too_long(
         (("metadata", "labels"), len(node.labels), "labels", NODE_LABELS),
         (("spec", "taints"), len(node.taints), "taints", NODE_TAINTS),
@@ -81,7 +81,7 @@ def of_node(node: Node) -> list[Excess]:
     )
 
 
-def of_runtime_class(added: RuntimeClass) -> list[Excess]:
+def check_runtime_class(added: RuntimeClass) -> list[Excess]:
     return _too_long(
         (("scheduling", "nodeSelector"), len(added.node_selector), "labels", LABELS),
         (("scheduling", "tolerations"), len(added.tolerations), "tolerations", TOLERATIONS),
@@ -89,7 +89,7 @@ def of_runtime_class(added: RuntimeClass) -> list[Excess]:
     )
 
 
-def _of_containers(at: Steps, pod: PodSpec) -> _Excesses:
+def _check_containers(at: Steps, pod: PodSpec) -> _Excesses:
     for field, containers in (
         ("containers", pod.containers),
         ("initContainers", pod.init_containers),
@@ -112,18 +112,18 @@ def _of_containers(at: Steps, pod: PodSpec) -> _Excesses:
         yield _excess((*at, "overhead"), len(pod.overhead), "different resources", RESOURCE_NAMES)
 
 
-def _of_node_affinity(steps: Steps, affinity: NodeAffinity) -> list[Excess]:
+def _check_node_affinity(steps: Steps, affinity: NodeAffinity) -> list[Excess]:
     terms = [each.preference for each in affinity.preferred]
     terms += affinity.required.node_selector_terms if affinity.required else ()
     if len(terms) > NODE_TERMS:
         return [_excess(steps, len(terms), "terms", NODE_TERMS)]
     requirements = [each for term in terms for each in term.match_expressions + term.match_fields]
-    return _of_requirements(steps, requirements, 0, 0)
+    return _check_requirements(steps, requirements, 0, 0)
 
 
-def _of_pod_affinity(steps: Steps, side: PodAffinity) -> list[Excess]:
+def _check_pod_affinity(steps: Steps, side: PodAffinity) -> list[Excess]:
     terms = [*side.required, *(each.pod_affinity_term for each in side.preferred)]
-    found = _too_long((steps, len(terms), "terms", POD_TERMS)) or _of_selectors(
+    found = _too_long((steps, len(terms), "terms", POD_TERMS)) or _check_selectors(
         steps,
         chain.from_iterable((each.label_selector, each.namespace_selector) for each in terms),
         sum(len(each.match_label_keys) + len(each.mismatch_label_keys) for each in terms),
@@ -135,7 +135,7 @@ def _of_pod_affinity(steps: Steps, side: PodAffinity) -> list[Excess]:
     return [msgspec.structs.replace(found[0], entries=required)]
 
 
-def _of_selectors(
+def _check_selectors(
     steps: Steps, selectors: Iterable[LabelSelector | None], keys: int = 0, names: int = 0
 ) -> list[Excess]:
     requirements: list[Requirement] = []
@@ -143,10 +143,10 @@ def _of_selectors(
         if selector is not None:
             keys += len(selector.match_labels)
             requirements += selector.match_expressions
-    return _of_requirements(steps, requirements, keys, names)
+    return _check_requirements(steps, requirements, keys, names)
 
 
-def _of_requirements(
+def _check_requirements(
     steps: Steps, requirements: list[Requirement], keys: int, names: int
 ) -> list[Excess]:
     """`keys` count as more requirements, and `names` as more values."""

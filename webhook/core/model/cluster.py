@@ -46,8 +46,9 @@ class Demand(Record, frozen=True, gc=True, weakref=True):
 
 
 class Origin(Record, frozen=True):
-    """How a Pod was created, where none of Kubernetes' own controllers did that."""
+    """How a Pod was created. Not kept for a Kubernetes controller's Pod that was scheduled."""
 
+    # Empty when the Pod has no `managedFields`.
     field_manager: str
     generate_name: str
     # Otherwise the scheduler chose its Node.
@@ -171,3 +172,12 @@ class Reduced(Sparse, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.kind} {quoted(self.name)} cannot be read in full: {self.problem}"
+
+
+class Reach(Sparse, frozen=True):
+    """How many devices could ever take a workload's Pods, of how many there are."""
+
+    devices: int
+    of: int
+    # Whether its selector and affinity leave it no ordinary Node.
+    selects_only_devices: bool = False

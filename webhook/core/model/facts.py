@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from webhook.core.model.cluster import Autoscaler, Node, Pdb, Reduced, RuntimeClass
+from webhook.core.model.cluster import Autoscaler, Node, Pdb, Reach, Reduced, RuntimeClass
 from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.findings import Answer
 from webhook.core.model.objects import Labels, LabelSelector, ObjectMeta, PodSpec, Sparse
@@ -31,15 +31,6 @@ class PodFact(Sparse, frozen=True):
 class DeviceFact(Sparse, frozen=True):
     device: Device
     reading: Reading
-
-
-class Reach(Sparse, frozen=True):
-    """How many devices could ever take a workload's Pods, of how many there are."""
-
-    devices: int
-    of: int
-    # Whether its selector and affinity leave it no ordinary Node.
-    selects_only_devices: bool = False
 
 
 class Facts(Sparse, frozen=True):

@@ -10,7 +10,7 @@ from webhook.core.model.objects import Record, Sparse
 # Findings of no rule. No policy key switches them off.
 UNREADABLE, INTERNAL_ERROR = "unreadable", "internal-error"
 POLICY_INVALID, POLICY_WARNING = "policy-invalid", "policy-warning"
-BLOCKS_UPGRADE = "blocks-upgrade"
+BLOCKS_UPGRADE, STALE_PLACEMENT = "blocks-upgrade", "stale-placement"
 OTHER_IDS = (UNREADABLE, INTERNAL_ERROR, POLICY_INVALID, POLICY_WARNING)
 # For `Unchecked`, when nothing at all could be judged.
 EVERY_RULE = "*"

@@ -1,4 +1,4 @@
-"""One thing that would stop an upgrade, and the closed list of reasons for that."""
+"""What stands in the way of a device's upgrade, and the closed list of reasons for that."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -6,7 +6,18 @@ from enum import StrEnum
 from webhook.core.model.objects import Record
 
 
+class Outcome(StrEnum):
+    """From the best to the worst."""
+
+    COMPLETES = "completes"
+    MAY_STALL = "may-stall"
+    UNKNOWN = "unknown"
+    STALLS = "stalls"
+    BLOCKED = "blocked"
+
+
 class Reason(StrEnum):
+    # CVK does not start.
     POD_RUNNING = "pod-running"
     NAMESPACE_NOT_ALLOWED = "namespace-not-allowed"
     POD_TERMINATING = "pod-terminating"
@@ -33,29 +44,7 @@ class Reason(StrEnum):
     FINISHED_POD_APP = "finished-pod-app"
     FOREIGN_APP = "foreign-app"
     INCONSISTENT_APP = "inconsistent-app"
-
-
-class Blocker(Record, frozen=True):
-    reason: Reason
-    message: str
-    fix: str
-    # `namespace/name`.
-    pod: str | None = None
-    # Such as `Deployment edge/web`: where the fix goes.
-    owner: str | None = None
-
-
-class Outcome(StrEnum):
-    """From the best to the worst."""
-
-    COMPLETES = "completes"
-    MAY_STALL = "may-stall"
-    UNKNOWN = "unknown"
-    STALLS = "stalls"
-    BLOCKED = "blocked"
-
-
-class NoteKind(StrEnum):
+    # CVK starts, and these bear on what happens then.
     NO_ROOM = "no-room"
     BAD_NODE = "bad-node"
     LATER_TARGET = "later-target"
@@ -72,22 +61,29 @@ class NoteKind(StrEnum):
     RELOAD = "reload"
     IGNORED_APP = "ignored-app"
     IOX_OFF = "iox-off"
+    UNCHECKED = "unchecked"
 
 
-# These come of where Pods go, which in a campaign depends on the devices before.
-OF_THE_SEARCH = (NoteKind.NO_ROOM, NoteKind.BAD_NODE, NoteKind.SEARCH_RAN_OUT)
-
-
-class Note(Record, frozen=True):
-    kind: NoteKind
+class Obstacle(Record, frozen=True):
+    reason: Reason
     message: str
-    # The best that the device's can then be.
-    outcome: Outcome = Outcome.COMPLETES
     fix: str | None = None
-    # Such as `Deployment edge/web`.
+    # The best that the device's can then be. With `completes`, this is only a remark.
+    outcome: Outcome = Outcome.BLOCKED
+    # Such as `Deployment edge/web`: where the fix goes.
     owner: str | None = None
+    # As `namespace/name`.
+    pod: str | None = None
     # Set where `message` names a Pod of another namespace than the owner's.
     message_for_owner: str | None = None
+    # From a search: the Node whose drain fails, and the scheduler's choices that lead there. Each
+    # is a Pod's namespace and name, and its new Node.
+    node: str | None = None
+    moves: tuple[tuple[str, str, str], ...] = ()
+
+
+def blocking(obstacles: Iterable[Obstacle]) -> list[Obstacle]:
+    return [each for each in obstacles if each.outcome is Outcome.BLOCKED]
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:

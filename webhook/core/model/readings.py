@@ -3,11 +3,12 @@
 A reply holds Secret values, so a reading keeps none of its run options.
 """
 
+from collections.abc import Callable
 from datetime import datetime
 
 from msgspec import Struct
 
-from webhook.core.model.cluster import Pod
+from webhook.core.model.cluster import Pod, Reach
 from webhook.core.model.cvk import Device, FleetPolicy
 from webhook.core.model.findings import Answer
 from webhook.core.model.objects import Sparse
@@ -71,6 +72,16 @@ class DryRun(Struct, frozen=True):
     unknown: str = ""
 
 
+class Recorded(Struct, frozen=True):
+    """In a replay, what a record has in place of the cluster."""
+
+    # Whether it has the answer to a query of `Lookups`.
+    has: Callable[[str], bool]
+    reach: dict[str, Reach]
+    # These stand in for the rules that ask about the whole cluster.
+    answers: dict[str, tuple[Answer, ...]]
+
+
 class Fetched(Struct, frozen=True):
     readings: dict[tuple[str, str], Reading] = {}
     fleet_policy: FleetPolicy | None = None
@@ -80,8 +91,7 @@ class Fetched(Struct, frozen=True):
     # By the namespace and name of the ReplicaSet.
     dry_runs: dict[tuple[str, str], DryRun] = {}
     no_dry_run: str = "none is made here"
-    # In a replay, these stand in for the rules that ask about the whole cluster.
-    answers: dict[str, tuple[Answer, ...]] | None = None
+    recorded: Recorded | None = None
 
     def reading_of(self, device: Device) -> Reading:
         return self.readings.get(device.key, _NO_READING)

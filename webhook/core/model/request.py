@@ -16,6 +16,9 @@ GENERATED_SUFFIX = re.compile("[bcdfghjklmnpqrstvwxz2456789]{5}")
 
 # On a dry run, it asks for the findings in a form that the command line can read.
 EXPLAIN = "cvk-guard.io/explain"
+# With this value, it also asks whether a workload that is out of scope fits anywhere.
+WITH_PLACEMENT = "placement"
+_EXPLAIN = ("metadata", "annotations", EXPLAIN)
 
 
 class Phase(StrEnum):
@@ -70,9 +73,11 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def asks_to_explain(self) -> bool:
-        return (
-            self.dry_run and value_at(self.object, ("metadata", "annotations", EXPLAIN)) is not None
-        )
+        return self.dry_run and value_at(self.object, _EXPLAIN) is not None
+
+    @property
+    def asks_about_placement(self) -> bool:
+        return bool(value_at(self.object, _EXPLAIN) == WITH_PLACEMENT)
 
     def keeps(self, steps: Steps) -> bool:
         """Whether this is an update that leaves the field as it is."""

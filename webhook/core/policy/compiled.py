@@ -1,7 +1,7 @@
 """A policy, prepared once at load so that a request pays only for look-ups."""
 
 import hashlib
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.core.model.findings import Action, Unchecked
-from webhook.core.model.lazy import lazy
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
 from webhook.core.model.text import quoted
@@ -37,7 +36,7 @@ class RuleSet(dict[str, ConfiguredRule]):
     def __init__(self) -> None:
         self._plans: dict[tuple[type, ...], dict[str, ConfiguredRule]] = {}
 
-    @lazy
+    @cached_property
     def outcomes_if_skipped(self) -> dict[str, str]:
         """Each rule's outcome in a review that does not run it."""
         return {

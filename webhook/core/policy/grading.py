@@ -2,6 +2,8 @@
 
 from datetime import date, timedelta
 
+from msgspec import Struct
+
 from webhook.core.model.findings import Action, Finding, Lowering, Violation
 from webhook.core.model.limits import MAX_MESSAGE_CHARACTERS
 from webhook.core.model.text import clipped, quoted
@@ -12,33 +14,39 @@ EXPIRY_WARNING = timedelta(days=14)
 _LONGEST_REASON = 500
 
 
-def grade(
-    rule_id: str,
-    action: Action,
-    violation: Violation,
-    policy: Policy,
-    *,
-    without_overrides: Action | None = None,
-    existing: bool = False,
-    label_is_ours: bool = False,
-    never_refuses: bool = False,
-    exception: ExceptionSpec | None = None,
-    today: date = date.min,
-) -> Finding:
+class Grading(Struct, frozen=True):
+    """What decides the action of one rule's findings in one review."""
+
+    rule_id: str
+    action: Action
+    policy: Policy
+    # The rule's action before the policy's overrides.
+    without_overrides: Action | None = None
+    label_is_ours: bool = False
+    never_refuses: bool = False
+    exception: ExceptionSpec | None = None
+    today: date = date.min
+
+
+def grade(violation: Violation, grading: Grading, *, existing: bool = False) -> Finding:
+    """`existing` says that the old object had the violation too."""
+    action, policy = grading.action, grading.policy
+    exception, today = grading.exception, grading.today
     lead = "" if violation.stands_alone else violation.path
     sentences = [clipped(f"{lead} {violation.problem}".lstrip(), MAX_MESSAGE_CHARACTERS)]
     caps: dict[Lowering, Action] = {}
-    if without_overrides and without_overrides.exceeds(action):
-        caps[Lowering.OVERRIDE], action = action, without_overrides
+    if grading.without_overrides and grading.without_overrides.exceeds(action):
+        caps[Lowering.OVERRIDE] = action
+        action = grading.without_overrides
     if violation.is_mild and action is Action.DENY:
         action = Action.WARN
     if violation.override_reason:
         caps.setdefault(Lowering.OVERRIDE, Action.WARN)
     if existing:
         caps[Lowering.EXISTING] = Action.WARN
-    if never_refuses:
+    if grading.never_refuses:
         caps[Lowering.ADVICE] = Action.WARN
-    is_ours = violation.from_our_label or (violation.from_label and label_is_ours)
+    is_ours = violation.from_our_label or (violation.from_label and grading.label_is_ours)
     if is_ours and not policy.spec.inject.refuse_on_injected:
         caps[Lowering.INJECTED_LABEL] = Action.WARN
 
@@ -63,7 +71,7 @@ def grade(
             final = cap
             lowered_by.append(reason.value)
     return Finding(
-        rule=rule_id,
+        rule=grading.rule_id,
         action=final,
         path=violation.path,
         message=" ".join(sentences),

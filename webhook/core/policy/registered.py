@@ -61,13 +61,9 @@ def mismatches(policy: Policy, registered: Json) -> list[str]:
     fits["scope.deviceNodes.labels"] = registered.get("labels") == devices.labels
     # Only `enforce` refuses when we are down.
     fits["mode"] = (registered.get("mode") == "enforce") == (policy.spec.mode == "enforce")
-    # The first release's conditions know no taints, and hold every judged write.
-    if "taints" in registered:
-        fits["scope.deviceNodes.taints"] = _taints(registered["taints"]) == set(devices.taints)
-    if "workloadKinds" in registered:
-        fits["workloadKinds"] = _kinds(registered["workloadKinds"]) == _kinds(
-            policy.spec.workload_kinds
-        )
+    fits["scope.deviceNodes.taints"] = _taints(registered.get("taints")) == set(devices.taints)
+    kinds = _kinds(policy.spec.workload_kinds)
+    fits["workloadKinds"] = _kinds(registered.get("workloadKinds")) == kinds
     if registered.get("whenDown") == "refuse-suspects" and policy.spec.mode == "enforce":
         fits |= dict.fromkeys(_refusals_past_the_conditions(policy), False)
         fits |= _fit_of_settings(policy, registered)

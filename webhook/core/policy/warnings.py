@@ -21,14 +21,14 @@ _Warnings = Iterator[tuple[Steps, str]]
 
 
 def warnings_about(spec: PolicySpec, today: date, cvk_namespace: str | None) -> list[Problem]:
-    found = [*_of_scope(spec.scope, cvk_namespace), *_of_exceptions(spec, today)]
-    found += _of_rules(("rules",), spec.rules)
+    found = [*_scope_warnings(spec.scope, cvk_namespace), *_exception_warnings(spec, today)]
+    found += _rule_warnings(("rules",), spec.rules)
     for index, override in enumerate(spec.overrides):
-        found += _of_rules(("overrides", index, "rules"), override.rules)
+        found += _rule_warnings(("overrides", index, "rules"), override.rules)
     return [Problem(("spec", *steps), text) for steps, text in found]
 
 
-def _of_scope(scope: ScopeSpec, cvk_namespace: str | None) -> _Warnings:
+def _scope_warnings(scope: ScopeSpec, cvk_namespace: str | None) -> _Warnings:
     defaults, users = ScopeSpec(), scope.trusted_users + scope.extra_trusted_users
     # Whoever names a manager of their own has CVK elsewhere, and needs neither of its defaults.
     is_elsewhere = bool(cvk_namespace) or any(
@@ -53,7 +53,7 @@ def _of_scope(scope: ScopeSpec, cvk_namespace: str | None) -> _Warnings:
             )
 
 
-def _of_exceptions(spec: PolicySpec, today: date) -> _Warnings:
+def _exception_warnings(spec: PolicySpec, today: date) -> _Warnings:
     for index, exception in enumerate(spec.exceptions):
         name = quoted(exception.name)
         if exception.match == MatchSpec():
@@ -68,7 +68,7 @@ def _of_exceptions(spec: PolicySpec, today: date) -> _Warnings:
             )
 
 
-def _of_rules(steps: Steps, table: Json) -> _Warnings:
+def _rule_warnings(steps: Steps, table: Json) -> _Warnings:
     rule = guard_toleration.RULE.id
     taints = msgspec.convert(table.get(rule, {}).get("taints", ()), list[Taint])
     for index, taint in enumerate(taints):

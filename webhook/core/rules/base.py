@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -18,12 +18,10 @@ from webhook.core.cvk.contract import MAINTENANCE_TAINT, UNINITIALIZED_TAINT
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube import limits
 from webhook.core.kube.selectors import satisfies
-from webhook.core.model.cluster import Node
+from webhook.core.model.cluster import Node, Reach
 from webhook.core.model.cvk import Rollout
 from webhook.core.model.errors import MissingStateError, NotRecordedError
-from webhook.core.model.facts import Reach
 from webhook.core.model.findings import Action, Violation
-from webhook.core.model.lazy import lazy
 from webhook.core.model.objects import Json, Record, Taint
 from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request, User
@@ -70,10 +68,10 @@ class WorkloadCase(Struct, frozen=True, dict=True):
         pod = with_runtime_class(self.workload.pod, self.lookups) or self.workload.pod
         return targets_devices(pod, self.devices, self.lookups.known_node)
 
-    @lazy
+    @cached_property
     def reach(self) -> Reach | None:
         """None when that is not known."""
-        if self.request.excesses or limits.of_workload(self.workload):
+        if self.request.excesses or limits.check_workload(self.workload):
             return None
         return self.reach_within(StepLimit(ADMISSION_STEPS))
 
@@ -88,7 +86,7 @@ class WorkloadCase(Struct, frozen=True, dict=True):
         """Whether advice about drains could come true. Devices that it asks for may yet come."""
         return reach is None or reach.devices > 0 or (not reach.of and self.targets_devices)
 
-    @lazy
+    @cached_property
     def can_be_kept_off(self) -> bool:
         """Whether it never asked for a device, and `KEEP_OFF` would be admitted and schedule."""
         pod = self.workload.pod

@@ -47,9 +47,8 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
     elif first and whole.outcome in (Outcome.STALLS, Outcome.MAY_STALL):
         # The cause can name a Pod, which the rollout's author may have no right to see.
         how = "would stall" if whole.outcome is Outcome.STALLS else "may stall"
-        problem = (
-            f"{how} at step {first.number} of {len(whole.order)}, on {shown(first.device or '')}."
-        )
+        step = f"step {whole.failing_step} of {len(whole.order)}"
+        problem = f"{how} at {step}, on {shown(whole.failing_device or '')}."
         yield found(problem, is_mild=whole.outcome is Outcome.MAY_STALL)
     if not whole.planning and (gated := [shown(each.name) for each in forecasts if each.is_gated]):
         yield found(f"has targets that CVK would not take up now: {some_of(gated, _SHOWN)}.")

@@ -16,7 +16,7 @@ def check(case: WorkloadCase, _: Settings) -> Iterable[Violation]:
     if platforms is None:
         return ()
     case.require_whole(("env", "image", "cisco.io"))
-    if limits.of_workload(workload):
+    if limits.check_workload(workload):
         raise MissingStateError(PAST_A_LIMIT)
     return problems(workload, platforms)
 

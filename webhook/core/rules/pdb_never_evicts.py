@@ -16,9 +16,9 @@ def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
             for obstacle in lasting_obstacles(case, pdb):
                 yield case.violation(
                     workload,
-                    f"{pdb.title} {obstacle.reason}, so CVK could never drain {workload.title}.",
+                    f"{pdb.title} {obstacle.problem}, so CVK could never drain {workload.title}.",
                     f"{obstacle.fix}.",
-                    (workload.title, pdb.name, obstacle.cause),
+                    (workload.title, pdb.name, obstacle.value),
                 )
         except MissingStateError as error:
             # The next PDB's own terms may settle it, whatever else that PDB selects.

@@ -15,7 +15,7 @@ def check(case: PdbCase, _: Settings) -> Iterator[Violation]:
         if obstacle := present_obstacle(case, pdb, workload):
             yield case.violation(
                 workload,
-                f"{pdb.title} {obstacle.reason}, so CVK could not drain {workload.title}.",
+                f"{pdb.title} {obstacle.problem}, so CVK could not drain {workload.title}.",
                 f"{obstacle.fix}.",
                 (workload.title, pdb.name),
             )

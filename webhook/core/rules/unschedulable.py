@@ -35,7 +35,7 @@ def check(case: PlacementCase, _: Settings) -> Iterator[Violation]:
     elif not surely_fits and case.view.in_doubt and not _fits(case.avoiding_doubt()):
         raise case.view.doubt(case.feasible or -1)
     elif workload.kind.has_scale and workload.replicas > max(1, surely_fits.bit_count()):
-        yield from _of_replicas(case)
+        yield from _check_replicas(case)
     case.require_whole(has_fit=has_fit)
 
 
@@ -48,7 +48,7 @@ def _fix(case: PlacementCase) -> str:
     return "loosen its placement, or ask your platform team for a Node that meets it."
 
 
-def _of_replicas(case: PlacementCase) -> Iterator[Violation]:
+def _check_replicas(case: PlacementCase) -> Iterator[Violation]:
     wanted = case.workload.replicas
     if short := shortfall(case.pod, case.with_own_steps().view, wanted):
         fit, why = short

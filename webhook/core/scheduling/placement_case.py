@@ -1,9 +1,10 @@
 """One workload's placement, worked out once for all the rules that ask about it."""
 
+from functools import cached_property
+
 from webhook.core.kube.demand import demand_of
 from webhook.core.kube.limit_ranges import with_default_resources
 from webhook.core.model.cluster import Demand
-from webhook.core.model.lazy import lazy
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling import scheduler, shortcut
@@ -34,7 +35,7 @@ class PlacementCase:
         self.devices = devices
         self._steps = steps
 
-    @lazy
+    @cached_property
     def demand(self) -> Demand:
         """Without the overhead of a RuntimeClass."""
         ranges = self.snapshot.limit_ranges(self.namespace)
@@ -42,7 +43,7 @@ class PlacementCase:
             with_default_resources(self.workload.pod, ranges), self.workload.kind.spec_path
         )
 
-    @lazy
+    @cached_property
     def surely_feasible(self) -> NodeSet:
         """Some of `feasible`, perhaps none, for a fraction of its cost."""
         snapshot, pod = self.snapshot, self.workload.pod
@@ -59,22 +60,22 @@ class PlacementCase:
         nodes, table = self.surely_feasible, self.snapshot.node_table
         return nodes and shortcut.also_by_cvk(nodes, self.workload.pod, self.demand, table)
 
-    @lazy
+    @cached_property
     def view(self) -> View:
         view = View(self.snapshot, StepLimit(self._steps))
         view.leave_out_pods_of(self.workload, self.namespace)
         return view
 
-    @lazy
+    @cached_property
     def pod(self) -> Candidate:
         return candidate_of(self.workload, self.namespace, self.snapshot)
 
-    @lazy
+    @cached_property
     def exclusions(self) -> list[Exclusion]:
         view = self.view
         return scheduler.exclusions(self.pod, view)
 
-    @lazy
+    @cached_property
     def feasible(self) -> NodeSet:
         return scheduler.remaining(self.view, self.exclusions)
 
@@ -97,6 +98,6 @@ class PlacementCase:
         if not has_fit or self.workload.pod.depends_on_neighbours:
             self.snapshot.require_whole("", ResourceKind.NODES)
 
-    @lazy
+    @cached_property
     def device_nodes(self) -> NodeSet:
         return device_nodes(self.view.table, self.devices)

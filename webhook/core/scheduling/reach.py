@@ -1,8 +1,8 @@
 """Which devices could ever take a Pod: once they have room, and are out of maintenance."""
 
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
+from webhook.core.model.cluster import Reach
 from webhook.core.model.errors import MissingStateError
-from webhook.core.model.facts import Reach
 from webhook.core.model.objects import Taint
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload

@@ -20,14 +20,14 @@ def relaxations(
     pod: Candidate, view: View, *, may_tolerate: bool = True
 ) -> Iterator[tuple[str, int]]:
     """Each change that helps, with the number of Nodes that it opens."""
-    of_taints = _of_taints(pod, view) if may_tolerate else iter(())
-    for changes in (_of_nodes(pod), of_taints, _of_demand(pod), _of_neighbours(pod)):
+    of_taints = _relax_taints(pod, view) if may_tolerate else iter(())
+    for changes in (_relax_selectors(pod), of_taints, _relax_requests(pod), _relax_neighbours(pod)):
         for change, changed in changes:
             if nodes := feasible(changed, view):
                 yield change, nodes.bit_count()
 
 
-def _of_nodes(pod: Candidate) -> _Changes:
+def _relax_selectors(pod: Candidate) -> _Changes:
     spec = pod.spec
     if spec.node_name:
         yield "remove nodeName", _with(pod, node_name="")
@@ -45,13 +45,13 @@ def _of_nodes(pod: Candidate) -> _Changes:
                 yield change, _with_affinity(pod, "node_affinity", NodeSelector(terms))
 
 
-def _of_taints(pod: Candidate, view: View) -> _Changes:
+def _relax_taints(pod: Candidate, view: View) -> _Changes:
     for taint in taints.untolerated(pod, view):
         added = (*pod.spec.tolerations, Toleration(taint.key, "Equal", taint.value, taint.effect))
         yield f"tolerate the taint {shown(str(taint))}", _with(pod, tolerations=added)
 
 
-def _of_demand(pod: Candidate) -> _Changes:
+def _relax_requests(pod: Candidate) -> _Changes:
     demand = pod.demand
     for resource in demand.scheduler:
         if resource != "pods":
@@ -62,7 +62,7 @@ def _of_demand(pod: Candidate) -> _Changes:
         yield f"remove host port {demand.ports[index].port}", replace(pod, demand=less)
 
 
-def _of_neighbours(pod: Candidate) -> _Changes:
+def _relax_neighbours(pod: Candidate) -> _Changes:
     for side, name in (("pod_affinity", "podAffinity"), ("pod_anti_affinity", "podAntiAffinity")):
         for index, rest in _each_left_out(getattr(pod.spec.affinity, side).required):
             yield f"remove {name}.{REQUIRED}[{index}]", _with_affinity(pod, side, rest)

@@ -1,7 +1,7 @@
 """Finding things by label without looking at all of them. Results are candidates to be tested."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from webhook.core.model.objects import Labels, LabelSelector, Requirement
@@ -39,11 +39,14 @@ class Buckets(Generic[T]):
     def __bool__(self) -> bool:
         return bool(self._groups)
 
+    def __iter__(self) -> Iterator[T]:
+        return (item for group in self._groups for item in self[group])
+
     def size(self, group: Hashable) -> int:
         items = self._groups.get(group, {})
         return len(items) if isinstance(items, dict) else 1
 
-    def of_labels(self, namespace: str, labels: Iterable[_Label]) -> list[T]:
+    def with_labels(self, namespace: str, labels: Iterable[_Label]) -> list[T]:
         found: list[T] = []
         for label in labels:
             if (namespace, label) in self._groups:
@@ -72,7 +75,7 @@ class LabelIndex(Generic[T]):
     def candidates(self, namespace: str, selector: LabelSelector) -> list[T]:
         choices = (_choices(each) for each in selector.match_expressions if each.operator == "In")
         labels = _rarest_demand(self._buckets, namespace, selector, choices)
-        return self._buckets.of_labels(namespace, labels)
+        return self._buckets.with_labels(namespace, labels)
 
 
 class SelectorIndex(Generic[T]):
@@ -95,7 +98,7 @@ class SelectorIndex(Generic[T]):
             self._buckets.discard((namespace, label), key)
 
     def candidates(self, namespace: str, labels: Labels) -> list[T]:
-        return self._buckets.of_labels(namespace, (None, *labels.items(), *labels))
+        return self._buckets.with_labels(namespace, (None, *labels.items(), *labels))
 
 
 def _rarest_demand(

@@ -13,12 +13,12 @@ import msgspec
 
 from webhook.core.kube.kinds import REPLICA_SET
 from webhook.core.kube.selectors import cost_of, selects
-from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, RuntimeClass
+from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reach, RuntimeClass
 from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.decision import Read
 from webhook.core.model.errors import NotRecordedError
-from webhook.core.model.facts import Reach
 from webhook.core.model.objects import Labels, LabelSelector
+from webhook.core.model.readings import Recorded
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted
 from webhook.core.model.workload import Workload
@@ -44,8 +44,11 @@ def query_of(subject: str, argument: object) -> str:
 
 
 class Lookups:
-    def __init__(self, snapshot: Snapshot, namespace: str) -> None:
+    def __init__(
+        self, snapshot: Snapshot, namespace: str, recorded: Recorded | None = None
+    ) -> None:
         self._snapshot = snapshot
+        self._recorded = recorded
         self.namespace = namespace
         self.source = snapshot.source
         self.require = snapshot.require
@@ -147,7 +150,7 @@ class Lookups:
 
     def pods_on(self, node_name: str) -> list[Pod]:
         """Of every namespace, finished ones too."""
-        found = self._snapshot.pods_on([node_name])[node_name]
+        found = self._snapshot.pods_on(node_name)
         self._note(PODS_ON, node_name, tuple(found))
         return found
 
@@ -156,10 +159,10 @@ class Lookups:
         snapshot = self._snapshot
         if ResourceKind.NODES in snapshot.missing:
             return None
-        if snapshot.is_recorded is None:
+        if self._recorded is None:
             found = answer(snapshot)
         else:
-            found = snapshot.recorded_reach.get(query_of(REACH, question))
+            found = self._recorded.reach.get(query_of(REACH, question))
         self._note(REACH, question, found)
         return found
 
@@ -184,8 +187,7 @@ class Lookups:
         return key
 
     def _note(self, subject: str, argument: object, answer: object) -> None:
-        is_recorded = self._snapshot.is_recorded
-        if is_recorded is not None and not is_recorded(query_of(subject, argument)):
+        if self._recorded is not None and not self._recorded.has(query_of(subject, argument)):
             what = f"{subject} {quoted(argument)}" if isinstance(argument, str) else subject
             raise NotRecordedError(f"the record does not have {what}")
         self.reads.append(Read(subject, argument, answer))

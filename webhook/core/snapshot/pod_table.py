@@ -21,6 +21,7 @@ class PodGroup:
     has_finished: bool = False
     # How many are on each Node.
     nodes: dict[str, int] = field(default_factory=dict)
+    ready: int = 0
 
     @property
     def priority(self) -> int:
@@ -48,6 +49,8 @@ class PodTable:
             group = PodGroup(pod.namespace, pod.shape, pod.is_terminating, pod.has_finished)
             self._groups[_key(pod)] = group
             self._index(group)
+        if pod.is_ready and not pod.is_terminating:
+            group.ready += change
         if pods := group.nodes.get(pod.node, 0) + change:
             group.nodes[pod.node] = pods
             self.by_node.add(pod.node, group, group)

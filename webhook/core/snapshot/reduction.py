@@ -6,10 +6,10 @@ It keeps what can be relied on, and says where its gaps could change an answer.
 from typing import Any
 
 from webhook.core.kube import limits
-from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.patch import without
 from webhook.core.model.cluster import Demand, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
 from webhook.core.model.cvk import Device
+from webhook.core.model.errors import FieldError
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json, LabelSelector, ObjectMeta, PodSpec
 from webhook.core.model.paths import value_at
@@ -51,10 +51,21 @@ def record_of(
     return resource.read(without(raw, [each.steps for each in too_long])), reduced
 
 
+def record_of_any(
+    resource: Resource, key: Key, raw: Json, left_out: tuple[Excess, ...]
+) -> tuple[Any, Reduced | None]:
+    """Never raises. Every replica sees the same object, so a crash would blind them all at once."""
+    try:
+        return record_of(resource, key, raw, left_out)
+    except Exception as error:
+        cause = error if isinstance(error, FieldError) else type(error).__name__
+        return unreadable_record(resource, key, raw, str(cause))
+
+
 def unreadable_record(resource: Resource, key: Key, raw: Json, problem: str) -> tuple[Any, Reduced]:
     """Enough to count a Pod against its Node, and to name the others."""
     namespace, name = key
-    node, kind = _text(raw, "spec", "nodeName"), KINDS.get((resource.group, resource.kind))
+    node, kind = _text(raw, "spec", "nodeName"), resource.workload_kind
     record: Any = None
     if resource.plural == ResourceKind.PODS:
         phase, uid = _text(raw, "status", "phase"), _text(raw, "metadata", "uid")
@@ -71,15 +82,15 @@ def unreadable_record(resource: Resource, key: Key, raw: Json, problem: str) -> 
 def _excesses_of(record: object) -> list[Excess]:
     match record:
         case Pod(shape=shape):
-            return list(limits.of_template((), shape.labels, shape.spec))
+            return list(limits.check_template((), shape.labels, shape.spec))
         case Workload():
-            return limits.of_workload(record)
+            return limits.check_workload(record)
         case Pdb():
-            return limits.of_pdb(record)
+            return limits.check_pdb(record)
         case Node():
-            return limits.of_node(record)
+            return limits.check_node(record)
         case RuntimeClass():
-            return limits.of_runtime_class(record)
+            return limits.check_runtime_class(record)
     return []
 
 

@@ -63,6 +63,7 @@ class Resource:
     read: Callable[[Json], Any]
     version: str = "v1"
     is_namespaced: bool = True
+    workload_kind: WorkloadKind | None = None
 
     @property
     def is_custom(self) -> bool:
@@ -138,7 +139,7 @@ def _completed(shape: PodShape) -> PodShape:
     spec, owner = _share(shape.spec), shape.owner and _share(shape.owner)
     labels = {key: _share_text(value) for key, value in shape.labels.items()}
     # What is past a limit is not worth adding up: `record_of` reads the Pod again without it.
-    is_past_a_limit = any(limits.of_template((), {}, spec))
+    is_past_a_limit = any(limits.check_template((), {}, spec))
     demand = _share(demand_of(PodSpec() if is_past_a_limit else spec))
     return replace(shape, labels=labels, spec=spec, owner=owner, demand=demand)
 
@@ -162,10 +163,9 @@ def read_pod(raw: Json) -> Pod:
     pod = read(raw, (), _Pod)
     meta = pod.metadata
     owner = next((each for each in meta.owner_references if each.controller), None)
-    origin = None
-    if owner is None or (owner.group, owner.kind) not in KINDS:
-        creator, pinner = manager_of(raw, "containers"), manager_of(raw, "nodeName")
-        origin = Origin(creator or "", meta.generate_name, pinner is not None)
+    origin, had_node_name = None, manager_of(raw, "nodeName") is not None
+    if had_node_name or owner is None or (owner.group, owner.kind) not in KINDS:
+        origin = Origin(manager_of(raw, "containers") or "", meta.generate_name, had_node_name)
     spec = _compact(replace(pod.spec, node_name=""))
     shape = _share(
         PodShape(meta.labels, spec, owner, origin=origin, finalizer=first_finalizer(raw)),
@@ -224,6 +224,11 @@ def _read_priority_class(raw: Json) -> PriorityClass:
     return read(raw, (), PriorityClass)
 
 
+def resource_for(kind: WorkloadKind) -> Resource:
+    reader = read_pod if kind is POD else partial(compact_workload, kind)
+    return Resource(kind.plural, kind.group, kind.name, reader, kind.version, workload_kind=kind)
+
+
 def _cvk(plural: str, kind: tuple[str, str], reader: Callable[[Json], Any]) -> Resource:
     return Resource(plural, *kind, reader, "v1alpha1")
 
@@ -245,12 +250,7 @@ RESOURCES = (
         _read_priority_class,
         is_namespaced=False,
     ),
-    Resource(POD.plural, POD.group, POD.name, read_pod),
-    *(
-        Resource(kind.plural, kind.group, kind.name, partial(compact_workload, kind), kind.version)
-        for kind in KINDS.values()
-        if kind is not POD
-    ),
+    *map(resource_for, KINDS.values()),
     Resource(ResourceKind.PDBS, *PDB, read_pdb),
     Resource(ResourceKind.AUTOSCALERS, *AUTOSCALER, read_autoscaler, "v2"),
     Resource(ResourceKind.LIMIT_RANGES, "", "LimitRange", read_limit_range),

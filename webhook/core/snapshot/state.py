@@ -1,7 +1,7 @@
 """What is known of the cluster. The engine reads it and never asks for more."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from itertools import islice
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from webhook.core.kube.kinds import DEPLOYMENT, KINDS, POD, WORKLOAD_RESOURCES
+from webhook.core.kube.selectors import is_valid
 from webhook.core.model.cluster import Autoscaler, LimitRange, Node, Pdb, Pod, Quota, Reduced
 from webhook.core.model.cvk import Device, FleetPolicy, Operation
 from webhook.core.model.errors import MissingStateError
-from webhook.core.model.facts import Reach
 from webhook.core.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted
@@ -48,16 +48,19 @@ class Snapshot:
             self.missing = dict.fromkeys(ALL_RESOURCES, "cvk-guard runs without a cluster")
         # Those of them that the caller may not list.
         self.forbidden: set[str] = set()
-        # In a replay, whether the record has the answer to a query of `Lookups`.
-        self.is_recorded: Callable[[str], bool] | None = None
-        self.recorded_reach: Mapping[str, Reach] = {}
         self.records: dict[str, dict[Key, Any]] = {plural: {} for plural in ALL_RESOURCES}
         self.node_table = NodeTable()
         self.nodes = self.node_table.nodes
         self.pod_table = PodTable()
+        # By the name of their Node, finished ones too.
+        self.bound_pods: Buckets[Pod] = Buckets()
+        # Those that wait for the scheduler, by namespace, and the kind and name of their owner.
+        self.pending_pods: Buckets[Pod] = Buckets()
         # By namespace, kind and name of their controlling owner.
         self.owned: Buckets[Workload] = Buckets()
         self.pdbs: SelectorIndex[Pdb] = SelectorIndex()
+        # By namespace, those whose selector is not valid.
+        self.invalid_pdbs: Buckets[Pdb] = Buckets()
         # By namespace, kind and name of the workload.
         self.autoscalers: Buckets[Autoscaler] = Buckets()
         # Each stands for Pods that no other entry stands for.
@@ -75,7 +78,7 @@ class Snapshot:
         self.gaps: Buckets[Reduced] = Buckets()
         # By Node, how many of its Pods have gaps that bear on what else fits there.
         self.nodes_in_doubt: Counter[str] = Counter()
-        # Only `scan` fills this, for the rules that read more than the records keep.
+        # Only commands fill this, for the rules that read more than the records keep.
         self.whole_objects: dict[tuple[str, Key], Json] = {}
 
     @property
@@ -126,21 +129,31 @@ class Snapshot:
         ):
             raise MissingStateError(f"the namespace has more than {MOST_IN_A_NAMESPACE} {plural}")
 
-    def pods_on(self, node_names: Iterable[str]) -> dict[str, list[Pod]]:
-        """Finished ones too. This is asked too seldom to be worth an index of every Pod."""
-        found: dict[str, list[Pod]] = {name: [] for name in node_names}
-        for pod in self.records[ResourceKind.PODS].values():
-            if pod.node in found:
-                found[pod.node].append(pod)
-        for pods in found.values():
-            pods.sort(key=lambda pod: (pod.namespace, pod.name))
-        return found
+    def pods_on(self, node_name: str) -> list[Pod]:
+        """Finished ones too."""
+        return sorted(self.bound_pods[node_name], key=lambda pod: (pod.namespace, pod.name))
 
-    def as_they_are_now(self, pods: list[Pod]) -> list[Pod]:
-        """Without those that have gone or moved."""
-        records = self.records[ResourceKind.PODS]
-        current = ((records.get((each.namespace, each.name)), each) for each in pods)
-        return [now for now, then in current if now is not None and now.node == then.node]
+    def pods_of(self, namespace: str, workload: Workload) -> list[Pod]:
+        """Its active Pods, and those of what it has made."""
+        if workload.is_pod:
+            pod = self.records[ResourceKind.PODS].get((namespace, workload.name))
+            return [pod] if pod and pod.is_active else []
+        pods: list[Pod] = []
+        groups: list[PodGroup] = []
+        for each in self._with_its_children(namespace, workload):
+            pods += self.pending_pods[namespace, each.kind.name, each.name]
+            groups += self.pod_table.by_owner[namespace, each.kind.name, each.name]
+        shapes = {id(group.shape) for group in groups}
+        for node in {node for group in groups for node in group.nodes}:
+            pods += (pod for pod in self.bound_pods[node] if id(pod.shape) in shapes)
+        pods = [pod for pod in pods if pod.namespace == namespace and pod.is_active]
+        return sorted(pods, key=lambda pod: pod.name)
+
+    def _with_its_children(self, namespace: str, workload: Workload) -> Iterator[Workload]:
+        yield workload
+        for child in self.owned[namespace, workload.kind.name, workload.name]:
+            if workload.kind.is_custom or child.kind.made_by == workload.kind.name:
+                yield from self._with_its_children(namespace, child)
 
     def groups_of(self, namespace: str, workload: Workload) -> list[PodGroup]:
         """Its bound Pods, and those of what it owns."""
@@ -169,13 +182,21 @@ class Snapshot:
                 found.setdefault((kind.name, owner.name), workload)
         return list(found.values())
 
-    def owner_of(self, namespace: str, child: Workload) -> Workload | None:
-        """Its controller, where that is a workload that is here."""
-        owner = child.meta.controller
+    def named_by(self, namespace: str, owner: OwnerReference | None) -> Workload | None:
+        """The workload that an owner reference names, if it is here."""
         kind = KINDS.get((owner.group, owner.kind)) if owner else None
         if owner is None or kind is None or kind is POD:
             return None
         return self.records[kind.plural].get((namespace, owner.name))
+
+    def maker_of(self, namespace: str, child: Workload | Pod) -> Workload | None:
+        """Its controller, if that is here and of the kind that makes such objects."""
+        if isinstance(child, Pod):
+            return self.named_by(namespace, child.shape.owner)
+        # Owner references can be made to form a circle, but these cannot.
+        parent = self.named_by(namespace, child.meta.controller)
+        is_its_maker = parent and (child.is_pod or parent.kind.name == child.kind.made_by)
+        return parent if is_its_maker else None
 
     def lookup(self, plural: str, key: Key, kind: str) -> Any:
         """An object that is not here may be a moment old, so that is missing state too."""
@@ -216,12 +237,18 @@ class Snapshot:
         match record:
             case Pod():
                 self._count(record, 1)
+                if record.node:
+                    self.bound_pods.add(record.node, key, record)
+                elif not (record.is_terminating or record.has_finished):
+                    self.pending_pods.add(_owner_key(record), key, record)
             case Node() if not ((reduced := self.reduced.get((plural, key))) and reduced.has_gaps):
                 self.node_table.add(record)
             case Workload(meta=ObjectMeta(controller=OwnerReference() as owner)):
                 self.owned.add((namespace, owner.kind, owner.name), (plural, name), record)
             case Pdb(selector=LabelSelector() as selector):
                 self.pdbs.add(namespace, name, selector, record)
+                if not is_valid(selector):
+                    self.invalid_pdbs.add(namespace, name, record)
             case Autoscaler():
                 self.autoscalers.add((namespace, *record.target), name, record)
             case Device():
@@ -238,12 +265,15 @@ class Snapshot:
         match record:
             case Pod():
                 self._count(record, -1)
+                self.bound_pods.discard(record.node, key)
+                self.pending_pods.discard(_owner_key(record), key)
             case Node() if record.name in self.nodes:
                 self.node_table.remove(record)
             case Workload(meta=ObjectMeta(controller=OwnerReference() as owner)):
                 self.owned.discard((namespace, owner.kind, owner.name), (plural, name))
             case Pdb(selector=LabelSelector() as selector):
                 self.pdbs.discard(namespace, name, selector)
+                self.invalid_pdbs.discard(namespace, name)
             case Autoscaler():
                 self.autoscalers.discard((namespace, *record.target), name)
             case Device():
@@ -259,6 +289,11 @@ class Snapshot:
         if pod.node and pod.is_active:
             self.pod_table.count(pod, change)
             self.node_table.count(pod, change)
+
+
+def _owner_key(pod: Pod) -> tuple[str, str, str]:
+    owner = pod.shape.owner or OwnerReference()
+    return pod.namespace, owner.kind, owner.name
 
 
 def pod_maker(record: object) -> Workload | None:

@@ -16,9 +16,10 @@ class StepLimit:
         self._hint = (
             f"; an administrator's `cvk-guard {command}` has no such limit" if command else ""
         )
-        self._limit = self._left = steps
+        self._limit = steps
+        self.spent = 0
 
     def spend(self, steps: int) -> None:
-        self._left -= steps
-        if self._left < 0:
+        self.spent += steps
+        if self.spent > self._limit:
             raise OutOfStepsError(f"it takes more than {self._limit} steps{self._hint}")

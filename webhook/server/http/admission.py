@@ -127,7 +127,7 @@ class Admission:
         request, headers, spans = asked.request, asked.call.headers, self.audit.spans
         decision_id, is_logged = None, True
         is_recorded = self._is_recorded(decision, asked.policy)
-        if is_recorded or (spans and spans.samples_clean(headers.get("traceparent", ""))):
+        if is_recorded or (spans and spans.samples_clean(headers)):
             grounds = asked.policy, self._snapshot, asked.now, fetched
             decision_id = self.audit.record(
                 request, decision, grounds, headers, asked.started, is_recorded=is_recorded

@@ -12,15 +12,16 @@ from webhook.cluster.api import Api, ApiError
 from webhook.cluster.cache import Cache
 from webhook.cluster.custom_kinds import list_custom
 from webhook.cluster.lease import Election
-from webhook.core.engine.stored.scan import Scanned, scan_in_steps
-from webhook.core.forecast.standing import Standing, as_finding
+from webhook.core.engine.stored.judge import Judge
+from webhook.core.engine.stored.scan import scan_in_steps
+from webhook.core.forecast.fleet import all_devices
+from webhook.core.forecast.workloads import blocking_workload
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
-from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import BLOCKS_UPGRADE, Finding, strongest
+from webhook.core.model.objects import ZONE_LABEL, OwnerReference
 from webhook.core.model.obstacles import Outcome
-from webhook.core.model.request import Request
 from webhook.core.model.resource_kinds import ResourceKind
-from webhook.core.policy.compiled import Policy
 from webhook.server.jobs.events import BlockingEvents
 from webhook.server.jobs.policy_source import LivePolicy
 from webhook.server.jobs.reports import Report, publish
@@ -36,6 +37,10 @@ _SLICE_SECONDS = 0.001
 _LONGEST_STEP_SECONDS = 0.05
 # Of the processor, on a replica that is never idle.
 _LEAST_SHARE = 0.02
+# Zones and namespaces past these count as one.
+MOST_ZONES, MOST_NAMESPACES = 50, 100
+_OTHER = "(other)"
+Series = dict[tuple[str, ...], float]
 
 
 class BackgroundScan:
@@ -125,18 +130,28 @@ class BackgroundScan:
         for resource in custom.unlisted.keys() - self._unlisted:
             log.error("The scan cannot list %s: %s", resource, custom.unlisted[resource])
         self._unlisted = set(custom.unlisted)
-        steps = scan_in_steps(policy, self._snapshot, datetime.now(UTC), custom=custom)
-        async for each in _in_spare_time(steps):
-            if each and (each.decision.findings or each.decision.evaluated):
-                findings.update((one.rule, one.action) for one in each.decision.findings)
-                reports[each.request.namespace or self._options.own_namespace].add(each)
-        self._findings = findings
-        standing = await self._forecast(policy)
-        for workload in standing.blocking:
-            about = standing.references[workload.owner]
-            request = Request(kind=about.kind, namespace=workload.namespace, name=about.name)
-            decision = Decision(RequestType.CURRENT, (as_finding(workload),))
-            reports[workload.namespace].add(Scanned(request, decision), is_urgent=True)
+        judge = Judge(policy, self._snapshot, datetime.now(UTC))
+        devices = await self._count_devices(judge)
+        blocking: dict[tuple[str, OwnerReference], Finding] = {}
+        reasons: Counter[tuple[str, str]] = Counter()
+        in_doubt: set[tuple[str, ...]] = set()
+        async for each in _in_spare_time(scan_in_steps(judge, custom=custom)):
+            if each is None:
+                continue
+            request, decision = each.request, each.decision
+            if decision.findings or decision.evaluated:
+                findings.update((one.rule, one.action) for one in decision.findings)
+                reports[request.namespace or self._options.own_namespace].add(each)
+            if each.owner:
+                blocking[request.namespace, each.owner] = strongest(decision.findings)[
+                    BLOCKS_UPGRADE
+                ]
+                reasons[request.namespace, blocking_workload(each.obstacles).causes[0].reason] += 1
+            elif any(entry.rule == BLOCKS_UPGRADE for entry in decision.unchecked):
+                in_doubt.add((request.namespace, request.kind, request.name))
+        self._findings, self._devices = findings, devices
+        by_namespace = _bounded(reasons, MOST_NAMESPACES)
+        self._blocking = {(name, reason): n for (name, reason), n in by_namespace.items()}
         if not self._options.no_reports and self.election.is_leader:
             failures = await publish(self._api, reports)
             self._failures.inc(len(failures))
@@ -144,17 +159,19 @@ class BackgroundScan:
                 log.error("Cannot write the Report of %s: %s", namespace, failures[namespace])
             self._unpublished = set(failures)
         if self._events and self.election.is_leader:
-            await self._events.update(standing)
+            await self._events.update(blocking, in_doubt)
         self._finished = time.time()
 
-    async def _forecast(self, policy: Policy) -> Standing:
-        standing = Standing()
-        async for _ in _in_spare_time(
-            standing.work_out(self._snapshot, policy.devices, datetime.now(UTC))
-        ):
-            pass
-        self._devices, self._blocking = devices_by_outcome(standing), workloads_by_reason(standing)
-        return standing
+    async def _count_devices(self, judge: Judge) -> Series:
+        """Ahead of the workloads, so that one on a thousand devices is no long step."""
+        counts: Counter[tuple[str, str]] = Counter()
+        async for device in _in_spare_time(all_devices(self._snapshot, judge.policy.devices)):
+            node = self._snapshot.nodes.get(device.node)
+            zone = (node.labels if node else device.labels).get(ZONE_LABEL, "")
+            counts[zone, judge.drain_of(device).outcome] += 1
+        by_zone = _bounded(counts, MOST_ZONES)
+        # Every outcome of each zone, so that one that falls to none reads 0.
+        return {(each.value, zone): by_zone[zone, each] for zone, _ in by_zone for each in Outcome}
 
 
 async def _in_spare_time(steps: Iterable[T]) -> AsyncIterator[T]:
@@ -173,28 +190,6 @@ async def _rest(worked: float) -> None:
         if rested - (time.process_time() - busy) >= worked:
             return
         await asyncio.sleep(2 * _SLICE_SECONDS)
-
-
-MOST_ZONES, MOST_NAMESPACES = 50, 100
-_OTHER = "(other)"
-
-Series = dict[tuple[str, ...], float]
-
-
-def devices_by_outcome(standing: Standing) -> Series:
-    """Every outcome of each zone, so that one that falls to none reads 0."""
-    by_zone = _bounded(
-        {(zone, outcome): n for (outcome, zone), n in standing.devices.items()}, MOST_ZONES
-    )
-    return {
-        (each.value, zone): by_zone[zone, each] for zone, _ in list(by_zone) for each in Outcome
-    }
-
-
-def workloads_by_reason(standing: Standing) -> Series:
-    """Each under its first cause."""
-    counts = Counter((each.namespace, str(each.causes[0].reason)) for each in standing.blocking)
-    return {(name, reason): n for (name, reason), n in _bounded(counts, MOST_NAMESPACES).items()}
 
 
 def _bounded(counts: dict[tuple[str, str], int], most: int) -> Counter[tuple[str, str]]:

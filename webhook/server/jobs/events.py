@@ -8,12 +8,11 @@ from dataclasses import replace
 from webhook.cluster.api import Api
 from webhook.cluster.events import Event, now_as_text, stored_events
 from webhook.core.engine import messages
-from webhook.core.forecast.standing import Standing, as_finding
 from webhook.core.kube.decode import read
 from webhook.core.model.cvk import OPS_GROUP
 from webhook.core.model.decision import Decision
 from webhook.core.model.errors import FieldError
-from webhook.core.model.findings import Action
+from webhook.core.model.findings import Action, Finding
 from webhook.core.model.objects import ObjectMeta, OwnerReference
 from webhook.core.model.paths import value_at
 from webhook.core.model.request import Request
@@ -95,35 +94,23 @@ class BlockingEvents:
         """Another replica leads, and may change them."""
         self._open = None
 
-    async def update(self, standing: Standing) -> None:
-        """Raises ApiError."""
+    async def update(self, blocking: dict[_Key, Finding], in_doubt: set[tuple[str, ...]]) -> None:
+        """`in_doubt` has the namespace, kind and name of each that may block. Raises ApiError."""
         if self._open is None:
             stored = await stored_events(self._api, BLOCKS, _TOPIC)
             self._open = {(e.namespace, e.about): (e, -KEEP_ALIVE_SECONDS) for e in stored}
-        current: set[_Key] = set()
-        for workload in standing.blocking:
-            given = standing.references[workload.owner]
-            about = OwnerReference(given.api_version, given.kind, given.name, uid=given.uid)
-            current.add(key := (workload.namespace, about))
-            finding = as_finding(workload)
+        for key, finding in blocking.items():
             message = f"{finding.message} Fix: {finding.fix}"
             fresh = Event(*key, _TOPIC, BLOCKS, "", count=0, since=now_as_text())
-            earlier = self._open.get(key, (fresh,))[0]
+            earlier = self._open[key][0] if key in self._open else fresh
             if earlier.message != message:
                 self._write(replace(earlier, message=message))
-        for key in self._open.keys() - current:
-            namespace, about = key
-            if shown(f"{about.kind} {namespace}/{about.name}") not in standing.in_doubt:
-                event, message = self._open.pop(key)[0], "It no longer blocks any device's upgrade."
+        for namespace, about in self._open.keys() - blocking.keys():
+            if (namespace, about.kind, about.name) not in in_doubt:
+                del self._open[namespace, about]
+                message = "It no longer blocks any device's upgrade."
                 self._writer.put(
-                    replace(
-                        event,
-                        reason=NO_LONGER_BLOCKS,
-                        message=message,
-                        is_warning=False,
-                        count=1,
-                        since="",
-                    )
+                    Event(namespace, about, _TOPIC, NO_LONGER_BLOCKS, message, is_warning=False)
                 )
 
     def keep_alive(self) -> None:

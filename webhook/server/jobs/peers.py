@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from webhook.audit.configmaps.heads import notes_in
-from webhook.audit.configmaps.writer import FLUSH_SECONDS, ClusterWriter
+from webhook.audit.configmaps.writer import ClusterWriter
 from webhook.audit.record import Head, WitnessRecord, now_as_timestamp
 from webhook.audit.writing.journal import Journal
 from webhook.cluster.named import Notifier
@@ -14,8 +14,6 @@ from webhook.server.jobs.gaps import Gaps
 
 # A stream whose head is this old has ended, though it did not say so.
 _ENDED = timedelta(minutes=2)
-# A replica answers a new one's start with its next write.
-_ANSWER_SECONDS = 2 * FLUSH_SECONDS + 1
 
 
 class Peers:
@@ -62,7 +60,9 @@ class Peers:
     def _look_back(self, started: datetime) -> None:
         if self._knows_the_past:
             return
-        self._answers_by = self._answers_by or time.monotonic() + _ANSWER_SECONDS
+        # A replica answers a new one's start with its next write.
+        wait = 2 * self._writer.flush_seconds + 1
+        self._answers_by = self._answers_by or time.monotonic() + wait
         earlier = [e for e in self._heads.values() if e.serving_since and e.serving_since < started]
         if last := max(earlier, key=lambda each: each.moment, default=None):
             may_still_run = not all(each.closed or _has_ended(each) for each in earlier)

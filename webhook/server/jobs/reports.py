@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.listing import Listing
 from webhook.cluster.named import NAME
-from webhook.core.engine.stored.scan import Scanned
+from webhook.core.engine.stored.judge import Judgement
+from webhook.core.model.findings import BLOCKS_UPGRADE
 from webhook.core.model.objects import Json
 from webhook.core.model.paths import value_at
 
@@ -23,8 +24,8 @@ class Report:
     results: list[Json] = field(default_factory=list)
     characters: int = 0
 
-    def add(self, scanned: Scanned, *, is_urgent: bool = False) -> None:
-        """Only findings are listed, and urgent ones have more room. The rest is counted."""
+    def add(self, scanned: Judgement) -> None:
+        """Only findings are listed, and blocked upgrades have more room. The rest is counted."""
         request, decision = scanned.request, scanned.decision
         unchecked = {entry.rule for entry in decision.unchecked}
         found = {finding.rule for finding in decision.findings}
@@ -37,7 +38,7 @@ class Report:
         for finding in decision.findings:
             result = "skip" if finding.exception else "fail" if finding.would_refuse else "warn"
             self.counts[result] += finding.count
-            room = 1.5 if is_urgent else 1
+            room = 1.5 if finding.rule == BLOCKS_UPGRADE else 1
             if len(self.results) < room * MOST_RESULTS and self.characters < room * MOST_CHARACTERS:
                 self.characters += len(finding.message) + len(finding.fix)
                 details = {"action": finding.action.value, "path": finding.path, "fix": finding.fix}

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 
 from webhook.cluster.cache import Cache
-from webhook.core.engine.stored.scan_findings import manager_notices
+from webhook.core.engine.stored.findings import manager_notices
 from webhook.core.kube.kinds import DEPLOYMENT
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted, listed, quoted, shown
@@ -108,10 +108,8 @@ class CvkReport:
             if policy is not None and state != looked_at:
                 looked_at = state
                 self._look_at_devices()
-                earlier, self._managers = (
-                    self._managers,
-                    manager_notices(policy, self._cache.snapshot),
-                )
+                earlier = self._managers
+                self._managers = manager_notices(policy, self._cache.snapshot)
                 for namespace in self._managers.keys() - earlier.keys():
                     log.warning("%s Fix: %s", self._managers[namespace], TRUST_FIX)
 

@@ -56,8 +56,6 @@ class Status:
         self._registration = registration
         self._gaps = gaps
         self._seen: _Seen | None = None
-        # By kind, what the chart rendered. Without its word, what we saw first.
-        self._intended: dict[str, Webhooks] = {}
         self._state: State | None = None
         self._blind_since: datetime | None = None
         self._unsettled_since: datetime | None = None
@@ -106,8 +104,9 @@ class Status:
                 continue
             seen.versions[kind] = raw["metadata"]["uid"], raw["metadata"].get("generation", 0)
             seen.webhooks |= (webhooks := webhooks_of(raw))
-            intended = as_rendered(raw) or self._intended.get(kind) or webhooks
-            self._intended[kind] = intended
+            intended = as_rendered(raw) or {}
+            if not intended:
+                seen.add(State.NARROWED, [f"the {kind} webhook configuration is not the chart's"])
             seen.add(State.NARROWED, list(narrowings(webhooks, intended)))
             seen.add(State.OPENED, list(openings(webhooks, intended)))
             seen.unsettled += self._unsettled(kind, raw)

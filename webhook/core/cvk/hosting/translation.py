@@ -73,18 +73,18 @@ class _Translation:
         self._platforms = platforms or list(PLATFORMS.values())
 
     def problems(self) -> Iterator[Violation]:
-        yield from self._of_pod()
-        yield from self._of_metadata()
+        yield from self._check_pod()
+        yield from self._check_metadata()
         try:
             containers = read(self._spec, (), _Containers).containers
         except FieldError as error:
             raise MissingStateError(str(error).removesuffix(".")) from None
         for index, container in enumerate(containers):
             steps = ("spec", "containers", index)
-            yield from self._of_container(steps, container)
-            yield from self._of_environment(steps, container)
+            yield from self._check_container(steps, container)
+            yield from self._check_environment(steps, container)
 
-    def _of_pod(self) -> Iterator[Violation]:
+    def _check_pod(self) -> Iterator[Violation]:
         spec = self._spec
         for key in filter(spec.get, _POD_IGNORED):
             yield self._ignored(("spec", key))
@@ -111,7 +111,7 @@ class _Translation:
                 lambda on: too_many if count > (on.most_containers or count) else None,
             )
 
-    def _of_metadata(self) -> Iterator[Violation]:
+    def _check_metadata(self) -> Iterator[Violation]:
         workload = self._workload
         suffix = workload.kind.pod_name_suffix
         # Generated names are cut to 63 characters.
@@ -131,7 +131,7 @@ class _Translation:
             problem = "is no duration, so the device waits 180 s"
             yield self._found((*steps, _PACKAGE_TIMEOUT), problem, 'write it as "300" or "5m"')
 
-    def _of_container(self, steps: Steps, container: _Container) -> Iterator[Violation]:
+    def _check_container(self, steps: Steps, container: _Container) -> Iterator[Violation]:
         raw = self._spec["containers"][steps[-1]] or {}
         for key in sorted(_CONTAINER_IGNORED.intersection(raw)):
             if raw[key]:
@@ -155,7 +155,7 @@ class _Translation:
                 lambda on: over if cpu > (on.most_cpu_limit or cpu) else None,
             )
 
-    def _of_environment(self, steps: Steps, container: _Container) -> Iterator[Violation]:
+    def _check_environment(self, steps: Steps, container: _Container) -> Iterator[Violation]:
         unreliable, by_key = "is not reliable on a device", "use secretKeyRef or configMapKeyRef"
         if container.env_from:
             yield self._found((*steps, "envFrom"), unreliable, f"{by_key} for each variable")

@@ -30,26 +30,21 @@ class _Scale(Record, frozen=True):
     replicas: int = 0
 
 
-def case_of(context: ReviewContext, path: str, **arriving: Any) -> PdbCase:
-    dry_run = context.request.dry_run
-    return PdbCase(context.lookups, path, context.is_drained, dry_run, **arriving)
-
-
 def review_pdb(context: ReviewContext) -> Decision:
     request = context.request
     if context.request.keeps(("spec",)):
         return Decision(Exemption.UNCHANGED)
     pdb = read_pdb(request.object)
     former = read_pdb(request.old_object) if request.operation == "UPDATE" else None
-    if excesses := [*request.excesses, *limits.of_pdb(pdb)]:
-        earlier = [*request.old_excesses, *limits.of_pdb(former)] if former else []
+    if excesses := [*request.excesses, *limits.check_pdb(pdb)]:
+        earlier = [*request.old_excesses, *limits.check_pdb(former)] if former else []
         # With its selector unread, new terms could stop any workload's drain.
         keeps_terms = former is not None and terms_of(former) == terms_of(pdb)
         return past_limits(excesses, earlier if keeps_terms else [], context.policy)
     decision = context.judge(
         RequestType.PDB,
-        {PdbCase: case_of(context, "spec", pdb=pdb, former_pdb=former)},
-        {PdbCase: case_of(context, "spec", pdb=former)} if former else None,
+        {PdbCase: context.pdb_case("spec", pdb=pdb, former_pdb=former)},
+        {PdbCase: context.pdb_case("spec", pdb=former)} if former else None,
     )
     if former is None and never_evicts(pdb) and not decision.findings:
         # kustomize sends a PDB right behind its Deployment.
@@ -62,7 +57,7 @@ def review_deletion(context: ReviewContext) -> Decision:
     if request.user.username in COLLECTORS:
         return Decision(Exemption.KUBERNETES_CONTROLLER)
     former = read_pdb(request.old_object)
-    if request.old_excesses or limits.of_pdb(former):
+    if request.old_excesses or limits.check_pdb(former):
         return _unchecked(context, MissingStateError(PAST_A_LIMIT))
 
     def stays_on_devices(workload: Workload, step_limit: StepLimit) -> bool:
@@ -115,14 +110,13 @@ def advise(
     context: ReviewContext, workload: Workload, path: str, *, grows: bool = False, **arriving: Any
 ) -> Decision:
     """Findings that never refuse: nothing may stand in the way of scaling."""
-    if context.request.excesses or limits.of_workload(workload):
+    if context.request.excesses or limits.check_workload(workload):
         return _unchecked(context, MissingStateError(PAST_A_LIMIT))
-    cases: Cases = {PdbCase: case_of(context, path, workload=workload, **arriving)}
+    cases: Cases = {PdbCase: context.pdb_case(path, workload=workload, **arriving)}
     if grows and context.scope_of(workload) in IN_SCOPE:
-        namespace, devices = context.request.namespace, context.policy.devices
-        cases[PlacementCase] = PlacementCase(workload, namespace, context.snapshot, devices)
-    of_size = [each for each in context.rules if each != placement_mistake.RULE.id]
-    return context.judge(RequestType.ADVICE, cases, only=of_size)
+        cases[PlacementCase] = context.placement_case(workload)
+    about_size = [each for each in context.rules if each != placement_mistake.RULE.id]
+    return context.judge(RequestType.ADVICE, cases, only=about_size)
 
 
 def _unchecked(context: ReviewContext, error: MissingStateError) -> Decision:

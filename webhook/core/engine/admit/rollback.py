@@ -14,7 +14,7 @@ from webhook.core.model.findings import UNREADABLE, Action, Violation
 from webhook.core.model.paths import format_path, value_at
 from webhook.core.model.request import Request
 from webhook.core.model.workload import Workload
-from webhook.core.policy.grading import grade
+from webhook.core.policy.grading import Grading, grade
 
 _ASKED = ("metadata", "annotations", ROLLBACK_TO)
 _PAUSED = ("spec", "paused")
@@ -63,5 +63,5 @@ def _not_judged(context: ReviewContext, why: str) -> Decision:
         value=None,
     )
     return Decision(
-        RequestType.UNKNOWN, (grade(UNREADABLE, Action.DENY, violation, context.policy),)
+        RequestType.UNKNOWN, (grade(violation, Grading(UNREADABLE, Action.DENY, context.policy)),)
     )

@@ -7,16 +7,15 @@ from msgspec.structs import replace
 from webhook.core.cvk.contract import blockers, causes
 from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, WITHDRAWN, claims_drain_safe, label_is_ours
 from webhook.core.engine.admit import pdbs, rollback
-from webhook.core.engine.cases import cases_of
 from webhook.core.engine.context import ReviewContext
-from webhook.core.engine.stored import current
+from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
 from webhook.core.kube.kinds import DEPLOYMENT
 from webhook.core.kube.workload import PLACEMENT_FIELDS, has_template, keeps_template, read_workload
 from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, RequestType, Scope
 from webhook.core.model.errors import FieldError
-from webhook.core.model.findings import EVERY_RULE, Action, Unchecked
+from webhook.core.model.findings import EVERY_RULE, Action, Finding, Lowering, Unchecked
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Toleration
 from webhook.core.model.paths import format_path, value_at
@@ -24,10 +23,11 @@ from webhook.core.model.request import Phase, Request
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload, WorkloadKind
 from webhook.core.policy.compiled import Policy
-from webhook.core.policy.grading import grade
+from webhook.core.policy.grading import Grading, grade
 from webhook.core.policy.scope import scope_doubts
 from webhook.core.rules import drain_blocker, pdb_missing
 from webhook.core.rules.base import PAST_A_LIMIT, WorkloadCase
+from webhook.core.snapshot.stored import read_stored
 
 _CLAIM = f" To make the claim yourself, first remove the annotation {INJECTED}."
 _REPLICAS = ("spec", "replicas")
@@ -43,14 +43,12 @@ def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
     if keeps:
         scaled = value_at(request.object, _REPLICAS) != value_at(request.old_object, _REPLICAS)
         if scaled and request.phase is Phase.VALIDATE:
-            new, old_size = (
-                read_workload(kind, request.object),
-                value_at(request.old_object, _REPLICAS),
-            )
+            new = read_workload(kind, request.object)
+            old_size = value_at(request.old_object, _REPLICAS)
             grows = isinstance(old_size, int) and new.replicas > old_size
             return pdbs.advise(context, new, "spec.replicas", grows=grows)
         if request.dry_run and request.phase is Phase.VALIDATE:
-            return current.review(context, read_workload(kind, request.object, stored=True))
+            return _review_stored(context, kind)
         return Decision(Exemption.UNCHANGED)
 
     workload = read_workload(kind, request.object, stored=updating)
@@ -61,6 +59,25 @@ def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
     if not updating and any(each.rule == pdb_missing.RULE.id for each in decision.findings):
         return replace(decision, awaits=ResourceKind.PDBS)
     return decision
+
+
+def _review_stored(context: ReviewContext, kind: WorkloadKind) -> Decision:
+    """A dry run that changes nothing asks what stands against the workload now."""
+    request = context.request
+    stored = read_stored(kind, request.namespace, request.object, request.excesses)
+    judge = Judge(context.policy, context.snapshot, context.now, holds_up_reviews=True)
+    decision = judge.judge(stored, with_placement=request.asks_about_placement).decision
+    findings = tuple(map(_as_advice, decision.findings))
+    return Decision(RequestType.CURRENT, findings, (), decision.unchecked, decision.faults)
+
+
+def _as_advice(finding: Finding) -> Finding:
+    """Lowered last, so that the caller can tell what a create would get."""
+    if finding.action is not Action.DENY:
+        return finding
+    return replace(
+        finding, action=Action.WARN, lowered_from=Action.DENY, lowered_by=(Lowering.ADVICE.value,)
+    )
 
 
 def is_of_a_custom_kind(request: Request, policy: Policy) -> bool:
@@ -97,11 +114,11 @@ def _judge(context: ReviewContext, workload: Workload, old: Workload | None) -> 
     is_ours = label_is_ours(workload, old)
     if old and not _was_judged(context, old):
         old = None
-    if excesses := [*request.excesses, *limits.of_workload(workload)]:
+    if excesses := [*request.excesses, *limits.check_workload(workload)]:
         return _past_limits(context, scope, (workload, old), excesses, is_ours)
-    earlier = cases_of(context, old) if old else None
+    earlier = context.cases_of(old) if old else None
     had_label = old is not None and claims_drain_safe(old)
-    cases = cases_of(context, workload, gains_label=is_ours and not had_label)
+    cases = context.cases_of(workload, gains_label=is_ours and not had_label)
     decision = context.judge(scope, cases, earlier, label_is_ours=is_ours)
     if had_label and workload.meta.annotations.get(INJECTED) == WITHDRAWN:
         return _without_the_withdrawal(decision, workload)
@@ -147,7 +164,7 @@ def _past_limits(
 ) -> Decision:
     """An update that adds nothing past a limit is judged by the rules that read it alone."""
     workload, old = versions
-    earlier = [*context.request.old_excesses, *limits.of_workload(old)] if old else []
+    earlier = [*context.request.old_excesses, *limits.check_workload(old)] if old else []
     refusal = past_limits(excesses, earlier, context.policy)
     if old is None or not is_inherited(excesses, earlier):
         return refusal
@@ -157,7 +174,7 @@ def _past_limits(
         {WorkloadCase: context.workload_case(old)},
         label_is_ours=is_ours,
     )
-    skipped = context.rules.about(*cases_of(context, workload)).keys() - decision.evaluated
+    skipped = context.rules.about(*context.cases_of(workload)).keys() - decision.evaluated
     unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in context.rules if rule in skipped)
     return replace(
         decision,
@@ -183,7 +200,7 @@ def _mutate(
     if any(each.steps[-1] in ("labels", "annotations") for each in unparsed):
         # A patch would replace all of them.
         return Decision(scope)
-    is_whole = not (unparsed or limits.of_workload(workload))
+    is_whole = not (unparsed or limits.check_workload(workload))
     had_label = old is not None and claims_drain_safe(old)
     planned = context.plan_label(workload, old, scope, may_add=is_whole or had_label)
     if planned is None:
@@ -198,5 +215,5 @@ def _mutate(
         problem=f"is withdrawn by this change, because {cause.path} {cause.problem}.",
         fix=f"{cause.fix}, and the label comes back.{'' if any(blockers(workload)) else _CLAIM}",
     )
-    finding = grade(drain_blocker.RULE.id, Action.WARN, notice, context.policy)
+    finding = grade(notice, Grading(drain_blocker.RULE.id, Action.WARN, context.policy))
     return Decision(scope, (finding,), patch)

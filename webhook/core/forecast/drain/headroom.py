@@ -59,11 +59,10 @@ class _Proof:
 
     def holds(self) -> bool:
         state = self._state
-        if any(
-            pod.spec.affinity.pod_affinity.required or pod.spec.affinity.pod_anti_affinity.required
-            for pod, _ in state.rivals
-        ):
-            return False
+        for pod, _ in state.rivals:
+            affinity = pod.spec.affinity
+            if affinity.pod_affinity.required or affinity.pod_anti_affinity.required:
+                return False
         rivals = [self._mover(pod, pod) for pod, _ in state.rivals]
         occupants = [each for target in self._targets for each in state.queues[target.node]]
         movers = list(map(self._mover_of, occupants))
@@ -72,14 +71,16 @@ class _Proof:
         if len(self._targets) == 1:
             # Only those before it have moved.
             return all(self._is_safe(each, rivals + movers[:n]) for n, each in enumerate(movers))
-        if union(each.reach for each in rivals) & state.bits(
-            state.waiting
-        ) or not self._gates_stay_open(occupants):
+        if union(each.reach for each in rivals) & state.bits(state.waiting):
             return False
-        first = {mover: index for index, mover in enumerate(movers)}
-        return all(
-            self._is_safe(each, rivals + movers[:n] + movers[n + 1 :]) for each, n in first.items()
-        )
+        if not self._gates_stay_open(occupants):
+            return False
+        # Any of the others may have moved before it. One Pod of each ReplicaSet stands for all.
+        positions = {mover: index for index, mover in enumerate(movers)}
+        for mover, index in positions.items():
+            if not self._is_safe(mover, rivals + movers[:index] + movers[index + 1 :]):
+                return False
+        return True
 
     def _mover_of(self, occupant: Occupant) -> _Mover:
         key = occupant.replacement, occupant.group
@@ -93,8 +94,10 @@ class _Proof:
         if has_hard_placement(old.spec):
             for each in (old, new):
                 sure &= scheduler.remaining(view, hard_exclusions(_without_spread(each), view))
-        counted = new.demand.scheduler, new.demand.cvk, old.demand.cvk
-        demand = {name: max(each.get(name, 0) for each in counted) for e in counted for name in e}
+        demand: Amounts = {}
+        for amounts in (new.demand.scheduler, new.demand.cvk, old.demand.cvk):
+            for name, amount in amounts.items():
+                demand[name] = max(demand.get(name, 0), amount)
         return _Mover(new, demand, reach, sure)
 
     def _gates_stay_open(self, occupants: list[Occupant]) -> bool:
@@ -102,11 +105,11 @@ class _Proof:
         state, plan, table = self._state, self._state.plan, self._view.table
         waits = sorted((each.replacement.min_ready_seconds for each in occupants), reverse=True)
         later = state.bits(state.waiting)
-        if sum(waits[: plan.max_pods]) >= plan.timeout_seconds or any(
-            each.replacement.undrainable and self._mover_of(each).reach & later
-            for each in occupants
-        ):
+        if sum(waits[: plan.max_pods]) >= plan.timeout_seconds:
             return False
+        for each in occupants:
+            if each.replacement.undrainable and self._mover_of(each).reach & later:
+                return False
         before = 0
         for target in self._targets:
             before += len(state.queues[target.node])
@@ -124,10 +127,8 @@ class _Proof:
                     for e in comers
                     if self._mover_of(e).reach & bit and e not in own
                 ]
-                if (
-                    self._most_that_fit(node, demands + [e.pod.demand.scheduler for e in own])
-                    > plan.max_pods
-                ):
+                demands += [each.pod.demand.scheduler for each in own]
+                if self._most_that_fit(node, demands) > plan.max_pods:
                     return False
         return True
 
@@ -161,20 +162,26 @@ class _Proof:
         view, pod, key = self._view, mover.pod, constraint.topology_key
         selector = spread.selector_of(constraint, pod)
         view.spend(len(others) // 2)
-        alike = sum(
-            each.pod.namespace == pod.namespace
-            and selector is not None
-            and selects(selector, each.pod.labels)
-            for each in others
+        neighbours = [each.pod for each in others if each.pod.namespace == pod.namespace]
+        alike = (
+            sum(selects(selector, each.labels) for each in neighbours)
+            if selector is not None
+            else 0
         )
         labelled = view.table.with_key.get(key, 0) & ~view.table.labelled(key, "")
         counts = spread.count_by_domain(
             view, constraint, view.groups(pod.namespace, selector), labelled
         )
         is_by_node = len(view.table.with_label.get(key, ())) == labelled.bit_count()
-        most = constraint.max_skew - 1 - (0 if is_by_node else alike)
+        # Where each Node is a domain, each Pod that is alike can close one. Otherwise all of them
+        # may land in the same domain.
+        closed, most = alike, constraint.max_skew - 1
+        if not is_by_node:
+            closed, most = 0, most - alike
+        if most < 0:
+            return 0, closed
         full = union(view.table.labelled(key, value) for value, n in counts.items() if n > most)
-        return (labelled & ~full if most >= 0 else 0), alike if is_by_node else 0
+        return labelled & ~full, closed
 
     def _keeps_one_in_each_domain(
         self,
@@ -191,17 +198,18 @@ class _Proof:
             return False
         alone = replace(pod, spec=replace(pod.spec, topology_spread_constraints=(constraint,)))
         eligible = spread.eligible_nodes(alone, view, constraint)
-        nodes &= spread.eligible_nodes(pod, view, constraint) & ~view.table.labelled(
-            constraint.topology_key, ""
-        )
+        nodes &= spread.eligible_nodes(pod, view, constraint)
+        nodes &= ~view.table.labelled(constraint.topology_key, "")
         lasting = 0
         for domain in self._domains(constraint.topology_key, eligible):
             out = min(self._out, (domain & self._may_be_out).bit_count())
-            may_go = out == domain.bit_count() and constraint.node_taints_policy == "Honor"
-            # With all its Nodes out, it is no domain.
-            if not self._keeps_a_node(mover, domain & nodes, others, out - may_go, closed):
+            if out == domain.bit_count() and constraint.node_taints_policy == "Honor":
+                # With all its Nodes out it is no domain, so the worst is all but one.
+                out -= 1
+            else:
+                lasting += 1
+            if not self._keeps_a_node(mover, domain & nodes, others, out, closed):
                 return False
-            lasting += not may_go
         domains = sum(1 for _ in self._domains(constraint.topology_key, eligible))
         return max(lasting, domains - self._out) >= constraint.min_domains
 
@@ -231,43 +239,46 @@ class _Proof:
     def _outlasts(
         self, mover: _Mover, nodes: NodeSet, others: list[_Mover], out: int, closed: int
     ) -> bool:
+        """Whether the others are too small, or too few, to fill all the Nodes that are not lost."""
         view, table = self._view, self._view.table
         wanted = {name: amount for name, amount in mover.demand.items() if amount}
-        largest = {
-            name: list(
-                accumulate(sorted((e.demand.get(name, 0) for e in others), reverse=True), initial=0)
-            )
-            for name in wanted
-        }
+        # By resource, how much the largest 0, 1, 2 and so on of the others bring.
+        brought: dict[str, list[int]] = {}
+        for name in wanted:
+            sizes = sorted((each.demand.get(name, 0) for each in others), reverse=True)
+            brought[name] = list(accumulate(sizes, initial=0))
         with_ports = sum(bool(e.pod.demand.ports) for e in others) if mover.pod.demand.ports else 0
         # For each Node, how much of each resource fills it, and how few Pods can bring that.
-        amounts: dict[str, list[int]] = {name: [] for name in wanted}
-        pods: list[tuple[int, bool]] = []
+        fillings: dict[str, list[int]] = {name: [] for name in wanted}
+        pods_to_fill: list[tuple[int, bool]] = []
         unfillable = 0
         for node in table.members(nodes):
             view.spend(8 * len(wanted))
             fewest = 1 if with_ports else len(others) + 1
             for name, amount in wanted.items():
-                free = min(
-                    view.free(e, node, name) or 0 for e in (table.for_scheduler, table.for_cvk)
-                )
-                amounts[name].append(filling := max(0, free - amount + 1))
-                fewest = min(fewest, bisect_left(largest[name], filling))
-            pods.append((fewest, bool(table.bit(node.name) & self._may_be_out)))
-            unfillable += fewest > len(others)
+                for_scheduler = view.free(table.for_scheduler, node, name) or 0
+                for_cvk = view.free(table.for_cvk, node, name) or 0
+                filling = max(0, min(for_scheduler, for_cvk) - amount + 1)
+                fillings[name].append(filling)
+                fewest = min(fewest, bisect_left(brought[name], filling))
+            may_be_out = bool(table.bit(node.name) & self._may_be_out)
+            pods_to_fill.append((fewest, may_be_out))
+            if fewest > len(others):
+                unfillable += 1
             if unfillable > out + closed:
                 return True
-
-        fillable = with_ports + sum(
-            sum(total <= largest[name][-1] for total in accumulate(sorted(amounts[name])))
-            for name in wanted
-        )
-        if fillable < len(pods) - out - closed:
+        fillable = with_ports
+        for name in wanted:
+            totals = accumulate(sorted(fillings[name]))
+            fillable += sum(total <= brought[name][-1] for total in totals)
+        if fillable < len(pods_to_fill) - out - closed:
             return True
-        pods.sort(reverse=True)
-        for lost in [each for each in pods if each[1]][:out]:
-            pods.remove(lost)
-        return sum(fewest for fewest, _ in pods[closed:]) > len(others)
+        # The worst is to lose those that are hardest to fill.
+        pods_to_fill.sort(reverse=True)
+        targets = [(fewest, may_be_out) for fewest, may_be_out in pods_to_fill if may_be_out]
+        for lost in targets[:out]:
+            pods_to_fill.remove(lost)
+        return sum(fewest for fewest, _ in pods_to_fill[closed:]) > len(others)
 
 
 def _without_spread(pod: Candidate) -> Candidate:

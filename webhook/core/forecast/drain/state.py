@@ -12,7 +12,7 @@ from typing import NamedTuple
 from webhook.core.cvk.replacement import GUARDS, cvk_exclusions
 from webhook.core.forecast.replacements import Replacement
 from webhook.core.model.cluster import Pod, PodShape
-from webhook.core.model.obstacles import NoteKind
+from webhook.core.model.obstacles import Obstacle, Outcome, Reason
 from webhook.core.model.text import counted, shown
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import Candidate, running_candidate
@@ -64,21 +64,8 @@ class Plan:
 _COUNT_BITS = 10
 
 
-@dataclass(frozen=True)
-class Failure:
-    target: Target
-    kind: NoteKind
-    problem: str
-    fix: str
-    owner: str
-    # The scheduler's choices up to here: a Pod's namespace and name, and its Node.
-    moves: tuple[tuple[str, str, str], ...]
-    # False when the drain might go on from here in a way that is not modelled.
-    is_final: bool
-
-
 # None after a change of the state.
-Steps = Iterator[Failure | None]
+Steps = Iterator[Obstacle | None]
 _MORE_ROOM = "make room on another Node, or loosen its placement."
 
 
@@ -115,14 +102,13 @@ class DrainState:
         if worst_first:
             yield from self._rival_lands()
             yield from self._admit()
-        for target in sorted(
-            self.active, key=lambda each: bool(self.queues[each.node]) != worst_first
-        ):
-            yield from (
-                self._evict(target, worst_first)
-                if self.queues[target.node]
-                else self._release(target)
-            )
+        draining = [each for each in self.active if self.queues[each.node]]
+        drained = [each for each in self.active if not self.queues[each.node]]
+        for target in draining + drained if worst_first else drained + draining:
+            if self.queues[target.node]:
+                yield from self._evict(target, worst_first)
+            else:
+                yield from self._release(target)
         if not worst_first:
             yield from self._admit()
             yield from self._rival_lands()
@@ -150,12 +136,11 @@ class DrainState:
 
     def _rivals(self) -> list[tuple[Candidate, PodGroup]]:
         """The Pending Pods that could come to fit where a replacement could go."""
-        waiting = [running_candidate(each) for each in self.plan.pending]
-        if not waiting:
+        if not self.plan.pending:
             return []
         wanted = union(self._ever_feasible(each.pod) for each in self._groups)
         rivals = []
-        for pod in waiting:
+        for pod in map(running_candidate, self.plan.pending):
             nodes = self._ever_feasible(pod)
             if not pod.spec.depends_on_neighbours:
                 # Room comes only on a device that is drained and then released.
@@ -214,7 +199,7 @@ class DrainState:
         self.active.insert(index, target)
         self._guard()
 
-    def _refused_by_cvk(self, target: Target, occupant: Occupant) -> Failure | None:
+    def _refused_by_cvk(self, target: Target, occupant: Occupant) -> Obstacle | None:
         view = self.view
         view.change(occupant.group, target.node, -1)
         excluded = cvk_exclusions(occupant.pod, view)
@@ -224,7 +209,7 @@ class DrainState:
         if why is None:
             return None
         problem = f"CVK finds no Node for {_title(occupant)}, and so does not evict it: {why}"
-        return self._failure(target, occupant, NoteKind.NO_ROOM, problem, _MORE_ROOM)
+        return self._failure(target, occupant, Reason.NO_ROOM, problem, _MORE_ROOM)
 
     def _evict(self, target: Target, worst_first: bool) -> Steps:
         queue = self.queues[target.node]
@@ -249,17 +234,17 @@ class DrainState:
         if not nodes and any(freed_nodes(pod, view, excluded)):
             if self.waiting or any(self.queues[each.node] for each in self.active):
                 problem = f"{title} needs preemption, and where its victims go is not known."
-                yield self._failure(target, occupant, NoteKind.NO_ROOM, problem, _MORE_ROOM, False)
+                yield self._failure(target, occupant, Reason.NO_ROOM, problem, _MORE_ROOM, False)
             else:
                 yield None
         elif not nodes:
             problem = f"{title} stays Pending: {scheduler.summary(view, excluded)}"
-            yield self._failure(target, occupant, NoteKind.NO_ROOM, problem, _MORE_ROOM)
+            yield self._failure(target, occupant, Reason.NO_ROOM, problem, _MORE_ROOM)
         if dead_ends := nodes & self.plan.dead_ends:
             name = shown(view.table.first(dead_ends).name)
             problem = f"{title} may be sent to {name}, which is not Ready, or is fenced."
             fix = f"cordon {name}, or wait until it is back."
-            yield self._failure(target, occupant, NoteKind.BAD_NODE, problem, fix, False)
+            yield self._failure(target, occupant, Reason.BAD_NODE, problem, fix, False)
         for name in self._choices(nodes & ~self.plan.dead_ends, worst_first):
             yield from self._land(occupant, name)
 
@@ -295,7 +280,7 @@ class DrainState:
         self.view.change(group, node, -1)
         self._moves.pop()
 
-    def _doomed(self, target: Target, newcomer: Occupant) -> Failure | None:
+    def _doomed(self, target: Target, newcomer: Occupant) -> Obstacle | None:
         """No Pod leaves a target before its turn, so this cannot get better."""
         queue, plan, name = self.queues[target.node], self.plan, shown(target.name)
         if target not in self.goals:
@@ -311,7 +296,7 @@ class DrainState:
             fix = "lower minReadySeconds, or give the campaign a longer drain.timeoutSeconds."
         else:
             return None
-        return self._failure(target, newcomer, NoteKind.LATER_TARGET, problem, fix)
+        return self._failure(target, newcomer, Reason.LATER_TARGET, problem, fix)
 
     def _rival_lands(self) -> Steps:
         for index, (pod, group) in enumerate(list(self.rivals)):
@@ -320,8 +305,13 @@ class DrainState:
                 if later := next((e for e in self.waiting if e.node == node.name), None):
                     problem = f"{shown(later.name)} has a Pod that is not known to be drainable."
                     fix = "get the Pending Pods scheduled first, or delete them."
-                    yield Failure(
-                        later, NoteKind.LATER_TARGET, problem, fix, "", tuple(self._moves), False
+                    yield Obstacle(
+                        Reason.LATER_TARGET,
+                        problem,
+                        fix,
+                        Outcome.MAY_STALL,
+                        node=later.node,
+                        moves=tuple(self._moves),
                     )
                 else:
                     del self.rivals[index]
@@ -340,16 +330,17 @@ class DrainState:
         self,
         target: Target,
         occupant: Occupant,
-        kind: NoteKind,
+        kind: Reason,
         problem: str,
         fix: str,
         is_final: bool = True,
-    ) -> Failure:
+    ) -> Obstacle:
+        """`is_final` is False when the drain might go on in a way that is not modelled."""
         is_final = is_final and not any(each.is_a_guess for each in self._groups)
+        outcome = Outcome.STALLS if is_final else Outcome.MAY_STALL
         self.view.spend(10 + len(self._moves) // 10)
-        return Failure(
-            target, kind, problem, fix, occupant.replacement.owner, tuple(self._moves), is_final
-        )
+        owner, moves = occupant.replacement.owner, tuple(self._moves)
+        return Obstacle(kind, problem, fix, outcome, owner, node=target.node, moves=moves)
 
 
 def _title(occupant: Occupant) -> str:

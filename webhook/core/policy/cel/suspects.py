@@ -29,10 +29,10 @@ def _annotation(of: str, key: str) -> str:
 
 
 def _label(of: str) -> str:
-    def of_template(steps: Steps) -> str:
+    def label_at(steps: Steps) -> str:
         return f'{cel.field(of, steps)}.?metadata.?labels[?"{DRAIN_SAFE}"].orValue("false")'
 
-    return cel.by_kind(of_template)
+    return cel.by_kind(label_at)
 
 
 def _twins() -> list[str]:

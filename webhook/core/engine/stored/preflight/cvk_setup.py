@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.core.engine.stored.scan_findings import managers_in
+from webhook.core.engine.stored.findings import managers_in
 from webhook.core.model.cvk import Device
 from webhook.core.model.objects import Json, Record
 from webhook.core.model.paths import value_at
@@ -54,12 +54,14 @@ def cvk_setup(policy: Policy, snapshot: Snapshot, role_bindings: list[Json]) -> 
         for namespace, name in managers_in(snapshot)
     ]
     managed = managed_namespaces(snapshot)
-    of_grants = list(_of_grants(policy.own_namespace, managed, role_bindings))
+    audited = list(_grant_problems(policy.own_namespace, managed, role_bindings))
     values = _device_values(list(snapshot.records[ResourceKind.DEVICES].values()))
-    return CvkSetup(managers, managed, not of_grants, values, [*_of_managers(managers), *of_grants])
+    return CvkSetup(
+        managers, managed, not audited, values, [*_manager_problems(managers), *audited]
+    )
 
 
-def _of_managers(managers: list[Manager]) -> Iterator[Problem]:
+def _manager_problems(managers: list[Manager]) -> Iterator[Problem]:
     for each in managers:
         if each.trusted and each.namespace_excluded:
             continue
@@ -72,7 +74,7 @@ def _of_managers(managers: list[Manager]) -> Iterator[Problem]:
         )
 
 
-def _of_grants(own: str, managed: list[str], role_bindings: list[Json]) -> Iterator[Problem]:
+def _grant_problems(own: str, managed: list[str], role_bindings: list[Json]) -> Iterator[Problem]:
     if own in managed:
         yield Problem(
             f"{_HARM}, and cvk-guard needs one in its own namespace, {quoted(own)}.",

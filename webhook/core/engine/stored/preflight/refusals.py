@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date
 
-from webhook.core.engine.stored.recreation import as_sent, is_an_operators, judged_anew, request_for
-from webhook.core.engine.stored.scan import Scanned
-from webhook.core.engine.unjudged import failed
-from webhook.core.kube.kinds import JOB, REPLICA_SET
-from webhook.core.model.decision import Decision
-from webhook.core.model.findings import OTHER_IDS, Finding, strongest
+from webhook.core.engine.stored.judge import Judge, is_an_operators
+from webhook.core.kube.kinds import JOB, POD, REPLICA_SET, WORKLOAD_RESOURCES
+from webhook.core.model.cluster import Pod
+from webhook.core.model.findings import OTHER_IDS, Finding, Unchecked, strongest
 from webhook.core.model.objects import Json, Record
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.policy.compiled import Policy
 from webhook.core.snapshot.state import Snapshot
+from webhook.core.snapshot.stored import CustomObjects, Stored, stored_in
 
 # The field managers of what a person runs.
 _BY_HAND = ("kubectl", "helm")
@@ -34,65 +32,61 @@ class Refused(Record, frozen=True):
 
 
 def refusals(
-    scanned: list[Scanned], policy: Policy, snapshot: Snapshot, now: datetime
-) -> tuple[list[Refused], list[Refused]]:
-    """Those that will break, and those that are only grandfathered."""
+    judge: Judge, custom: CustomObjects
+) -> tuple[list[Refused], list[Refused], list[Unchecked]]:
+    """Those that will break, those that are only grandfathered, and what was left unchecked."""
     will_break: dict[tuple[str, str, str], Refused] = {}
     grandfathered: dict[tuple[str, str, str], Refused] = {}
-
-    def add(namespace: str, workload: Workload, decision: Decision, creator: str | None) -> None:
-        """`creator` is None where only a person would send it again."""
-        is_repeated = creator is not None and not workload.kind.is_custom
-        name = _pattern(workload) if is_repeated else workload.name
-        key = workload.kind.name, namespace, name
-        found = grandfathered if creator is None else will_break
-        earlier = found[key].findings if key in found else []
-        refusing = [each for each in decision.findings if each.would_refuse]
-        if refusing:
-            found[key] = Refused(*key, creator or "", list(strongest(earlier + refusing).values()))
-
-    for namespace, workload, creator in _sent_by_others(snapshot):
-        try:
-            decision = judged_anew(namespace, workload, policy, snapshot, now)
-        except Exception as error:
-            decision = failed(request_for(namespace, workload), policy, error)
-        add(namespace, workload, decision, creator)
-    for each in scanned:
-        if each.workload and not (each.workload.is_pod or _is_made_anew(each.workload)):
-            creator = "its operator" if each.workload.kind.is_custom else None
-            add(each.request.namespace, each.workload, each.decision, creator)
-    return _in_order(will_break), _in_order(grandfathered)
+    unchecked: list[Unchecked] = []
+    for stored in (*_sent_by_others(judge.snapshot), *custom.workloads):
+        decision, workload, creator = (
+            judge.judge(stored).decision,
+            stored.workload,
+            _creator(stored),
+        )
+        unchecked += decision.unchecked
+        if refusing := [each for each in decision.findings if each.would_refuse]:
+            is_repeated = creator and not workload.kind.is_custom
+            name = _pattern(workload) if is_repeated else workload.name
+            key = workload.kind.name, stored.namespace, name
+            found = will_break if creator else grandfathered
+            earlier = found[key].findings if key in found else []
+            found[key] = Refused(*key, creator, list(strongest(earlier + refusing).values()))
+    return _in_order(will_break), _in_order(grandfathered), unchecked
 
 
 def _in_order(found: dict[tuple[str, str, str], Refused]) -> list[Refused]:
     return sorted(found.values(), key=lambda each: (each.namespace, each.kind, each.name))
 
 
-def _is_made_anew(workload: Workload) -> bool:
-    """An operator updates its Deployment, and makes another Job or ReplicaSet."""
-    return workload.kind in (JOB, REPLICA_SET) and is_an_operators(workload)
+def _sent_by_others(snapshot: Snapshot) -> Iterator[Stored]:
+    """Not by Kubernetes itself. Finished Pods too: a helper that has run once will run again."""
+    for plural in WORKLOAD_RESOURCES:
+        for key, record in snapshot.records[plural].items():
+            if snapshot.maker_of(key[0], record) or not (
+                stored := stored_in(snapshot, plural, key)
+            ):
+                continue
+            workload = stored.workload
+            is_made_by_controllers = workload.is_pod or workload.kind.made_by
+            if not (is_made_by_controllers and workload.meta.controller) or is_an_operators(
+                workload
+            ):
+                yield stored
 
 
-def _sent_by_others(snapshot: Snapshot) -> Iterator[tuple[str, Workload, str | None]]:
-    """Finished Pods too: a helper Pod that has run once will run again."""
-    for pod in snapshot.records[ResourceKind.PODS].values():
-        if origin := pod.shape.origin:
-            workload = as_sent(pod)
-            if is_an_operators(workload):
-                yield pod.namespace, workload, _owner_title(workload)
-            elif not workload.meta.controller:
-                is_by_hand = origin.field_manager.startswith(_BY_HAND)
-                creator = None if is_by_hand else origin.field_manager or "an unknown client"
-                yield pod.namespace, workload, creator
-    for kind in (JOB, REPLICA_SET):
-        for (namespace, _), workload in snapshot.records[kind.plural].items():
-            if _is_made_anew(workload):
-                yield namespace, workload, _owner_title(workload)
-
-
-def _owner_title(workload: Workload) -> str:
-    owner = workload.meta.controller
-    return f"{owner.kind} {owner.name}" if owner else ""
+def _creator(stored: Stored) -> str:
+    """Who will create its like again. Empty where only a person would."""
+    workload = stored.workload
+    if workload.kind.is_custom:
+        return "its operator"
+    if owner := workload.meta.controller:
+        # An operator updates its Deployment, and makes another Pod, Job or ReplicaSet.
+        return f"{owner.kind} {owner.name}" if workload.kind in (POD, JOB, REPLICA_SET) else ""
+    if isinstance(stored.record, Pod) and (origin := stored.record.shape.origin):
+        is_by_hand = origin.field_manager.startswith(_BY_HAND)
+        return "" if is_by_hand else origin.field_manager or "an unknown client"
+    return ""
 
 
 def _pattern(workload: Workload) -> str:
@@ -112,7 +106,8 @@ def draft_exceptions(refused: list[Refused], policy: Policy, expires: date) -> I
             stem = re.sub(r"[^\w.]+", "-", f"{each.namespace}-{each.name}")[:56].strip("-")
             name, number = stem, 1
             while name in taken:
-                name = f"{stem}-{(number := number + 1)}"
+                number += 1
+                name = f"{stem}-{number}"
             taken.add(name)
             yield {
                 "name": name,

@@ -2,16 +2,16 @@
 
 import json
 import shlex
+from collections.abc import Iterable
 
 import msgspec
-from msgspec.structs import replace
 
 from webhook.core.cvk.contract import MAINTENANCE_TAINT, UNINITIALIZED_TAINT
+from webhook.core.engine.stored.judge import Judgement
 from webhook.core.engine.stored.preflight.cvk_setup import Problem
-from webhook.core.engine.stored.scan import Scanned
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
 from webhook.core.model.cvk import Device
-from webhook.core.model.findings import Action
+from webhook.core.model.findings import BLOCKS_UPGRADE, Action
 from webhook.core.model.objects import Json, Record, Taint
 from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted
@@ -47,7 +47,7 @@ class TaintAdvice(Record, frozen=True):
     problems: list[Problem]
 
 
-def taint_advice(scanned: list[Scanned], policy: Policy, snapshot: Snapshot) -> TaintAdvice:
+def taint_advice(scanned: Iterable[Judgement], policy: Policy, snapshot: Snapshot) -> TaintAdvice:
     nodes = [each for each in snapshot.current_nodes.values() if is_device(each, policy.devices)]
     lasting = [{taint for taint in each.taints if _lasts(taint)} for each in nodes]
     common = sorted(set.intersection(*lasting), key=str) if nodes else []
@@ -60,14 +60,14 @@ def taint_advice(scanned: list[Scanned], policy: Policy, snapshot: Snapshot) -> 
         if each.workload is None:
             continue
         request, pod = each.request, each.workload.pod
-        if each.workload.bound:
-            pod = replace(pod, node_name="")
         if any(tolerates(toleration, taint) for toleration in pod.tolerations):
             continue
         asks = targets_devices(pod, policy.devices, snapshot.current_nodes.get)
         if lacking and (asks or each.pods_on_devices):
             needs.append(NeedsToleration(request.kind, request.namespace, request.name, asks))
-        silenced += not asks and bool(each.decision.with_action(Action.WARN))
+        warned = {finding.rule for finding in each.decision.with_action(Action.WARN)}
+        if warned - {BLOCKS_UPGRADE} and not asks:
+            silenced += 1
 
     devices = sorted(snapshot.records[ResourceKind.DEVICES].items())
     as_json = msgspec.to_builtins(taint)

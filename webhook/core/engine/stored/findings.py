@@ -1,18 +1,29 @@
-"""What only a scan finds: misplaced Pods, Nodes unlike their description, and stale exceptions."""
+"""The findings that only something stored can have. No rule gives them."""
 
 from datetime import UTC, datetime
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from webhook.core.engine.unjudged import SHRINK
+from webhook.core.forecast.workloads import blocking_workload
 from webhook.core.kube.kinds import DEPLOYMENT
 from webhook.core.model.cluster import Pod, Reduced
 from webhook.core.model.decision import Decision, RequestType
-from webhook.core.model.findings import UNREADABLE, Action, Finding, Unchecked, Violation
-from webhook.core.model.text import quoted
+from webhook.core.model.findings import (
+    BLOCKS_UPGRADE,
+    STALE_PLACEMENT,
+    UNREADABLE,
+    Action,
+    Finding,
+    Unchecked,
+    Violation,
+)
+from webhook.core.model.obstacles import Obstacle, Outcome
+from webhook.core.model.text import counted, quoted, shown, some_of
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
-from webhook.core.policy.grading import grade
+from webhook.core.policy.grading import Grading, grade
 from webhook.core.policy.manager import MANAGER_ACCOUNT, TRUST_FIX, manager_in, untrusted_manager
 from webhook.core.rules.base import WorkloadCase
 from webhook.core.rules.registry import RULES
@@ -20,9 +31,26 @@ from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.snapshot.state import Snapshot
 
 
+def blocking_findings(obstacles: dict[str, list[Obstacle]], policy: Policy) -> list[Finding]:
+    """One, or none. It names nothing of another namespace."""
+    if not obstacles:
+        return []
+    workload = blocking_workload(obstacles)
+    first, *others = workload.causes
+    verb = "may hold up" if workload.outcome is Outcome.MAY_STALL else "blocks"
+    names = some_of(sorted(map(shown, workload.devices)), 5)
+    devices = f"{counted(len(workload.devices), 'device')} ({names})"
+    more = dict.fromkeys(each.reason for each in others if each.reason != first.reason)
+    also = f" Also: {', '.join(more)}." if more else ""
+    cause = f"{first.reason}: {first.message_for_owner or first.message}"
+    message = f"It {verb} the upgrade of {devices}. {cause}{also}"
+    finding = _warning(BLOCKS_UPGRADE, "", message, first.fix or "")
+    return [replace(finding, action=Action.AUDIT) if policy.spec.mode == "observe" else finding]
+
+
 def misplaced_finding(pod: Pod) -> Finding:
     return _warning(
-        "stale-placement",
+        STALE_PLACEMENT,
         "spec.nodeName",
         f"Pod {quoted(pod.name)} runs on {quoted(pod.node)}, which does not meet its nodeSelector "
         "or required node affinity.",
@@ -59,7 +87,7 @@ def manager_finding(notice: str) -> Finding:
 def reduced_finding(reduced: Reduced, policy: Policy, *, is_judged: bool) -> Finding:
     """What is judged would be refused, if it were created now."""
     violation = Violation(path="", problem=f"{reduced}.", fix=SHRINK, value=None)
-    return grade(UNREADABLE, Action.DENY if is_judged else Action.WARN, violation, policy)
+    return grade(violation, Grading(UNREADABLE, Action.DENY if is_judged else Action.WARN, policy))
 
 
 def exception_decision(

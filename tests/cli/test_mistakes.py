@@ -7,7 +7,7 @@ import click
 import pytest
 
 from tests.build import EXAMPLES
-from tests.command import cvk_guard
+from tests.command import cvk_guard, cvk_guard_process
 from webhook.cli.main import main
 from webhook.lab.processes import free_ports
 
@@ -24,7 +24,8 @@ NEEDS_A_CLUSTER = [
 
 
 def run(tmp_path, *arguments):
-    result = cvk_guard(*arguments, cwd=tmp_path, env={"HOME": str(tmp_path)}, timeout=60)
+    run_it = cvk_guard_process if arguments[0] == "serve" else cvk_guard
+    result = run_it(*arguments, cwd=tmp_path, env={"HOME": str(tmp_path)})
     assert result.returncode == 2, result.stderr
     return result.stderr
 
@@ -62,7 +63,7 @@ def test_a_wrong_path_or_a_folder(tmp_path, command):
 
 
 def test_a_port_in_use(tmp_path):
-    cvk_guard("certs", "generate", "--dir", tmp_path, "--host", "127.0.0.1")
+    cvk_guard_process("certs", "generate", "--dir", tmp_path, "--host", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = (f"--port={taken.getsockname()[1]}", f"--health-port={free_ports(1)[0]}")
         assert "already in use" in run(tmp_path, "serve", "--no-cluster", "--cert-dir=.", *flags)
@@ -85,5 +86,5 @@ def test_every_command_and_option_has_help():
 
 
 def test_a_mistyped_type_of_workload_is_named():
-    result = cvk_guard("explain", "deplyo/web")
+    result = cvk_guard_process("explain", "deplyo/web")
     assert (result.returncode, 'Did you mean "deploy"?' in result.stderr) == (2, True)

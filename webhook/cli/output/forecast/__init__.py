@@ -1,1 +1,0 @@
-"""A forecast as text, JSON, Markdown and HTML."""

@@ -1,0 +1,342 @@
+"""The one answer for an object that exists.
+
+It has two parts: what the object would get if its creator sent it again today, and what stands in
+the way of draining its Pods. No caller is known, so nothing in the policy that names one applies.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.core.cvk.label import label_is_ours
+from webhook.core.engine.context import Cases, ReviewContext
+from webhook.core.engine.stored.findings import (
+    blocking_findings,
+    misplaced_finding,
+    reduced_finding,
+)
+from webhook.core.engine.unjudged import failed
+from webhook.core.forecast.device import Forecaster
+from webhook.core.forecast.eligibility import DevicePod
+from webhook.core.forecast.fleet import device_behind
+from webhook.core.kube.kinds import JOB, KINDS
+from webhook.core.model.cluster import Pod
+from webhook.core.model.cvk import Device, DrainTerms
+from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, RequestType, Scope
+from webhook.core.model.errors import MissingStateError
+from webhook.core.model.findings import BLOCKS_UPGRADE, STALE_PLACEMENT, Unchecked, Violation
+from webhook.core.model.objects import Json, OwnerReference
+from webhook.core.model.obstacles import Obstacle, Outcome, Reason
+from webhook.core.model.readings import Fetched
+from webhook.core.model.request import Request
+from webhook.core.model.text import quoted, shown
+from webhook.core.model.workload import Workload
+from webhook.core.policy.compiled import ConfiguredRule, Policy
+from webhook.core.rules import guard_toleration, node_name, required_pod_affinity, scheduler_name
+from webhook.core.rules.base import PAST_A_LIMIT, FenceCase, WorkloadCase
+from webhook.core.scheduling.candidate import running_candidate
+from webhook.core.scheduling.devices import is_device
+from webhook.core.scheduling.filters import node_affinity
+from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase
+from webhook.core.scheduling.view import View
+from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot, as_workload
+from webhook.core.snapshot.step_limit import StepLimit
+from webhook.core.snapshot.stored import Stored
+
+# A running Pod can differ from today's template in what these rules read.
+_POD_RULES = tuple(
+    each.RULE.id for each in (scheduler_name, node_name, guard_toleration, required_pod_affinity)
+)
+# For one device. It is the same for every caller, so that all get the same answer.
+_DEVICE_STEPS = 60_000
+# For one object, while other reviews wait. What is past these is unchecked.
+_REVIEW_STEPS, _REVIEW_PODS = 150_000, 200
+_NODE = "", "Node"
+_UNKNOWN_ORIGIN = "the Pod has no managedFields to show whether it named its Node"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    # It names the top-level object, under which the answer is shown.
+    request: Request
+    decision: Decision
+    # None for what is no workload.
+    workload: Workload | None = None
+    pods_on_devices: tuple[Pod, ...] = ()
+    # By the name of the device. The finding `blocks-upgrade` sums them up.
+    obstacles: dict[str, list[Obstacle]] = field(default_factory=dict)
+    # Whose they are. Set when there are any.
+    owner: OwnerReference | None = None
+
+
+@dataclass(frozen=True)
+class Drain:
+    """What a drain of one device would meet."""
+
+    outcome: Outcome
+    # Those that an owner can remove, by that owner.
+    obstacles: dict[str, list[Obstacle]]
+    # As `DeviceCheck.doubts`.
+    doubts: dict[str | None, str]
+
+
+class Judge:
+    """It checks each device once, so it serves one question or one scan."""
+
+    def __init__(
+        self, policy: Policy, snapshot: Snapshot, now: datetime, *, holds_up_reviews: bool = False
+    ) -> None:
+        self.policy = policy
+        self.snapshot = snapshot
+        self.now = now
+        self._holds_up_reviews = holds_up_reviews
+        fleet = snapshot.fleet_policy
+        # All that CVK's administrator allows. Where that is not known, drains in every namespace.
+        terms = DrainTerms() if fleet is None or fleet.workload_drain.enabled else None
+        fetched = Fetched(fleet_policy=fleet)
+        self._forecaster = Forecaster(snapshot, fetched, terms, now, _DEVICE_STEPS)
+        self._drains: dict[str, Drain] = {}
+        self._steps_spent = 0
+
+    def judge(self, stored: Stored, *, with_placement: bool = False) -> Judgement:
+        """`with_placement` asks whether it fits even if it is out of scope, or has its Node."""
+        namespace, workload = stored.namespace, stored.workload
+        head, sent = _requests_for(namespace, workload, self.snapshot)
+        pods = self.snapshot.pods_of(namespace, workload)
+        nodes = self.snapshot.current_nodes
+        devices = {
+            name
+            for name in {pod.node for pod in pods}
+            if name in nodes and is_device(nodes[name], self.policy.devices)
+        }
+        on_devices = tuple(pod for pod in pods if pod.node in devices)
+        unchecked = []
+        if self._holds_up_reviews and len(pods) > _REVIEW_PODS:
+            pods = sorted(pods, key=lambda pod: pod.node not in devices)[:_REVIEW_PODS]
+            rule = BLOCKS_UPGRADE if len(on_devices) > _REVIEW_PODS else STALE_PLACEMENT
+            unchecked.append(Unchecked(rule, f"only {_REVIEW_PODS} of its Pods were looked at"))
+        context = ReviewContext(sent, self.policy, self.snapshot, self.now)
+        obstacles: dict[str, list[Obstacle]] = {}
+        try:
+            case = None
+            if with_placement:
+                steps = ADMISSION_STEPS if self._holds_up_reviews else math.inf
+                case = context.placement_case(workload, steps)
+            decision = _by_the_rules(context, stored, workload, pods, devices, case)
+            obstacles, doubts = self._obstacles_to(pods)
+            unchecked += [Unchecked(BLOCKS_UPGRADE, each) for each in dict.fromkeys(doubts)]
+        except Exception as error:
+            # One workload must not cost the others their answer.
+            decision = failed(sent, self.policy, error)
+        decision = replace(
+            decision,
+            findings=(*decision.findings, *blocking_findings(obstacles, self.policy)),
+            unchecked=(*decision.unchecked, *unchecked),
+        )
+        owner = DevicePod(pods[0], self.snapshot).owner_reference if obstacles else None
+        return Judgement(head, decision, workload, on_devices, obstacles, owner)
+
+    def drain_of(self, device: Device) -> Drain:
+        if device.node not in self._drains:
+            self._drains[device.node] = self._check(device)
+            self._steps_spent += self._forecaster.steps_spent
+        return self._drains[device.node]
+
+    def _check(self, device: Device) -> Drain:
+        try:
+            check = self._forecaster.check(device)
+        except MissingStateError as error:
+            return Drain(Outcome.UNKNOWN, {}, {None: f"for {shown(device.name)}, {error}"})
+        forecast = check.forecast()
+        by_owner: dict[str, list[Obstacle]] = {}
+        for each in forecast.causes:
+            if each.owner and _is_the_owners_to_fix(each):
+                by_owner.setdefault(each.owner, []).append(each)
+        return Drain(forecast.outcome, by_owner, check.doubts)
+
+    def _obstacles_to(self, pods: list[Pod]) -> tuple[dict[str, list[Obstacle]], list[str]]:
+        """By device, and why there may be more."""
+        obstacles: dict[str, list[Obstacle]] = {}
+        doubts: list[str] = []
+        try:
+            self.snapshot.require(*NODES_AND_PODS)
+        except MissingStateError as error:
+            return obstacles, [str(error)]
+        own: set[str | None] = {None, *(shown(f"{pod.namespace}/{pod.name}") for pod in pods)}
+        for node, pod in sorted({pod.node: pod for pod in pods if pod.node}.items()):
+            if (device := device_behind(node, self.snapshot, self.policy.devices)) is None:
+                continue
+            if self._holds_up_reviews and self._steps_spent > _REVIEW_STEPS:
+                doubts.append("it runs on too many devices for a dry run. Its Event has them all")
+                break
+            drain, owner = self.drain_of(device), DevicePod(pod, self.snapshot).owner
+            if found := [each for each in drain.obstacles.get(owner, ()) if each.pod in own]:
+                obstacles[device.name] = found
+            doubts += [why for whose, why in drain.doubts.items() if whose in (owner, None)]
+        return obstacles, doubts
+
+
+def _is_the_owners_to_fix(obstacle: Obstacle) -> bool:
+    """The others pass by themselves, or are a Node's fault."""
+    if obstacle.reason is Reason.ROLLING_OUT:
+        return obstacle.outcome is Outcome.STALLS
+    return obstacle.reason not in (Reason.POD_TERMINATING, Reason.BAD_NODE)
+
+
+def head_of(namespace: str, top: Workload) -> Request:
+    """Where its owner is no built-in workload, what it made is all that we can see of that."""
+    owner = None if top.kind.is_custom else top.meta.controller
+    if owner is not None:
+        return Request(group=owner.group, kind=owner.kind, namespace=namespace, name=owner.name)
+    return Request(group=top.kind.group, kind=top.kind.name, namespace=namespace, name=top.name)
+
+
+def is_an_operators(workload: Workload) -> bool:
+    """Kubernetes' own controllers and a Node's mirror Pods are exempt. An operator is not."""
+    owner = workload.meta.controller
+    return owner is not None and (owner.group, owner.kind) not in (*KINDS, _NODE)
+
+
+def _requests_for(
+    namespace: str, workload: Workload, snapshot: Snapshot
+) -> tuple[Request, Request]:
+    """The one that names its top-level object, and the one that exceptions and overrides match."""
+    top = workload
+    while maker := snapshot.maker_of(namespace, top):
+        top = maker
+    head, meta = head_of(namespace, top), top.meta
+    if meta.controller and not is_an_operators(top):
+        return head, head
+    owners = msgspec.to_builtins(list(meta.owner_references))
+    return head, Request(
+        group=top.kind.group,
+        kind=top.kind.name,
+        namespace=namespace,
+        name=meta.name,
+        field_managers=top.field_managers,
+        object={"metadata": {"generateName": meta.generate_name, "ownerReferences": owners}},
+    )
+
+
+def _by_the_rules(
+    context: ReviewContext,
+    stored: Stored,
+    workload: Workload,
+    pods: list[Pod],
+    devices: set[str],
+    placement: PlacementCase | None,
+) -> Decision:
+    """`devices` are those that its Pods are on."""
+    scope = _scope_of(context, workload, is_on_a_device=bool(devices))
+    is_judged = scope in IN_SCOPE
+    if stored.reduced is not None:
+        rules = context.rules.about(*context.cases_of(workload)) if is_judged else {}
+        unchecked = tuple(Unchecked(rule, PAST_A_LIMIT) for rule in rules)
+        finding = reduced_finding(stored.reduced, context.policy, is_judged=is_judged)
+        return Decision(scope, (finding,), unchecked=unchecked)
+    if scope is Exemption.EXCLUDED_NAMESPACE and placement is None:
+        return Decision(scope)
+    patch: tuple[Json, ...] = ()
+    adds_label = False
+    if planned := context.plan_label(workload, None, context.scope_of(workload)):
+        patch = planned.patch_for(replace(workload, raw=_outline(workload)))
+        adds_label, workload = planned.adds_label_to(workload), planned.applied_to(workload)
+    cases = context.cases_of(workload, gains_label=adds_label) if is_judged else {}
+    # The fence is about a moment that has passed.
+    cases.pop(FenceCase, None)
+    if placement is not None:
+        cases[PlacementCase] = placement
+    elif stored.node or (workload.kind is JOB and not pods):
+        # It has its Node, or it has finished or is suspended.
+        cases.pop(PlacementCase, None)
+    more = None if workload.is_pod else partial(_add_what_only_pods_have, context, pods, devices)
+    decision = context.judge(scope, cases, label_is_ours=label_is_ours(workload, None), more=more)
+    misplaced = map(misplaced_finding, _misplaced(context.snapshot, pods))
+    return replace(
+        decision,
+        patch=patch,
+        adds_label=adds_label,
+        findings=(*decision.findings, *misplaced),
+        unchecked=(*decision.unchecked, *_doubt_about_its_node(context, stored)),
+    )
+
+
+def _scope_of(context: ReviewContext, workload: Workload, *, is_on_a_device: bool) -> Scope:
+    if not context.policy.covers_namespace(context.request.namespace):
+        return Exemption.EXCLUDED_NAMESPACE
+    scope, owner = context.scope_of(workload), workload.meta.controller
+    if is_on_a_device:
+        return scope if scope in IN_SCOPE else RequestType.TARGETS_DEVICE
+    if workload.is_pod and owner and (owner.group, owner.kind) == _NODE:
+        return Exemption.MIRROR_POD
+    return scope
+
+
+def _doubt_about_its_node(context: ReviewContext, stored: Stored) -> list[Unchecked]:
+    """Only `managedFields` tell a Pod that named its Node from one that was scheduled there."""
+    pod = stored.record
+    if not (isinstance(pod, Pod) and pod.node and pod.shape.origin):
+        return []
+    if pod.shape.origin.field_manager or pod.shape.origin.had_node_name:
+        return []
+    pinned = replace(as_workload(pod), bound=False)
+    scope = _scope_of(context, pinned, is_on_a_device=False)
+    if scope not in IN_SCOPE:
+        return []
+    cases: Cases = {WorkloadCase: context.workload_case(pinned)}
+    findings = context.judge(scope, cases, only=(node_name.RULE.id,)).findings
+    return [Unchecked(each.rule, _UNKNOWN_ORIGIN) for each in findings if not each.exception]
+
+
+def _add_what_only_pods_have(
+    context: ReviewContext,
+    pods: list[Pod],
+    devices: set[str],
+    configured: ConfiguredRule,
+    found: list[Violation],
+) -> None:
+    if configured.rule.id not in _POD_RULES:
+        return
+    known = {each.value for each in found}
+    # One of each shape will do, and one on a device if there is one.
+    by_device_last = sorted(pods, key=lambda pod: pod.node in devices)
+    for pod in {(id(pod.shape.spec), pod.shape.origin): pod for pod in by_device_last}.values():
+        running = as_workload(pod)
+        if context.scope_of(running) not in IN_SCOPE:
+            continue
+        if pod.shape.origin and pod.shape.origin.had_node_name:
+            running = replace(running, bound=False)
+        case = context.workload_case(running)
+        # An unknown RuntimeClass is reported for the template already.
+        with suppress(MissingStateError):
+            for violation in configured.rule.check(case, configured.settings):
+                if violation.value not in known:
+                    known.add(violation.value)
+                    problem = f"of Pod {quoted(pod.name)} {violation.problem}"
+                    fix = "delete the Pod, so that it is made again from the template."
+                    found.append(replace(violation, problem=problem, fix=fix))
+
+
+def _outline(workload: Workload) -> Json:
+    """As much of the object as a patch is built against."""
+    template = {"metadata": {"labels": workload.labels}}
+    return {"metadata": {"annotations": workload.meta.annotations}, "spec": {"template": template}}
+
+
+def _misplaced(snapshot: Snapshot, pods: list[Pod]) -> Iterator[Pod]:
+    if not pods or snapshot.missing.keys() & NODES_AND_PODS:
+        return
+    view = View(snapshot, StepLimit())
+    specs = {id(pod.shape.spec): pod for pod in pods}
+    matching = {
+        key: node_affinity.matching(running_candidate(pod), view) for key, pod in specs.items()
+    }
+    for pod in pods:
+        if view.table.bit(pod.node) & ~matching[id(pod.shape.spec)]:
+            yield pod
