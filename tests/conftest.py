@@ -4,8 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.outside import unavailable
-from webhook.lab.errors import ProgramsUnavailableError
-from webhook.lab.processes import Workspace
+from webhook.lab.processes import ProgramsUnavailableError, Workspace
 from webhook.lab.programs import cache_folder, find_programs, installed
 
 settings.register_profile(

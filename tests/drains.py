@@ -6,9 +6,9 @@ from webhook.core.cvk.campaigns import targets_of
 from webhook.core.forecast.campaign import CampaignPlay
 from webhook.core.forecast.device import Forecaster
 from webhook.core.kube.cvk_objects import read_fleet_policy, read_rollout
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.lab.cvk import fleet_policy
 
 ZONE = "topology.kubernetes.io/zone"

@@ -12,8 +12,7 @@ import psycopg
 import pytest
 from playwright.sync_api import sync_playwright
 
-from webhook.lab.errors import ProgramsUnavailableError
-from webhook.lab.processes import free_ports, wait_for
+from webhook.lab.processes import ProgramsUnavailableError, free_ports, wait_for
 from webhook.lab.programs import installed
 
 DATABASE_PASSWORD = "db-password-91c2"

@@ -6,8 +6,7 @@ import json
 from tests.e2e import labs
 from webhook.lab.client import RefusedError
 from webhook.lab.control_plane import ADMIN, OWNER
-from webhook.lab.errors import LabError
-from webhook.lab.processes import wait_for
+from webhook.lab.processes import LabError, wait_for
 
 _numbers = itertools.count()
 

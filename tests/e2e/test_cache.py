@@ -13,7 +13,7 @@ from tests.e2e.loops import play
 from webhook.cluster import listing, watch
 from webhook.cluster.cache import Cache
 from webhook.cluster.connection import connect
-from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.snapshot.resources import RESOURCES
 
 QUICK = watch.Timing(watch_seconds=3, grace_seconds=1, longest_retry=0.5, absent_seconds=0.5)

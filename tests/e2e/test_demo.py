@@ -8,8 +8,7 @@ import pytest
 from tests.command import COMMAND, cvk_guard_process
 from webhook.core.rules.base import FenceCase
 from webhook.core.rules.registry import RULES
-from webhook.lab.errors import ProgramsUnavailableError
-from webhook.lab.processes import wait_for
+from webhook.lab.processes import ProgramsUnavailableError, wait_for
 from webhook.lab.programs import installed
 
 

@@ -17,14 +17,12 @@ from webhook.audit.page.server import serve
 from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.coverage import unknown_names, warnings
 from webhook.audit.reading.filters import ANY, Filter, parse_since, parse_until
+from webhook.audit.reading.formats import csv_lines, tree_of
 from webhook.audit.reading.sources import Source
-from webhook.audit.reading.spreadsheet import csv_lines
-from webhook.audit.reading.tree import tree_of
 from webhook.audit.record import OUTCOMES, DecisionRecord, record_schema, timestamp
 from webhook.audit.replay import Replayer
 from webhook.cli import audit_attest, audit_maintenance
-from webhook.cli.audit_pages import CurrentPages
-from webhook.cli.audit_source import keys_for, with_keys, with_source
+from webhook.cli.audit_source import CurrentPages, keys_for, with_keys, with_source
 from webhook.cli.common import REFUSED, echo_json, output_option
 from webhook.cli.output.audit import decision_table, replay_lines
 from webhook.core.model.errors import InputError

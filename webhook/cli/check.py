@@ -16,9 +16,9 @@ from webhook.cli.common import (
 )
 from webhook.cli.output.results import Report, Result
 from webhook.core.kube.workload import template_within
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.errors import InputError
 from webhook.core.model.paths import format_path
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import printable
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.core.snapshot.state import Snapshot

@@ -13,7 +13,7 @@ import click
 from webhook.cli.check import check
 from webhook.cli.common import REFUSED
 from webhook.lab import shipped
-from webhook.lab.errors import ProgramsUnavailableError
+from webhook.lab.processes import ProgramsUnavailableError
 from webhook.lab.programs import Programs, find_programs
 
 if TYPE_CHECKING:

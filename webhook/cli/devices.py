@@ -11,10 +11,10 @@ from webhook.cli.fleet import fleet_from, fleet_options
 from webhook.core.cvk.apps import sort_apps, state_of
 from webhook.core.cvk.readiness import to_verify
 from webhook.core.forecast.fleet import Fleet
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import Device
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import shown
 from webhook.report import table
 

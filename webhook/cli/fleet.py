@@ -24,10 +24,10 @@ from webhook.cluster.dry_run import dry_runs
 from webhook.core.forecast.fleet import Fleet, Selection, select_fleet
 from webhook.core.kube.cvk_objects import read_rollout
 from webhook.core.kube.selectors import parse_selector
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import ROLLOUT, Rollout
 from webhook.core.model.errors import FieldError, InputError, MissingStateError
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import did_you_mean
 from webhook.core.policy.compiled import Policy
 from webhook.core.snapshot.state import Snapshot

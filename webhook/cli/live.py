@@ -11,10 +11,10 @@ from webhook.cli.self_service import SelfService
 from webhook.cluster.api import CALL_SECONDS, Api, ApiError
 from webhook.cluster.cache import Cache
 from webhook.cluster.connection import connect
-from webhook.cluster.custom_kinds import list_custom
+from webhook.cluster.listing import list_custom
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.errors import InputError
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import listed
 from webhook.core.policy.compiled import Policy
 from webhook.core.snapshot.state import Snapshot

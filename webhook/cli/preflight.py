@@ -23,9 +23,9 @@ from webhook.core.engine.stored.preflight import preflight as run_preflight
 from webhook.core.engine.stored.preflight.cvk_setup import CvkSetup, Problem, managed_namespaces
 from webhook.core.engine.stored.preflight.refusals import Refused, draft_exceptions
 from webhook.core.engine.stored.preflight.taints import TaintAdvice
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.errors import FileError, InputError
 from webhook.core.model.objects import Json
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted, printable, shown
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import API_VERSION, DEFAULT_OWN_NAMESPACE

@@ -16,8 +16,8 @@ from webhook.cli.common import (
 from webhook.cli.output.results import Report, Result
 from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan as scan_snapshot
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.errors import InputError
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.manifests.policy_file import load_policy
 
 

@@ -8,19 +8,18 @@ from msgspec.structs import replace
 
 from webhook.cli.output.results import Result
 from webhook.cluster.api import Api, ApiError
-from webhook.cluster.custom_kinds import served_at
-from webhook.cluster.listing import list_objects
-from webhook.cluster.self_service import about_manifest, about_stored, collection_path
+from webhook.cluster.dry_run import about_manifest, about_stored, collection_path
+from webhook.cluster.listing import list_objects, served_at
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.decode import read
 from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.pdbs import PDB
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.errors import InputError
 from webhook.core.model.findings import EVERY_RULE, Unchecked
 from webhook.core.model.objects import ObjectMeta
 from webhook.core.model.request import Request
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import WorkloadKind
 from webhook.core.policy.compiled import Policy
 from webhook.core.rules import pdb_missing

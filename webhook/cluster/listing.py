@@ -7,10 +7,13 @@ from collections.abc import AsyncIterator
 import msgspec
 from msgspec import Raw
 
-from webhook.cluster.api import Api, Query, malformed_reply
+from webhook.cluster.api import Api, ApiError, Query, malformed_reply
 from webhook.core.kube.bounded_json import decode_envelope, decode_object
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json, Record
+from webhook.core.model.paths import value_at
+from webhook.core.policy.workload_kinds import WorkloadKinds
+from webhook.core.snapshot.stored import CustomObjects
 
 PAGE_SIZE = 500
 # A larger page is asked for again with fewer objects, down to one.
@@ -100,3 +103,27 @@ class Listing:
 async def list_objects(api: Api, path: str, query: Query) -> list[Json]:
     """For a short list. Raises ApiError."""
     return [raw async for raw, _ in Listing(api, path, query).objects({})]
+
+
+async def list_custom(
+    api: Api, kinds: WorkloadKinds, *, keeps_whole: bool = False
+) -> CustomObjects:
+    found = CustomObjects(keeps_whole)
+    for (group, name), (row, *_) in kinds.custom.items():
+        try:
+            if root := await served_at(api, group, row.plural):
+                async for raw, left_out in Listing(api, f"{root}/{row.plural}", {}).objects({}):
+                    found.add(kinds.find(group, name, raw) or row, raw, left_out)
+        except ApiError as error:
+            found.unlisted[f"{row.plural}.{group}"] = str(error)
+    return found
+
+
+async def served_at(api: Api, group: str, plural: str) -> str | None:
+    """Discovery gives a group's versions best first, and not each has every resource."""
+    for version in value_at(await api.find(f"/apis/{group}"), ("versions",)) or ():
+        root = f"/apis/{version['groupVersion']}"
+        resources = value_at(await api.find(root), ("resources",)) or ()
+        if any(each["name"] == plural for each in resources):
+            return root
+    return None

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from http.client import HTTPResponse, HTTPSConnection
 from typing import Any
 
-from webhook.lab.errors import LabError
-from webhook.lab.processes import LOOPBACK
+from webhook.lab.processes import LOOPBACK, LabError
 
 Json = dict[str, Any]
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from webhook.lab import nodes
 from webhook.lab.client import Client
 from webhook.lab.control_plane import ADMIN, OWNER, ControlPlane
-from webhook.lab.errors import LabError
 from webhook.lab.kubelet import Kubelet
-from webhook.lab.processes import Workspace, clean_environment, wait_for
+from webhook.lab.processes import LabError, Workspace, clean_environment, wait_for
 from webhook.lab.programs import Programs
 
 _RBAC = "/apis/rbac.authorization.k8s.io/v1"

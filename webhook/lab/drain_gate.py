@@ -6,7 +6,7 @@ It knows nodeSelector, taints, requests in whole Mi or millicores, and hard spre
 from collections import Counter
 
 from webhook.lab.client import Json
-from webhook.lab.errors import LabError
+from webhook.lab.processes import LabError
 
 _UNITS = {"Mi": 2**20, "Gi": 2**30, "m": 0.001, "": 1}
 

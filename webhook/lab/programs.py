@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from webhook.lab.errors import ProgramsUnavailableError
+from webhook.lab.processes import ProgramsUnavailableError
 
 log = logging.getLogger(__name__)
 

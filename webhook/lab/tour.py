@@ -23,10 +23,9 @@ from webhook.lab.campaign import Campaign
 from webhook.lab.cluster import Lab
 from webhook.lab.control_plane import ADMIN, OWNER
 from webhook.lab.device_replies import app_of
-from webhook.lab.errors import LabError
 from webhook.lab.install import run_in_pod
 from webhook.lab.nodes import DEVICE_ZONES, add_node, unmanaged_node
-from webhook.lab.processes import wait_for
+from webhook.lab.processes import LabError, wait_for
 from webhook.lab.restconf import SimulatedDevice
 from webhook.lab.switches import NAMESPACE as DEVICES
 from webhook.lab.switches import Switches

@@ -2,13 +2,14 @@
 
 import logging
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.pdbs import PDB
@@ -20,8 +21,34 @@ from webhook.core.model.text import MAX_SHOWN, quoted
 from webhook.core.model.workload import Workload, WorkloadKind
 from webhook.core.policy.compiled import Policy
 from webhook.manifests.documents import Document, parse_documents
-from webhook.manifests.helm_sources import HelmSource, HelmSources
 from webhook.manifests.source import STDIN, read_text
+
+_MARK = "# Source: "
+
+
+class HelmSource(NamedTuple):
+    file: str
+    # Of the comment, in the rendered text.
+    line: int
+
+
+class HelmSources:
+    def __init__(self, text: str) -> None:
+        self._lines = re.split("\r\n|\r|\n", text) if _MARK in text else []
+
+    def above(self, line: int) -> HelmSource | None:
+        """For a document whose content starts on this line. Helm puts it right under the `---`."""
+        found = None
+        for number in range(min(line - 1, len(self._lines)), 0, -1):
+            text = self._lines[number - 1]
+            if text.startswith("---"):
+                break
+            name = text.removeprefix(_MARK).strip()
+            # People also note a URL in such a comment.
+            if text.startswith(_MARK) and re.fullmatch(r"[^:]+/(templates|crds)/[^:]+", name):
+                found = HelmSource(name, number)
+        return found
+
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,12 @@ from webhook.core.kube.bounded_json import decode_object, is_small
 from webhook.core.kube.cvk_objects import is_fleet_policy, read_fleet_policy
 from webhook.core.kube.kinds import DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
 from webhook.core.kube.pdbs import PDB, SCALED_OBJECT, autoscaler_made_by_keda
-from webhook.core.model.cluster import Pod
+from webhook.core.model.cluster import Pod, ResourceKind
 from webhook.core.model.cvk import ACTION, ROLLOUT, UPGRADE, Device, Operation
 from webhook.core.model.errors import FieldError, MissingStateError
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy.compiled import Policy
 from webhook.core.scheduling.preemption import priority_of
 from webhook.core.snapshot.reduction import record_of

@@ -18,13 +18,12 @@ from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.jobs.background_scan import BackgroundScan
 from webhook.server.jobs.event_writer import EventWriter, publish_counts
 from webhook.server.jobs.events import BlockingEvents, RefusalEvents
-from webhook.server.jobs.fleet_policy import FleetPolicyPoll
 from webhook.server.jobs.gap_review import GapReview
 from webhook.server.jobs.gaps import Gaps
 from webhook.server.jobs.peers import Peers
 from webhook.server.jobs.policy_source import ConfigMapPolicy, LivePolicy, follow_file
 from webhook.server.jobs.registration_drift import RegistrationDrift
-from webhook.server.jobs.setup_checks import CacheReport, CvkReport
+from webhook.server.jobs.setup_checks import CacheReport, CvkReport, FleetPolicyPoll
 from webhook.server.jobs.status import Status
 from webhook.server.jobs.supervisor import Job
 from webhook.server.metrics import Metrics
@@ -32,8 +31,7 @@ from webhook.server.options import Options
 from webhook.tls.folder import TLS_CERT, TLS_KEY
 from webhook.tls.managed import ManagedCertificates
 from webhook.tls.material import Terms
-from webhook.tls.mounted import MountedFiles
-from webhook.tls.serving import ServingCertificate
+from webhook.tls.serving import MountedFiles, ServingCertificate
 
 log = logging.getLogger(__name__)
 

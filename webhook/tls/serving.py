@@ -1,5 +1,6 @@
-"""The listener's TLS context, whose certificate can change while it serves."""
+"""The certificate that we serve, and reloading it from mounted files."""
 
+import asyncio
 import logging
 import os
 import ssl
@@ -7,12 +8,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from webhook.core.model.errors import InputError
+from webhook.tls.folder import read_file
 from webhook.tls.issue import CLOCK_SKEW
 
 log = logging.getLogger(__name__)
@@ -108,3 +111,39 @@ def _as_file(content: bytes) -> Iterator[str]:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
             file.write(content)
             yield file.name
+
+
+# Polling sees every way of replacing a file, the kubelet's symlink swap included.
+POLL_SECONDS = 1.0
+
+
+class MountedFiles:
+    """Hands the files' contents to `load` at the start, and again whenever they change."""
+
+    def __init__(
+        self, paths: list[Path], load: Callable[..., None], on_failure: Callable[[], None]
+    ) -> None:
+        self._paths = paths
+        self._load = load
+        self._on_failure = on_failure
+        self._reload()
+
+    async def run(self) -> None:
+        reported = None
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                self._reload()
+                reported = None
+            except InputError as error:
+                if str(error) != reported:
+                    log.error("Keeping the last good certificate. %s", error)
+                    self._on_failure()
+                reported = str(error)
+
+    def _reload(self) -> None:
+        contents = [read_file(path) for path in self._paths]
+        try:
+            self._load(*contents)
+        except InputError as error:
+            raise InputError(f"{self._paths[0].parent}: {error}") from None

@@ -20,7 +20,7 @@ from tests.build import (
 )
 from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan, scan_in_steps
-from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.cluster import ResourceKind
 
 
 def by_rules(decision):

@@ -25,9 +25,9 @@ from tests.command import cvk_guard
 from tests.fleet import changed, reading, rollout, running, switch, uid_of
 from webhook.core.forecast.device import Forecaster
 from webhook.core.kube.cvk_objects import read_fleet_policy
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.lab.cvk import fleet_policy
 from webhook.lab.device_replies import SimulatedApp, app_of
 

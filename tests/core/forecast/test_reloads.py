@@ -6,7 +6,7 @@ import pytest
 
 from tests.build import NOW, binding, cluster, device, validate
 from tests.fleet import action, switch, upgrade
-from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.cluster import ResourceKind
 from webhook.lab.cvk import unmanaged_device
 
 DELAYED = {"delaySeconds": 7200}

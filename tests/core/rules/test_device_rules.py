@@ -4,8 +4,8 @@ from tests.build import DEFAULT, MANAGER, NOW, ROOT, cluster, device, found, pol
 from tests.fleet import action, changed, reading, rollout, running, switch, uid_of, upgrade
 from webhook.core import engine
 from webhook.core.cvk.readiness import to_verify
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.readings import OUT_OF_TIME, Fetched, Reading
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.state import Snapshot
 from webhook.lab.device_replies import SimulatedApp, app_of
 from webhook.manifests.policy_file import load_policy

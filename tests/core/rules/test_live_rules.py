@@ -26,8 +26,8 @@ from tests.build import (
 from webhook.audit.writing.capture import decision_record
 from webhook.audit.writing.recorder import QUIET_SECONDS, Recorder
 from webhook.core.engine.admit import fence
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.decision import Exemption, RequestType
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.rules.registry import RULES
 
 SCHEDULER = "system:kube-scheduler"

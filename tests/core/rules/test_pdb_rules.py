@@ -24,8 +24,8 @@ from tests.build import (
 from tests.command import cvk_guard
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.selectors import selects
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.objects import LabelSelector, Requirement
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.indexes import LabelIndex, SelectorIndex
 
 NEVER, NO_HEADROOM = [("pdb-never-evicts", "deny")], [("pdb-no-headroom", "warn")]

@@ -32,8 +32,7 @@ from webhook.core.kube.demand import demand_of
 from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.quantities import thousandths
 from webhook.core.kube.workload import read_workload
-from webhook.core.model.cluster import Node
-from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.cluster import Node, ResourceKind
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.snapshot.node_table import Column

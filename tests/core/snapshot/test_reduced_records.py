@@ -35,9 +35,9 @@ from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan
 from webhook.core.forecast.device import Forecaster
 from webhook.core.kube.bounded_json import decode_object
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import DrainTerms
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.resources import RESOURCES
 
 BY_KIND = {each.kind: each for each in RESOURCES}

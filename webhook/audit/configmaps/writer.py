@@ -12,8 +12,7 @@ from itertools import chain
 import msgspec
 
 from webhook.audit.chain import GENESIS
-from webhook.audit.configmaps.heads import Heads
-from webhook.audit.configmaps.segments import Segments
+from webhook.audit.configmaps.segments import Heads, Segments
 from webhook.audit.configmaps.selection import Selection
 from webhook.audit.keys import SigningKey
 from webhook.audit.record import Head, Store, now_as_timestamp

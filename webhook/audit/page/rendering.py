@@ -17,7 +17,7 @@ from webhook.audit.page.form import Form
 from webhook.audit.page.writes import Tally, Write, writes
 from webhook.audit.reading import coverage
 from webhook.audit.reading.filters import ANY, Filter, is_overridden
-from webhook.audit.reading.tree import tree_of
+from webhook.audit.reading.formats import tree_of
 from webhook.audit.record import OUTCOMES, DecisionRecord, PolicyRecord, timestamp
 from webhook.audit.trust import Examined
 from webhook.core.model.findings import strongest

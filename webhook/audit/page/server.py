@@ -14,7 +14,7 @@ from webhook.audit.page.form import Form, read_form
 from webhook.audit.page.rendering import CONTENT_POLICY, Pages, error_page
 from webhook.audit.page.writes import writes
 from webhook.audit.reading.coverage import unknown_names
-from webhook.audit.reading.spreadsheet import csv_lines
+from webhook.audit.reading.formats import csv_lines
 from webhook.core.model.errors import InputError
 from webhook.core.model.text import quoted
 

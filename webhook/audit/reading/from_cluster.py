@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from webhook.audit.configmaps.heads import Heads
-from webhook.audit.configmaps.segments import Segment, Segments
+from webhook.audit.configmaps.segments import Heads, Segment, Segments
 from webhook.audit.keys import PublicKeys, public_keys_in
 from webhook.audit.reading.lines import Entry
 from webhook.audit.record import Head, Store

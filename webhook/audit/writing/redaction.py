@@ -5,8 +5,7 @@ from typing import Any
 
 from webhook.core.engine.admit.policy_review import POLICY_KEY
 from webhook.core.kube.kinds import KINDS
-from webhook.core.kube.revisions import ROLLBACK_TO
-from webhook.core.kube.workload import volume_source
+from webhook.core.kube.workload import ROLLBACK_TO, volume_source
 from webhook.core.model.cvk import OPS_GROUP
 from webhook.core.model.objects import Json
 from webhook.core.model.paths import Steps, value_at

@@ -3,8 +3,7 @@
 import click
 
 from webhook.core.model.text import printable
-from webhook.manifests.fix.diff import unified_diff
-from webhook.manifests.fix.documents import Documents
+from webhook.manifests.fix.diff import Documents, unified_diff
 from webhook.manifests.fix.fixer import Fixer
 from webhook.manifests.source import STDIN, rewrite
 

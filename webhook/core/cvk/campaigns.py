@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from webhook.core.kube.selectors import selects
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import Device, DrainCaps, DrainTerms, FleetPolicy, Rollout
 from webhook.core.model.obstacles import Obstacle, Reason
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import listed, quoted
 from webhook.core.snapshot.state import Snapshot
 

@@ -13,10 +13,9 @@ import msgspec
 from webhook.core.cvk.label import claims_drain_safe, label_is_ours
 from webhook.core.kube.kinds import DRAINABLE_RESOURCES, WORKLOAD_RESOURCES
 from webhook.core.kube.selectors import cost_of, selects
-from webhook.core.model.cluster import Autoscaler, Pdb
+from webhook.core.model.cluster import Autoscaler, Pdb, ResourceKind
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import LabelSelector
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.step_limit import StepLimit

@@ -21,8 +21,8 @@ from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
 from webhook.core.model.workload import Workload
 from webhook.core.policy.compiled import ConfiguredRule, Policy, RuleSet
+from webhook.core.policy.exemptions import placement_scope
 from webhook.core.policy.grading import Grading, grade
-from webhook.core.policy.scope import placement_scope
 from webhook.core.rules import guard_toleration
 from webhook.core.rules.base import FenceCase, WorkloadCase
 from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase

@@ -14,6 +14,7 @@ from webhook.core.model.cluster import (
     PodShape,
     Reach,
     Reduced,
+    ResourceKind,
     RuntimeClass,
 )
 from webhook.core.model.cvk import UPGRADE, Connection, Device, DrainCaps, FleetPolicy, Operation
@@ -23,7 +24,6 @@ from webhook.core.model.findings import Answer
 from webhook.core.model.objects import PodSpec
 from webhook.core.model.readings import NOT_ASKED, Fetched, Recorded
 from webhook.core.model.request import Request
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot import lookups
 from webhook.core.snapshot.state import Snapshot, Source

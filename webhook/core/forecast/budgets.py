@@ -11,8 +11,8 @@ from webhook.core.cvk.readiness import is_in_maintenance, is_uninitialized, unhe
 from webhook.core.forecast.drain.state import Domain
 from webhook.core.forecast.planning import has_stale_health, is_in_the_fleet
 from webhook.core.kube.selectors import selects
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import Budgets, Device, DomainBudget, FleetPolicy, Rollout
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.snapshot.state import Snapshot
 
 

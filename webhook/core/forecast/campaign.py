@@ -10,11 +10,11 @@ from webhook.core.forecast.budgets import Ledger, unavailable_among
 from webhook.core.forecast.device import DeviceCheck, Forecast, Forecaster
 from webhook.core.forecast.drain.search import RAN_OUT, Search
 from webhook.core.forecast.drain.state import Domain, Plan, Target
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import Budgets, Device, FleetPolicy, Rollout
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import Record
 from webhook.core.model.obstacles import Obstacle, Outcome, Reason, blocking, worst
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import named, shown
 
 # For the campaign's own search, and for each of the others.

@@ -19,14 +19,13 @@ from webhook.core.forecast.drain.search import Search
 from webhook.core.forecast.drain.state import Occupant, Plan, Target
 from webhook.core.forecast.eligibility import DevicePod
 from webhook.core.forecast.replacements import Replacements
-from webhook.core.model.cluster import Pod
+from webhook.core.model.cluster import Pod, ResourceKind
 from webhook.core.model.cvk import Device, DrainTerms
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
 from webhook.core.model.objects import Record
 from webhook.core.model.obstacles import Obstacle, Outcome, Reason, blocking, worst
 from webhook.core.model.readings import Fetched
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted
 from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import running_candidate

@@ -14,11 +14,10 @@ from webhook.core.cvk.replacement import cvk_exclusions, draining
 from webhook.core.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from webhook.core.kube.pdbs import disruptions_allowed, never_evicts, terms_of
 from webhook.core.kube.selectors import selects
-from webhook.core.model.cluster import Pdb, Pod
+from webhook.core.model.cluster import Pdb, Pod, ResourceKind
 from webhook.core.model.cvk import DrainTerms, FleetPolicy
 from webhook.core.model.objects import DEFAULT_SCHEDULER, OwnerReference, PodSpec
 from webhook.core.model.obstacles import Obstacle, Reason
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted, named, quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling import scheduler

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from webhook.core.cvk.campaigns import targets_of
 from webhook.core.kube.kinds import REPLICA_SET
 from webhook.core.kube.selectors import selects
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import DEVICE_NAMESPACE, Device, Rollout
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.readings import Fetched
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import did_you_mean, quoted
 from webhook.core.scheduling.devices import DeviceNodes, is_device
 from webhook.core.snapshot.state import Key, Snapshot

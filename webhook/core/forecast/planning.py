@@ -6,11 +6,10 @@ from datetime import datetime
 
 from webhook.core.cvk.readiness import DEFAULT_TOPOLOGY_KEYS, unhealthy
 from webhook.core.kube.selectors import keys_of, selects
-from webhook.core.model.cluster import Node
+from webhook.core.model.cluster import Node, ResourceKind
 from webhook.core.model.cvk import Device, FleetPolicy, Rollout
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.obstacles import Obstacle, Reason
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted, named, quoted, shown
 from webhook.core.snapshot.state import Snapshot
 

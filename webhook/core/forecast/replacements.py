@@ -12,13 +12,12 @@ from webhook.core.cvk.label import claims_drain_safe
 from webhook.core.forecast.eligibility import DevicePod, placement_of
 from webhook.core.kube import limit_ranges, quotas
 from webhook.core.kube.quantities import format_thousandths
-from webhook.core.model.cluster import Amounts, Quota
+from webhook.core.model.cluster import Amounts, Quota, ResourceKind
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
 from webhook.core.model.objects import PodSpec
 from webhook.core.model.obstacles import Obstacle, Outcome, Reason
 from webhook.core.model.readings import DryRun, Fetched
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import listed, quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.candidate import Candidate, candidate_of, running_candidate

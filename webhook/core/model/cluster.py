@@ -1,5 +1,7 @@
 """Compact records of what a cluster holds. None has an environment value or a password."""
 
+from enum import StrEnum
+
 from webhook.core.model.objects import (
     Labels,
     LabelSelector,
@@ -13,6 +15,26 @@ from webhook.core.model.objects import (
     Toleration,
 )
 from webhook.core.model.text import quoted
+
+
+class ResourceKind(StrEnum):
+    """Those that code names. The workloads' plurals are in `kube.kinds`."""
+
+    NODES = "nodes"
+    NAMESPACES = "namespaces"
+    RUNTIME_CLASSES = "runtimeclasses"
+    PRIORITY_CLASSES = "priorityclasses"
+    PODS = "pods"
+    PDBS = "poddisruptionbudgets"
+    AUTOSCALERS = "horizontalpodautoscalers"
+    LIMIT_RANGES = "limitranges"
+    QUOTAS = "resourcequotas"
+    SERVICE_ACCOUNTS = "serviceaccounts"
+    DEVICES = "ciscodevices"
+    ROLLOUTS = "iosxesoftwarerollouts"
+    UPGRADES = "iosxesoftwareupgrades"
+    ACTIONS = "iosxeoperationalactions"
+
 
 # By resource: CPU in thousandths, the rest in whole units. `pods` is a resource too.
 Amounts = dict[str, int]

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from webhook.core.model.objects import LabelSelector, Record
-from webhook.core.policy.patterns import text_like
-from webhook.core.policy.workload_kinds import MOST_KINDS, WorkloadKindSpec
+from webhook.core.policy.workload_kinds import MOST_KINDS, WorkloadKindSpec, text_like
 from webhook.core.rules.custom import MOST_RULES, CustomRuleSpec
 from webhook.core.scheduling.devices import DeviceNodes
 

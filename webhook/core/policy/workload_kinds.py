@@ -9,7 +9,11 @@ from webhook.core.kube.kinds import KINDS
 from webhook.core.model.objects import Record
 from webhook.core.model.paths import value_at
 from webhook.core.model.workload import WorkloadKind
-from webhook.core.policy.patterns import text_like
+
+
+def text_like(pattern: str, expects: str) -> Meta:
+    return Meta(extra_json_schema={"pattern": pattern, "x-expects": expects})
+
 
 KIND_PATTERN = "^[A-Z][A-Za-z0-9]{0,62}$"
 MOST_KINDS = 50

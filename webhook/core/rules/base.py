@@ -27,10 +27,10 @@ from webhook.core.model.readings import Fetched
 from webhook.core.model.request import Request, User
 from webhook.core.model.text import listed
 from webhook.core.model.workload import Workload
+from webhook.core.scheduling.candidate import with_runtime_class
 from webhook.core.scheduling.devices import KEEP_OFF, LINUX, OS_LABEL, DeviceNodes, is_device
 from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase
 from webhook.core.scheduling.reach import reach_of
-from webhook.core.scheduling.runtime_class import with_runtime_class
 from webhook.core.scheduling.targeting import names_a_host, targets_devices
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot

@@ -18,7 +18,7 @@ from webhook.core.model.objects import Taint, Toleration
 from webhook.core.model.text import listed, quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import CelTwin, Rule, Settings, WorkloadCase
-from webhook.core.scheduling.runtime_class import with_runtime_class
+from webhook.core.scheduling.candidate import with_runtime_class
 
 _NARROW = ", or give it the key of the taint that you need"
 

@@ -7,11 +7,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from webhook.core.cvk.apps import Ownership, doubt_about, sort_apps
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import MANAGED, Device
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.readings import NOT_ASKED
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import counted, quoted, shown, some_of
 from webhook.core.rules.base import OVERRIDE, OperationCase, Rule, Settings
 from webhook.core.snapshot.state import Source

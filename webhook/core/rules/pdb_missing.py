@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from webhook.core.cvk.label import DRAIN_SAFE
 from webhook.core.cvk.pdb_coverage import PdbCase, covers
 from webhook.core.kube.selectors import as_text, keys_of
-from webhook.core.model.cluster import Pdb
+from webhook.core.model.cluster import Pdb, ResourceKind
 from webhook.core.model.findings import Action, Violation
 from webhook.core.model.objects import LabelSelector
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import printable, quoted
 from webhook.core.model.workload import Workload
 from webhook.core.rules.base import Rule, Settings

@@ -6,12 +6,31 @@ from msgspec.structs import replace
 from webhook.core.kube.demand import demand_of
 from webhook.core.kube.limit_ranges import with_default_resources
 from webhook.core.kube.tolerations import ADDED_BY_KUBERNETES, ON_EVERY_POD
-from webhook.core.model.cluster import Demand, Pod
+from webhook.core.model.cluster import Demand, Pod, ResourceKind, RuntimeClass
+from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import Labels, PodSpec
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
-from webhook.core.scheduling.runtime_class import merged
+from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
+
+
+def with_runtime_class(pod: PodSpec, lookups: Lookups) -> PodSpec | None:
+    """The spec as the scheduler will see it, or None when its class is not known."""
+    if not pod.runtime_class_name:
+        return pod
+    try:
+        return merged(pod, lookups.runtime_class(pod.runtime_class_name))
+    except MissingStateError:
+        return None
+
+
+def merged(pod: PodSpec, added: RuntimeClass) -> PodSpec:
+    return replace(
+        pod,
+        node_selector={**added.node_selector, **pod.node_selector},
+        overhead=pod.overhead or added.overhead,
+        tolerations=pod.tolerations + added.tolerations,
+    )
 
 
 class Candidate(Struct, frozen=True):

@@ -9,7 +9,7 @@ from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
 from webhook.core.model.cluster import Node
 from webhook.core.model.objects import Labels, PodSpec, Record, Requirement, Taint
 from webhook.core.model.workload import Workload
-from webhook.core.scheduling.runtime_class import with_runtime_class
+from webhook.core.scheduling.candidate import with_runtime_class
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.node_table import NodeSet, NodeTable
 

@@ -6,10 +6,10 @@ from webhook.core.kube.demand import demand_of
 from webhook.core.kube.quantities import format_amount
 from webhook.core.kube.selectors import NEEDS_LABEL, as_text, satisfies, selects
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import REQUIRED, Requirement
 from webhook.core.model.paths import format_path
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import nearest, quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.candidate import pod_labels

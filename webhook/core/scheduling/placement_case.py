@@ -1,18 +1,20 @@
 """One workload's placement, worked out once for all the rules that ask about it."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from webhook.core.kube.demand import demand_of
 from webhook.core.kube.limit_ranges import with_default_resources
-from webhook.core.model.cluster import Demand
-from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.kube.tolerations import tolerates, tolerates_for_cvk
+from webhook.core.model.cluster import Demand, ResourceKind
+from webhook.core.model.objects import PodSpec, Taint, Toleration
 from webhook.core.model.workload import Workload
-from webhook.core.scheduling import scheduler, shortcut
+from webhook.core.scheduling import scheduler
 from webhook.core.scheduling.candidate import Candidate, candidate_of
 from webhook.core.scheduling.devices import DeviceNodes, device_nodes
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
-from webhook.core.snapshot.node_table import NodeSet, union
+from webhook.core.snapshot.node_table import NodeSet, NodeTable, union
 from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
 
@@ -48,17 +50,17 @@ class PlacementCase:
         """Some of `feasible`, perhaps none, for a fraction of its cost."""
         snapshot, pod = self.snapshot, self.workload.pod
         snapshot.require(*NODES_AND_PODS)
-        if not shortcut.is_plain(pod, self.demand, snapshot):
+        if not is_plain(pod, self.demand, snapshot):
             return 0
         table = snapshot.node_table
-        nodes = shortcut.by_scheduler(pod, self.demand, table)
+        nodes = by_scheduler(pod, self.demand, table)
         return nodes & ~union(map(table.bit, snapshot.nodes_in_doubt))
 
     @property
     def surely_spare(self) -> NodeSet:
         """Those of them that CVK's replacement check would accept too."""
         nodes, table = self.surely_feasible, self.snapshot.node_table
-        return nodes and shortcut.also_by_cvk(nodes, self.workload.pod, self.demand, table)
+        return nodes and also_by_cvk(nodes, self.workload.pod, self.demand, table)
 
     @cached_property
     def view(self) -> View:
@@ -101,3 +103,42 @@ class PlacementCase:
     @cached_property
     def device_nodes(self) -> NodeSet:
         return device_nodes(self.view.table, self.devices)
+
+
+# Each is matched with every taint, and nothing here counts steps.
+_MOST_TOLERATIONS = 20
+
+
+def is_plain(pod: PodSpec, demand: Demand, snapshot: Snapshot) -> bool:
+    """Whether labels, taints and free room settle it, with no look at other Pods."""
+    affinity = pod.affinity
+    if pod.node_name or pod.runtime_class_name or demand.ports or affinity.node_affinity.required:
+        return False
+    if len(pod.tolerations) > _MOST_TOLERATIONS:
+        return False
+    return not (snapshot.pod_table.anti_affinity or pod.depends_on_neighbours)
+
+
+def by_scheduler(pod: PodSpec, demand: Demand, table: NodeTable) -> NodeSet:
+    nodes = table.all & ~table.cordoned
+    for key, value in pod.node_selector.items():
+        nodes &= table.labelled(key, value)
+    for resource, amount in demand.scheduler.items():
+        nodes &= table.for_scheduler.with_free(resource, amount)
+    return nodes & ~_tainted(pod, table, tolerates)
+
+
+def also_by_cvk(nodes: NodeSet, pod: PodSpec, demand: Demand, table: NodeTable) -> NodeSet:
+    for resource, amount in demand.cvk.items():
+        nodes &= table.for_cvk.with_free(resource, amount)
+    return nodes & table.ready & ~_tainted(pod, table, tolerates_for_cvk)
+
+
+def _tainted(
+    pod: PodSpec, table: NodeTable, matches: Callable[[Toleration, Taint], bool]
+) -> NodeSet:
+    nodes = 0
+    for taint, tainted in table.with_taint.items():
+        if not any(matches(each, taint) for each in pod.tolerations):
+            nodes |= tainted
+    return nodes

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from webhook.core.model.cluster import Node, PriorityClass
+from webhook.core.model.cluster import Node, PriorityClass, ResourceKind
 from webhook.core.model.objects import PodSpec
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.scheduler import feasible

@@ -1,10 +1,9 @@
 """Which devices could ever take a Pod: once they have room, and are out of maintenance."""
 
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX
-from webhook.core.model.cluster import Reach
+from webhook.core.model.cluster import Reach, ResourceKind
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import Taint
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.candidate import Candidate, candidate_of
 from webhook.core.scheduling.devices import DeviceNodes, device_nodes

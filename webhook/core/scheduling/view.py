@@ -5,10 +5,9 @@ from copy import copy
 
 from webhook.core.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from webhook.core.kube.selectors import cost_of, selects
-from webhook.core.model.cluster import Amounts, Node
+from webhook.core.model.cluster import Amounts, Node, ResourceKind
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import LabelSelector, PodAffinityTerm, Taint
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted, some_of
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.node_table import NodeSet, Usage, union

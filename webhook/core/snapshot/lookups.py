@@ -13,13 +13,12 @@ import msgspec
 
 from webhook.core.kube.kinds import REPLICA_SET
 from webhook.core.kube.selectors import cost_of, selects
-from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reach, RuntimeClass
+from webhook.core.model.cluster import Autoscaler, Node, Pdb, Pod, Reach, ResourceKind, RuntimeClass
 from webhook.core.model.cvk import Device, Operation
 from webhook.core.model.decision import Read
 from webhook.core.model.errors import NotRecordedError
 from webhook.core.model.objects import Labels, LabelSelector
 from webhook.core.model.readings import Recorded
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.state import Key, Snapshot

@@ -7,13 +7,21 @@ from typing import Any
 
 from webhook.core.kube import limits
 from webhook.core.kube.patch import without
-from webhook.core.model.cluster import Demand, Node, Pdb, Pod, PodShape, Reduced, RuntimeClass
+from webhook.core.model.cluster import (
+    Demand,
+    Node,
+    Pdb,
+    Pod,
+    PodShape,
+    Reduced,
+    ResourceKind,
+    RuntimeClass,
+)
 from webhook.core.model.cvk import Device
 from webhook.core.model.errors import FieldError
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json, LabelSelector, ObjectMeta, PodSpec
 from webhook.core.model.paths import value_at
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import shown
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.resources import Resource

@@ -21,9 +21,9 @@ from webhook.core.kube.limit_ranges import read_limit_range
 from webhook.core.kube.pdbs import AUTOSCALER, PDB, read_autoscaler, read_pdb
 from webhook.core.kube.quantities import in_scheduler_units, thousandths
 from webhook.core.kube.quotas import read_quota
-from webhook.core.kube.revisions import REVISION
 from webhook.core.kube.workload import (
     PORTABLE_VOLUMES,
+    REVISION,
     first_finalizer,
     read_pace,
     read_workload,
@@ -36,6 +36,7 @@ from webhook.core.model.cluster import (
     Pod,
     PodShape,
     PriorityClass,
+    ResourceKind,
     RuntimeClass,
 )
 from webhook.core.model.cvk import ACTION, DEVICE, NODE_ANNOTATIONS, ROLLOUT, UPGRADE
@@ -49,7 +50,6 @@ from webhook.core.model.objects import (
     Taint,
 )
 from webhook.core.model.paths import value_at
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Pace, Workload, WorkloadKind
 
 _OUR_ANNOTATIONS = "cvk-guard.io/"

@@ -10,11 +10,19 @@ from msgspec.structs import replace
 
 from webhook.core.kube.kinds import DEPLOYMENT, KINDS, POD, WORKLOAD_RESOURCES
 from webhook.core.kube.selectors import is_valid
-from webhook.core.model.cluster import Autoscaler, LimitRange, Node, Pdb, Pod, Quota, Reduced
+from webhook.core.model.cluster import (
+    Autoscaler,
+    LimitRange,
+    Node,
+    Pdb,
+    Pod,
+    Quota,
+    Reduced,
+    ResourceKind,
+)
 from webhook.core.model.cvk import Device, FleetPolicy, Operation
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.objects import Json, Labels, LabelSelector, ObjectMeta, OwnerReference
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted
 from webhook.core.model.workload import Workload
 from webhook.core.snapshot.indexes import Buckets, LabelIndex, SelectorIndex

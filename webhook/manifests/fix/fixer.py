@@ -13,7 +13,7 @@ from webhook.core.model.paths import value_at
 from webhook.core.rules import pdb_missing
 from webhook.core.snapshot.state import Snapshot
 from webhook.manifests.checker import Judged, ManifestChecker
-from webhook.manifests.fix.documents import Documents
+from webhook.manifests.fix.diff import Documents
 from webhook.manifests.fix.edits import Editor, UnsafeEditError
 from webhook.manifests.fix.pdbs import MissingPdbs
 from webhook.manifests.fix.remedies import (

@@ -4,10 +4,9 @@ import msgspec
 
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.kube.pdbs import PDB
-from webhook.core.model.cluster import Pdb
+from webhook.core.model.cluster import Pdb, ResourceKind
 from webhook.core.model.decision import RequestType
 from webhook.core.model.objects import Json
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy.compiled import Policy
 from webhook.core.rules import pdb_missing
 from webhook.core.snapshot.lookups import Lookups

@@ -13,13 +13,13 @@ from webhook.cluster.cache import Cache
 from webhook.core import engine
 from webhook.core.engine.unjudged import unparsed_review
 from webhook.core.kube.bounded_json import is_too_deep
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import OPS_GROUP
 from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.findings import Action
 from webhook.core.model.limits import MAX_DEPTH, MAX_REVIEW_BYTES
 from webhook.core.model.readings import NOTHING_FETCHED, Fetched
 from webhook.core.model.request import Request
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import shown
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.manager import TRUST_FIX, untrusted_manager

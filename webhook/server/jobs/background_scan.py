@@ -10,18 +10,18 @@ from typing import TypeVar
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.cache import Cache
-from webhook.cluster.custom_kinds import list_custom
 from webhook.cluster.lease import Election
+from webhook.cluster.listing import list_custom
 from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan_in_steps
 from webhook.core.forecast.fleet import all_devices
 from webhook.core.forecast.workloads import blocking_workload
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import BLOCKS_UPGRADE, Finding, strongest
 from webhook.core.model.objects import ZONE_LABEL, OwnerReference
 from webhook.core.model.obstacles import Outcome
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.server.jobs.events import BlockingEvents
 from webhook.server.jobs.policy_source import LivePolicy
 from webhook.server.jobs.reports import Report, publish

@@ -11,8 +11,7 @@ from webhook.audit.record import GapRecord, MissedWrite, now_as_timestamp
 from webhook.audit.writing.journal import Journal
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.cache import Cache
-from webhook.cluster.custom_kinds import served_at
-from webhook.cluster.listing import Listing
+from webhook.cluster.listing import Listing, served_at
 from webhook.core.engine.stored.judge import Judge
 from webhook.core.kube.field_managers import last_write, managers_of_spec
 from webhook.core.kube.kinds import KINDS, POD

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from webhook.audit.configmaps.heads import notes_in
+from webhook.audit.configmaps.segments import notes_in
 from webhook.audit.configmaps.writer import ClusterWriter
 from webhook.audit.record import Head, WitnessRecord, now_as_timestamp
 from webhook.audit.writing.journal import Journal

@@ -1,4 +1,4 @@
-"""Metrics and log messages about our cache, and about a set-up that is in CVK's way."""
+"""Following the set-up around us: our cache, the device Nodes, and CVK's manager and settings."""
 
 import asyncio
 import logging
@@ -8,11 +8,12 @@ from itertools import islice
 from webhook.cluster.cache import Cache
 from webhook.core.engine.stored.findings import manager_notices
 from webhook.core.kube.kinds import DEPLOYMENT
-from webhook.core.model.resource_kinds import ResourceKind
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.text import counted, listed, quoted, shown
 from webhook.core.policy.manager import TRUST_FIX
 from webhook.core.scheduling.devices import DeviceNodes, contradictions
-from webhook.core.snapshot.state import ALL_RESOURCES
+from webhook.core.snapshot.state import ALL_RESOURCES, Snapshot
+from webhook.devices.fetch import Fetcher
 from webhook.server.jobs.policy_source import POLL_SECONDS, LivePolicy
 from webhook.server.metrics import Metrics
 from webhook.server.options import Options
@@ -129,3 +130,37 @@ class CvkReport:
                     if is_ours
                     else "set devices.secretNames, and run helm upgrade.",
                 )
+
+
+LONGEST_POLL_SECONDS = 30.0
+
+
+class FleetPolicyPoll:
+    def __init__(
+        self, fetcher: Fetcher, snapshot: Snapshot, seconds: float, metrics: Metrics
+    ) -> None:
+        self._fetcher = fetcher
+        self._snapshot = snapshot
+        self._seconds = min(seconds or LONGEST_POLL_SECONDS, LONGEST_POLL_SECONDS)
+        metrics.gauge(
+            "drain_settings_assumed",
+            "1 while CVK's own drain settings are not known.",
+            lambda: snapshot.fleet_policy is None,
+        )
+
+    async def run(self) -> None:
+        said = ""
+        while True:
+            fetched = await self._fetcher.fleet_policy(self._seconds + 5)
+            # After a failed read, the last good one is nearer the truth than an assumption.
+            if not fetched.fleet_policy_failed:
+                self._snapshot.fleet_policy = fetched.fleet_policy
+            why = "" if self._snapshot.fleet_policy else fetched.no_fleet_policy
+            if why and why != said:
+                log.info(
+                    "Readiness assumes that CVK may drain every namespace, with up to 32 Pods on a "
+                    "device, because %s.",
+                    why.removesuffix("."),
+                )
+            said = why
+            await asyncio.sleep(self._seconds)

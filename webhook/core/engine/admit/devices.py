@@ -7,13 +7,13 @@ from webhook.core.cvk.reloads import APPROVALS, HARMLESS_ACTIONS, HARMLESS_STRAT
 from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.unjudged import past_limits
 from webhook.core.kube.cvk_objects import read_action, read_rollout, read_upgrade
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import ACTION, OPS_GROUP, ROLLOUT, UPGRADE
 from webhook.core.model.decision import Decision, Exemption, RequestType
 from webhook.core.model.findings import Action
 from webhook.core.model.paths import value_at
 from webhook.core.model.readings import Needs
 from webhook.core.model.request import Phase, Request
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted
 from webhook.core.rules import campaign_blocked, live_workload
 from webhook.core.rules.base import OVERRIDE, CampaignCase, OperationCase

@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from webhook.core.engine.context import ReviewContext
 from webhook.core.kube.kinds import DEPLOYMENT
-from webhook.core.kube.revisions import ROLLBACK_TO, restored_by
-from webhook.core.kube.workload import read_workload
+from webhook.core.kube.workload import ROLLBACK_TO, read_workload, restored_by
 from webhook.core.model.decision import Decision, RequestType
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import UNREADABLE, Action, Violation

@@ -13,6 +13,7 @@ from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
 from webhook.core.kube.kinds import DEPLOYMENT
 from webhook.core.kube.workload import PLACEMENT_FIELDS, has_template, keeps_template, read_workload
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.decision import IN_SCOPE, Decision, Exemption, RequestType, Scope
 from webhook.core.model.errors import FieldError
 from webhook.core.model.findings import EVERY_RULE, Action, Finding, Lowering, Unchecked
@@ -20,11 +21,10 @@ from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Toleration
 from webhook.core.model.paths import format_path, value_at
 from webhook.core.model.request import Phase, Request
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.workload import Workload, WorkloadKind
 from webhook.core.policy.compiled import Policy
+from webhook.core.policy.exemptions import scope_doubts
 from webhook.core.policy.grading import Grading, grade
-from webhook.core.policy.scope import scope_doubts
 from webhook.core.rules import drain_blocker, pdb_missing
 from webhook.core.rules.base import PAST_A_LIMIT, WorkloadCase
 from webhook.core.snapshot.stored import read_stored

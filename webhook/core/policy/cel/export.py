@@ -9,7 +9,7 @@ import msgspec
 from webhook.core.kube import cel
 from webhook.core.kube.cel import all_of, any_of, literal
 from webhook.core.kube.kinds import KINDS
-from webhook.core.kube.revisions import ROLLBACK_TO
+from webhook.core.kube.workload import ROLLBACK_TO
 from webhook.core.model.findings import SEVERITY, Action
 from webhook.core.model.objects import Json
 from webhook.core.model.text import listed, quoted

@@ -11,10 +11,10 @@ from webhook.core.kube.callers import COLLECTORS
 from webhook.core.kube.cel import any_of, literal
 from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS
 from webhook.core.kube.pdbs import AUTOSCALER, PDB
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import OPS_GROUP, UPGRADE
 from webhook.core.model.objects import Json
 from webhook.core.model.request import EXPLAIN
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.policy import exemptions
 from webhook.core.policy.cel import custom_kinds, scope, suspects
 from webhook.core.policy.exemptions import EXEMPTIONS, conditions

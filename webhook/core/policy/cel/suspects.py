@@ -8,8 +8,7 @@ from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, WITHDRAWN
 from webhook.core.kube import cel, limits
 from webhook.core.kube.cel import NODE_TERMS, TOLERATIONS, all_of, any_of, literal
 from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS
-from webhook.core.kube.revisions import ROLLBACK_TO
-from webhook.core.kube.workload import PORTABLE_VOLUMES
+from webhook.core.kube.workload import PORTABLE_VOLUMES, ROLLBACK_TO
 from webhook.core.model.findings import Action
 from webhook.core.model.objects import HOSTNAME_LABEL
 from webhook.core.model.paths import Steps

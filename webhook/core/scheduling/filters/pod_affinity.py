@@ -7,9 +7,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from webhook.core.kube.selectors import as_text, cost_of, narrowed, selects
-from webhook.core.model.cluster import Node
+from webhook.core.model.cluster import Node, ResourceKind
 from webhook.core.model.objects import Labels, PodAffinityTerm
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted, shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters.base import Exclusion

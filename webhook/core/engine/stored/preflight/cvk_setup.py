@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from webhook.core.engine.stored.findings import managers_in
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import Device
 from webhook.core.model.objects import Json, Record
 from webhook.core.model.paths import value_at
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted, shown
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.manager import manager_in

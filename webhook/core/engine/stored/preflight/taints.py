@@ -10,10 +10,10 @@ from webhook.core.cvk.contract import MAINTENANCE_TAINT, UNINITIALIZED_TAINT
 from webhook.core.engine.stored.judge import Judgement
 from webhook.core.engine.stored.preflight.cvk_setup import Problem
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
+from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import Device
 from webhook.core.model.findings import BLOCKS_UPGRADE, Action
 from webhook.core.model.objects import Json, Record, Taint
-from webhook.core.model.resource_kinds import ResourceKind
 from webhook.core.model.text import quoted
 from webhook.core.policy.compiled import Policy
 from webhook.core.scheduling.devices import contradictions, is_device
