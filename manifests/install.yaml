@@ -6,6 +6,830 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+# Source: cvk-guard/crds/policy.yaml
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policies.cvk-guard.io
+  labels:
+    app.kubernetes.io/name: cvk-guard
+spec:
+  group: cvk-guard.io
+  scope: Cluster
+  names:
+    kind: Policy
+    plural: policies
+    singular: policy
+    shortNames:
+    - guardpolicy
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Mode
+      type: string
+      jsonPath: .status.mode
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: When-Down
+      type: string
+      jsonPath: .status.whenDown
+    - name: Deny
+      type: integer
+      jsonPath: .status.scan.deny
+    - name: Warn
+      type: integer
+      jsonPath: .status.scan.warn
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What cvk-guard judges, and what happens to what it finds.
+        x-kubernetes-validations:
+        - rule: self.metadata.name == "cvk-guard"
+          message: a cluster has one Policy, and its name must be cvk-guard. No other would be in force
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              mode:
+                type: string
+                description: 'enforce: as the rules say. warn: refuse nothing. observe: only record, and
+                  patch nothing.'
+              scope:
+                type: object
+                description: Which workloads are judged at all.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  workloads:
+                    type: string
+                    description: 'may-land: all that cannot prove that they stay off devices. targets-device:
+                      only those that ask for a device.'
+                  includeNamespaces:
+                    type: array
+                    description: Namespaces to judge, as globs.
+                    items:
+                      type: string
+                  excludeNamespaces:
+                    type: array
+                    description: Namespaces never to judge. cvk-guard's own is always left out too.
+                    items:
+                      type: string
+                  extraExcludeNamespaces:
+                    type: array
+                    description: More of them, which keeps the defaults.
+                    items:
+                      type: string
+                  trustedUsers:
+                    type: array
+                    description: Callers whose writes are never judged or patched. Keep CVK's manager.
+                    items:
+                      type: string
+                  extraTrustedUsers:
+                    type: array
+                    description: More of them, which keeps the default.
+                    items:
+                      type: string
+                  deviceNodes:
+                    type: object
+                    description: What is true of every device Node. The off-device proof rests on it.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      labels:
+                        type: object
+                        description: Labels that every device Node has.
+                        additionalProperties:
+                          type: string
+                          nullable: true
+                      absentLabels:
+                        type: array
+                        description: Label keys that no device Node has.
+                        items:
+                          type: string
+                      taints:
+                        type: array
+                        description: Taints that you give every device Node. CVK sets none by itself.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            key:
+                              type: string
+                            value:
+                              type: string
+                            effect:
+                              type: string
+              workloadKinds:
+                type: array
+                description: Custom resources that hold a Pod template. Yours are added to those that
+                  are shipped, and replace one of the same group and kind.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    group:
+                      type: string
+                    kind:
+                      type: string
+                    resource:
+                      type: string
+                    templatePath:
+                      type: string
+                    perNode:
+                      type: boolean
+                      description: It makes a Pod for each Node.
+                    runsToCompletion:
+                      type: boolean
+                      description: Its Pods end by themselves.
+              inject:
+                type: object
+                description: The label operations.cisco.vk/drain-safe.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  drainSafe:
+                    type: boolean
+                    description: Add the label where it is true. Earlier ones are kept true anyway.
+                  refuseOnInjected:
+                    type: boolean
+                    description: Let findings that exist only because of our own label refuse, too.
+                  skipFieldManagers:
+                    type: array
+                    description: Tools that cannot bear an added label. These two are Terraform's.
+                    items:
+                      type: string
+              rules:
+                type: object
+                description: Each rule's action (deny, warn, audit or ignore) and its settings.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  scheduler-name:
+                    type: object
+                    description: Finds a scheduler other than the default one.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      allowed:
+                        type: array
+                        description: Schedulers to accept besides the default one. CVK drains none of
+                          them.
+                        items:
+                          type: string
+                  node-name:
+                    type: object
+                    description: Finds nodeName on a template or a new Pod.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      allowOrdinaryNodes:
+                        type: boolean
+                        description: Whether a nodeName that names a Node known not to be a device proves
+                          a workload off-device. Unset, it does for a Pod and not for a template.
+                  guard-toleration:
+                    type: object
+                    description: Finds a toleration that matches a guard taint, wildcards included.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      taints:
+                        type: array
+                        description: The taints that no workload may tolerate. Yours are added to CVK's
+                          two.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            key:
+                              type: string
+                            value:
+                              type: string
+                            effect:
+                              type: string
+                  required-pod-affinity:
+                    type: object
+                    description: Finds required Pod affinity or anti-affinity.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  drain-claim:
+                    type: object
+                    description: Finds a drain-safe label that CVK would not honour, or one that is not
+                      "true" or "false".
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  drain-blocker:
+                    type: object
+                    description: Finds an unlabelled workload that CVK could not drain.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  daemonset-on-devices:
+                    type: object
+                    description: Finds a DaemonSet that would put a Pod on devices.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  namespace-not-drained:
+                    type: object
+                    description: Finds a drain-safe workload in a namespace that CVK may not drain.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  pdb-never-evicts:
+                    type: object
+                    description: Finds a drain-safe workload under a budget that allows no eviction at
+                      any size.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  pdb-no-headroom:
+                    type: object
+                    description: Finds a budget that allows no eviction at the current size, or the autoscaler's
+                      minimum.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  pdb-missing:
+                    type: object
+                    description: Finds a drain-safe workload with no budget.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  pdb-overlap:
+                    type: object
+                    description: Finds a drain-safe workload with several budgets.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  single-replica:
+                    type: object
+                    description: Finds a single replica that the injected label makes evictable.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  fenced-device:
+                    type: object
+                    description: Finds a Pod put on a device that carries a guard taint or is being reloaded
+                      by hand.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  direct-binding:
+                    type: object
+                    description: Finds a Binding to a device by anyone but the configured scheduler users.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      schedulerUsers:
+                        type: array
+                        description: The exact names of the users that schedulers run as.
+                        items:
+                          type: string
+                  unschedulable:
+                    type: object
+                    description: Finds a Pod, or a replica, that no Node can take now.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  no-replacement:
+                    type: object
+                    description: Finds a workload whose Pod would have nowhere to go when its device is
+                      drained.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  placement-mistake:
+                    type: object
+                    description: Finds a placement rule that cannot do what its author meant.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  device-unsupported:
+                    type: object
+                    description: Finds a field that the device fails on or ignores.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  live-workload:
+                    type: object
+                    description: Finds an upgrade, reboot or reset of a device that holds a workload,
+                      or whose reading fails.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      foreignApps:
+                        type: string
+                        description: For apps that CVK did not install.
+                      unreadDevices:
+                        type: string
+                        description: For a device that cvk-guard is not set up to read.
+                      overrideGroups:
+                        type: array
+                        description: Groups whose members may go ahead with the annotation cvk-guard.io/override.
+                        items:
+                          type: string
+                  campaign-blocked:
+                    type: object
+                    description: Finds a rollout whose targets would block.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+              customRules:
+                type: array
+                description: Your own rules, in CEL. See policies/examples.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    id:
+                      type: string
+                    expression:
+                      type: string
+                      description: CEL that is true when all is well.
+                    message:
+                      type: string
+                      description: What is wrong.
+                    fix:
+                      type: string
+                      description: How to fix it.
+                    action:
+                      type: string
+                    path:
+                      type: string
+                      description: The offending field, such as podSpec.priorityClassName. An update may
+                        keep its value, and not change it. With no field, an old failure only warns.
+              overrides:
+                type: array
+                description: Other actions or settings for some requests. The last match wins.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    rules:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        scheduler-name:
+                          type: object
+                          description: Finds a scheduler other than the default one.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            allowed:
+                              type: array
+                              description: Schedulers to accept besides the default one. CVK drains none
+                                of them.
+                              items:
+                                type: string
+                        node-name:
+                          type: object
+                          description: Finds nodeName on a template or a new Pod.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            allowOrdinaryNodes:
+                              type: boolean
+                              description: Whether a nodeName that names a Node known not to be a device
+                                proves a workload off-device. Unset, it does for a Pod and not for a template.
+                        guard-toleration:
+                          type: object
+                          description: Finds a toleration that matches a guard taint, wildcards included.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            taints:
+                              type: array
+                              description: The taints that no workload may tolerate. Yours are added to
+                                CVK's two.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  key:
+                                    type: string
+                                  value:
+                                    type: string
+                                  effect:
+                                    type: string
+                        required-pod-affinity:
+                          type: object
+                          description: Finds required Pod affinity or anti-affinity.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        drain-claim:
+                          type: object
+                          description: Finds a drain-safe label that CVK would not honour, or one that
+                            is not "true" or "false".
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        drain-blocker:
+                          type: object
+                          description: Finds an unlabelled workload that CVK could not drain.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        daemonset-on-devices:
+                          type: object
+                          description: Finds a DaemonSet that would put a Pod on devices.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        namespace-not-drained:
+                          type: object
+                          description: Finds a drain-safe workload in a namespace that CVK may not drain.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        pdb-never-evicts:
+                          type: object
+                          description: Finds a drain-safe workload under a budget that allows no eviction
+                            at any size.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        pdb-no-headroom:
+                          type: object
+                          description: Finds a budget that allows no eviction at the current size, or
+                            the autoscaler's minimum.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        pdb-missing:
+                          type: object
+                          description: Finds a drain-safe workload with no budget.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        pdb-overlap:
+                          type: object
+                          description: Finds a drain-safe workload with several budgets.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        single-replica:
+                          type: object
+                          description: Finds a single replica that the injected label makes evictable.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        fenced-device:
+                          type: object
+                          description: Finds a Pod put on a device that carries a guard taint or is being
+                            reloaded by hand.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        direct-binding:
+                          type: object
+                          description: Finds a Binding to a device by anyone but the configured scheduler
+                            users.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            schedulerUsers:
+                              type: array
+                              description: The exact names of the users that schedulers run as.
+                              items:
+                                type: string
+                        unschedulable:
+                          type: object
+                          description: Finds a Pod, or a replica, that no Node can take now.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        no-replacement:
+                          type: object
+                          description: Finds a workload whose Pod would have nowhere to go when its device
+                            is drained.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        placement-mistake:
+                          type: object
+                          description: Finds a placement rule that cannot do what its author meant.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        device-unsupported:
+                          type: object
+                          description: Finds a field that the device fails on or ignores.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        live-workload:
+                          type: object
+                          description: Finds an upgrade, reboot or reset of a device that holds a workload,
+                            or whose reading fails.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            foreignApps:
+                              type: string
+                              description: For apps that CVK did not install.
+                            unreadDevices:
+                              type: string
+                              description: For a device that cvk-guard is not set up to read.
+                            overrideGroups:
+                              type: array
+                              description: Groups whose members may go ahead with the annotation cvk-guard.io/override.
+                              items:
+                                type: string
+                        campaign-blocked:
+                          type: object
+                          description: Finds a rollout whose targets would block.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                    match:
+                      type: object
+                      description: Keys are ANDed, and the values of one key are ORed.
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        namespaces:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          type: object
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            matchLabels:
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  key:
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    type: string
+                                    nullable: true
+                                  values:
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                        kinds:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        names:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        users:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        groups:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                    name:
+                      type: string
+                    reason:
+                      type: string
+              exceptions:
+                type: array
+                description: Recorded, expiring permission to break a rule. Each needs a reason.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      type: string
+                    rules:
+                      type: array
+                      items:
+                        type: string
+                    reason:
+                      type: string
+                    expires:
+                      type: string
+                    match:
+                      type: object
+                      description: Keys are ANDed, and the values of one key are ORed.
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        namespaces:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          type: object
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            matchLabels:
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  key:
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    type: string
+                                    nullable: true
+                                  values:
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                        kinds:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        names:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        users:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        groups:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+            description: Every key is optional.
+          status:
+            type: object
+            description: What is in force. cvk-guard writes it.
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that this status is about.
+              conditions:
+                type: array
+                description: Ready is True when this generation is in force, the webhooks are registered
+                  for it, and the API server reaches them.
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+              mode:
+                type: string
+                description: The mode in force.
+              digest:
+                type: string
+                description: The policy in force, as audit records name it.
+              whenDown:
+                type: string
+                description: refuse-suspects, refuse-all or admit-all.
+              whenDownReason:
+                type: string
+                description: Why every judged write fails in an outage.
+              keptSelectorTerms:
+                type: array
+                description: What a platform has added to the webhooks' selectors.
+                items:
+                  type: string
+              missingCrds:
+                type: array
+                description: Your workloadKinds that have no CRD, and so no webhook yet.
+                items:
+                  type: string
+              namespace:
+                type: string
+                description: Where cvk-guard is installed.
+              cvkNamespace:
+                type: string
+                description: Where the server was told that CVK is.
+              scan:
+                type: object
+                description: What the last scan of running workloads found.
+                properties:
+                  digest:
+                    type: string
+                    description: The policy that it judged by.
+                  deny:
+                    type: integer
+                    description: Findings with the action deny.
+                  warn:
+                    type: integer
+                    description: Findings with the action warn.
+                  audit:
+                    type: integer
+                    description: Findings with the action audit.
+                  blockingWorkloads:
+                    type: integer
+                    description: Workloads that block the upgrade of a device.
+                  unlisted:
+                    type: array
+                    description: Custom kinds that cvk-guard may not list, and so did not scan.
+                    items:
+                      type: string
+---
 # Source: cvk-guard/templates/pdb.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -32,23 +856,6 @@ metadata:
     app.kubernetes.io/version: "0.2.0"
   namespace: "cvk-guard"
 ---
-# Source: cvk-guard/templates/policy.yaml
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: cvk-guard-policy
-  namespace: "cvk-guard"
-  labels:
-    app.kubernetes.io/name: cvk-guard
-    app.kubernetes.io/version: "0.2.0"
-  annotations:
-    cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"guardTaints\":[{\"effect\":\"NoSchedule\",\"key\":\"cisco.vk/device-maintenance\",\"value\":\"gnoi\"},{\"effect\":\"NoSchedule\",\"key\":\"topology.cisco.vk/uninitialized\",\"value\":\"true\"}],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"overrideGroups\":[],\"taints\":[],\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"],\"whenDown\":\"refuse-suspects\",\"workloadKinds\":[{\"group\":\"argoproj.io\",\"kind\":\"Rollout\",\"resource\":\"rollouts\",\"templatePath\":\"spec.template\"},{\"group\":\"keda.sh\",\"kind\":\"ScaledJob\",\"resource\":\"scaledjobs\",\"templatePath\":\"spec.jobTargetRef.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"CloneSet\",\"resource\":\"clonesets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"StatefulSet\",\"resource\":\"statefulsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"DaemonSet\",\"resource\":\"daemonsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"BroadcastJob\",\"resource\":\"broadcastjobs\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.jobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.broadcastJobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.deploymentTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.statefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.advancedStatefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.cloneSetTemplate.spec.template\"}]}"
-data:
-  policy.yaml: |
-    apiVersion: cvk-guard.io/v1
-    kind: Policy
-    spec: {}
----
 # Source: cvk-guard/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -61,7 +868,17 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [cvk-guard]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
+  # `create` is for the probe, which is a dry run, and for a first install with no Helm.
+  - apiGroups: [cvk-guard.io]
+    resources: [policies]
+    verbs: [get, list, watch, create]
+  - apiGroups: [cvk-guard.io]
+    resources: [policies/status]
+    verbs: [patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
   - apiGroups: [openreports.io]
     resources: [reports]
     resourceNames: [cvk-guard]
@@ -96,15 +913,36 @@ rules:
   - apiGroups: ["scheduling.k8s.io"]
     resources: ["priorityclasses"]
     verbs: [list, watch]
-  - apiGroups: ["apps.kruise.io"]
-    resources: ["clonesets","statefulsets","daemonsets","broadcastjobs","advancedcronjobs","uniteddeployments"]
-    verbs: [list]
-  - apiGroups: ["argoproj.io"]
-    resources: ["rollouts"]
-    verbs: [list]
-  - apiGroups: ["keda.sh"]
-    resources: ["scaledjobs"]
-    verbs: [list]
+  - {apiGroups: ["argoproj.io"], resources: ["rollouts"], verbs: [list]}
+  - {apiGroups: ["keda.sh"], resources: ["scaledjobs"], verbs: [list]}
+  - {apiGroups: ["apps.kruise.io"], resources: ["clonesets"], verbs: [list]}
+  - {apiGroups: ["apps.kruise.io"], resources: ["statefulsets"], verbs: [list]}
+  - {apiGroups: ["apps.kruise.io"], resources: ["daemonsets"], verbs: [list]}
+  - {apiGroups: ["apps.kruise.io"], resources: ["broadcastjobs"], verbs: [list]}
+  - {apiGroups: ["apps.kruise.io"], resources: ["advancedcronjobs"], verbs: [list]}
+  - {apiGroups: ["apps.kruise.io"], resources: ["uniteddeployments"], verbs: [list]}
+---
+# Source: cvk-guard/templates/rbac.yaml
+# For those who run commands against the whole cluster and are no administrators.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cvk-guard-read-policy
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  - apiGroups: [cvk-guard.io]
+    resources: [policies]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [cvk-guard]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cvk-guard-last-good-policy]
+    verbs: [get]
 ---
 # Source: cvk-guard/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -150,12 +988,8 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: ["cvk-guard-policy"]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [configmaps]
     resourceNames: [cvk-guard-last-good-policy, cvk-guard-audit-public-keys]
-    verbs: [list, watch, create, patch]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cvk-guard-audit-heads]
@@ -284,7 +1118,7 @@ spec:
             - serve
             - --host=*
             - --own-namespace=cvk-guard
-            - --policy-configmap=cvk-guard-policy
+            - --cluster-policy
             - --shutdown-delay=5s
             - --scan-interval=300s
           # Variables and not flags, so that `kubectl exec` of a command has them too.
@@ -294,6 +1128,8 @@ spec:
             - {name: CVK_GUARD_DEVICE_ALLOW_UNVERIFIED_TLS, value: "false"}
             - {name: CVK_GUARD_CVK_NAMESPACE, value: ""}
             - {name: CVK_GUARD_SECRETS_ROLE_NAMESPACE, value: "cvk-guard"}
+            - name: CVK_GUARD_CREATE_POLICY
+              value: "true"
           ports:
             - {name: https, containerPort: 8443}
             - {name: health, containerPort: 8080}
@@ -322,6 +1158,7 @@ spec:
               drop: [ALL]
 ---
 # Source: cvk-guard/templates/webhooks.yaml
+# The server fills in the webhooks, and never creates this object. So deleting it switches them off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -330,89 +1167,11 @@ metadata:
     app.kubernetes.io/name: cvk-guard
     app.kubernetes.io/version: "0.2.0"
   annotations:
-    cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"guardTaints\":[{\"effect\":\"NoSchedule\",\"key\":\"cisco.vk/device-maintenance\",\"value\":\"gnoi\"},{\"effect\":\"NoSchedule\",\"key\":\"topology.cisco.vk/uninitialized\",\"value\":\"true\"}],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"overrideGroups\":[],\"taints\":[],\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"],\"whenDown\":\"refuse-suspects\",\"workloadKinds\":[{\"group\":\"argoproj.io\",\"kind\":\"Rollout\",\"resource\":\"rollouts\",\"templatePath\":\"spec.template\"},{\"group\":\"keda.sh\",\"kind\":\"ScaledJob\",\"resource\":\"scaledjobs\",\"templatePath\":\"spec.jobTargetRef.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"CloneSet\",\"resource\":\"clonesets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"StatefulSet\",\"resource\":\"statefulsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"DaemonSet\",\"resource\":\"daemonsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"BroadcastJob\",\"resource\":\"broadcastjobs\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.jobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.broadcastJobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.deploymentTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.statefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.advancedStatefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.cloneSetTemplate.spec.template\"}]}"
-    cvk-guard.io/rendered: "[{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/mutate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"5f2bc1a81f5a\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"8673536041e3\"},{\"expression\":\"75e89ca2e666\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"inject-open.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"reinvocationPolicy\":\"IfNeeded\",\"rules\":[{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/mutate\",\"port\":443}},\"failurePolicy\":\"Fail\",\"matchConditions\":[{\"expression\":\"5f2bc1a81f5a\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"8673536041e3\"},{\"expression\":\"dd1672d8b5d8\"},{\"expression\":\"45cbb0bf7c15\"}],\"name\":\"inject.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"reinvocationPolicy\":\"IfNeeded\",\"rules\":[{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\"]}]}]"
-webhooks:
-  -
-    name: inject-open.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /mutate
-    rules:
-      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments","replicasets"]}
-    matchConditions:
-      - name: changes-the-template
-        expression: |-
-          !(request.operation == "UPDATE") || (request.kind.kind in ["Pod"] ? (dyn(object).spec.?nodeSelector != dyn(oldObject).spec.?nodeSelector || dyn(object).spec.?affinity != dyn(oldObject).spec.?affinity || dyn(object).spec.?tolerations != dyn(oldObject).spec.?tolerations) : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.?template != dyn(oldObject).spec.jobTemplate.spec.?template : dyn(object).spec.?template != dyn(oldObject).spec.?template)
-      - name: not-excluded-namespace
-        expression: |-
-          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
-      - name: not-kubernetes-controller
-        expression: |-
-          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-off-device
-        expression: |-
-          (![(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, pod.?nodeName.orValue("") == "" && (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && ((dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k])) || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) <= 32 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, size(term.?matchExpressions.orValue([])) <= 32) && size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, term.?matchExpressions.orValue([]).exists(e, e.key in dyn(["kubernetes.io/os","kubernetes.io/arch"]) && e.operator in ["Exists", "Gt", "In", "Lt"] || e.key in dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}) && ![dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]].exists(v, (e.operator == "Exists" || e.operator == "In" && v in e.?values.orValue([]) || e.operator == "NotIn" && !(v in e.?values.orValue([])) || e.operator in ["Gt", "Lt"] && v.matches("^[+-]?[0-9]{1,18}$") && e.values[0].matches("^[+-]?[0-9]{1,18}$") && (e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0])))) && !(e.operator in ["Gt", "Lt"] && [string(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]), string(e.values[0])].exists(n, n.matches("[0-9]{19}"))))) || size(pod.?tolerations.orValue([])) <= 1000 && !has(pod.runtimeClassName) && dyn([]).exists(taint, taint.effect != "PreferNoSchedule" && !taint.key.startsWith("node.kubernetes.io/") && !pod.?tolerations.orValue([]).exists(t, ((t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])))))))[0] || ([object, oldObject].exists(o, o != null && o.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && [object, oldObject].exists(o, o != null && o.spec.template.metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("") == "true")))
-      - name: not-suspect
-        expression: |-
-          !(((request.operation == "UPDATE" && request.kind.kind in ["Deployment", "ReplicaSet"] && (object.metadata.?annotations[?"cvk-guard.io/injected"].hasValue() || oldObject.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && (request.kind.kind in ["Pod"] ? dyn(oldObject).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(oldObject).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(oldObject).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) == "true") && (request.kind.kind in ["Pod"] ? dyn(object).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(object).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) != "true" && object.metadata.?annotations[?"cvk-guard.io/injected"].orValue("") != "withdrawn"))
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","cvk-system","cvk-guard"]
-    reinvocationPolicy: IfNeeded
-  -
-    name: inject.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
-    timeoutSeconds: 5
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /mutate
-    rules:
-      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments","replicasets"]}
-    matchConditions:
-      - name: changes-the-template
-        expression: |-
-          !(request.operation == "UPDATE") || (request.kind.kind in ["Pod"] ? (dyn(object).spec.?nodeSelector != dyn(oldObject).spec.?nodeSelector || dyn(object).spec.?affinity != dyn(oldObject).spec.?affinity || dyn(object).spec.?tolerations != dyn(oldObject).spec.?tolerations) : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.?template != dyn(oldObject).spec.jobTemplate.spec.?template : dyn(object).spec.?template != dyn(oldObject).spec.?template)
-      - name: not-excluded-namespace
-        expression: |-
-          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
-      - name: not-kubernetes-controller
-        expression: |-
-          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-off-device
-        expression: |-
-          (![(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, pod.?nodeName.orValue("") == "" && (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && ((dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k])) || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) <= 32 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, size(term.?matchExpressions.orValue([])) <= 32) && size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, term.?matchExpressions.orValue([]).exists(e, e.key in dyn(["kubernetes.io/os","kubernetes.io/arch"]) && e.operator in ["Exists", "Gt", "In", "Lt"] || e.key in dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}) && ![dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]].exists(v, (e.operator == "Exists" || e.operator == "In" && v in e.?values.orValue([]) || e.operator == "NotIn" && !(v in e.?values.orValue([])) || e.operator in ["Gt", "Lt"] && v.matches("^[+-]?[0-9]{1,18}$") && e.values[0].matches("^[+-]?[0-9]{1,18}$") && (e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0])))) && !(e.operator in ["Gt", "Lt"] && [string(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]), string(e.values[0])].exists(n, n.matches("[0-9]{19}"))))) || size(pod.?tolerations.orValue([])) <= 1000 && !has(pod.runtimeClassName) && dyn([]).exists(taint, taint.effect != "PreferNoSchedule" && !taint.key.startsWith("node.kubernetes.io/") && !pod.?tolerations.orValue([]).exists(t, ((t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])))))))[0] || ([object, oldObject].exists(o, o != null && o.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && [object, oldObject].exists(o, o != null && o.spec.template.metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("") == "true")))
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-      - name: suspect
-        expression: |-
-          ((request.operation == "UPDATE" && request.kind.kind in ["Deployment", "ReplicaSet"] && (object.metadata.?annotations[?"cvk-guard.io/injected"].hasValue() || oldObject.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && (request.kind.kind in ["Pod"] ? dyn(oldObject).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(oldObject).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(oldObject).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) == "true") && (request.kind.kind in ["Pod"] ? dyn(object).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(object).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) != "true" && object.metadata.?annotations[?"cvk-guard.io/injected"].orValue("") != "withdrawn")
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","cvk-system","cvk-guard"]
-    reinvocationPolicy: IfNeeded
+    admissions.enforcer/disabled: "true"
+    cvk-guard.io/settings: '{"cvkNamespace":"","namespace":"cvk-guard","port":443,"timeoutSeconds":5,"tlsMode":"selfManaged","whenDown":""}'
 ---
 # Source: cvk-guard/templates/webhooks.yaml
+# The server fills in the webhooks, and never creates this object. So deleting it switches them off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -421,345 +1180,63 @@ metadata:
     app.kubernetes.io/name: cvk-guard
     app.kubernetes.io/version: "0.2.0"
   annotations:
-    cvk-guard.io/scope: "{\"absentLabels\":[\"kubernetes.io/os\",\"kubernetes.io/arch\"],\"excludeNamespaces\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"],\"guardTaints\":[{\"effect\":\"NoSchedule\",\"key\":\"cisco.vk/device-maintenance\",\"value\":\"gnoi\"},{\"effect\":\"NoSchedule\",\"key\":\"topology.cisco.vk/uninitialized\",\"value\":\"true\"}],\"includeNamespaces\":[\"*\"],\"labels\":{\"provider\":\"cisco-apphosting\",\"type\":\"virtual-kubelet\"},\"mode\":\"enforce\",\"overrideGroups\":[],\"taints\":[],\"trustedUsers\":[\"system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller\"],\"whenDown\":\"refuse-suspects\",\"workloadKinds\":[{\"group\":\"argoproj.io\",\"kind\":\"Rollout\",\"resource\":\"rollouts\",\"templatePath\":\"spec.template\"},{\"group\":\"keda.sh\",\"kind\":\"ScaledJob\",\"resource\":\"scaledjobs\",\"templatePath\":\"spec.jobTargetRef.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"CloneSet\",\"resource\":\"clonesets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"StatefulSet\",\"resource\":\"statefulsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"DaemonSet\",\"resource\":\"daemonsets\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"BroadcastJob\",\"resource\":\"broadcastjobs\",\"templatePath\":\"spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.jobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"AdvancedCronJob\",\"resource\":\"advancedcronjobs\",\"templatePath\":\"spec.template.broadcastJobTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.deploymentTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.statefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.advancedStatefulSetTemplate.spec.template\"},{\"group\":\"apps.kruise.io\",\"kind\":\"UnitedDeployment\",\"resource\":\"uniteddeployments\",\"templatePath\":\"spec.template.cloneSetTemplate.spec.template\"}]}"
-    cvk-guard.io/rendered: "[{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"b096ef2c7b5f\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"18f23dc013e4\"},{\"expression\":\"862ffe6a203c\"},{\"expression\":\"a5e9f322b33b\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"workloads-open.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"pods\",\"replicationcontrollers\"]},{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\",\"statefulsets\",\"daemonsets\"]},{\"apiGroups\":[\"batch\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"jobs\",\"cronjobs\"]},{\"apiGroups\":[\"policy\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"poddisruptionbudgets\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Fail\",\"matchConditions\":[{\"expression\":\"b096ef2c7b5f\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"18f23dc013e4\"},{\"expression\":\"862ffe6a203c\"},{\"expression\":\"dd1672d8b5d8\"},{\"expression\":\"e3ab30fe1712\"}],\"name\":\"workloads.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"pods\",\"replicationcontrollers\"]},{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\",\"statefulsets\",\"daemonsets\"]},{\"apiGroups\":[\"batch\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"jobs\",\"cronjobs\"]},{\"apiGroups\":[\"policy\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"poddisruptionbudgets\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"408162e7caf7\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"45584978e6a9\"},{\"expression\":\"db50cc51d314\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"custom-workloads-open.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"apps.kruise.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"clonesets\",\"statefulsets\",\"daemonsets\",\"broadcastjobs\",\"advancedcronjobs\",\"uniteddeployments\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"argoproj.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"rollouts\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"keda.sh\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"scaledjobs\"],\"scope\":\"Namespaced\"}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Fail\",\"matchConditions\":[{\"expression\":\"408162e7caf7\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"45584978e6a9\"},{\"expression\":\"dd1672d8b5d8\"},{\"expression\":\"a9ee34bfff37\"}],\"name\":\"custom-workloads.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"kube-system\",\"cvk-system\",\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"apps.kruise.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"clonesets\",\"statefulsets\",\"daemonsets\",\"broadcastjobs\",\"advancedcronjobs\",\"uniteddeployments\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"argoproj.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"rollouts\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"keda.sh\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"scaledjobs\"],\"scope\":\"Namespaced\"}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"c8ab8aac3054\"},{\"expression\":\"b75bffff5fd4\"},{\"expression\":\"21b2be2d9711\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"devices-open.cvk-guard.io\",\"rules\":[{\"apiGroups\":[\"ops.cisco.vk\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"iosxesoftwareupgrades\",\"iosxeoperationalactions\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Fail\",\"matchConditions\":[{\"expression\":\"c8ab8aac3054\"},{\"expression\":\"b75bffff5fd4\"},{\"expression\":\"dd1672d8b5d8\"},{\"expression\":\"3dbcedaefc8a\"}],\"name\":\"devices.cvk-guard.io\",\"rules\":[{\"apiGroups\":[\"ops.cisco.vk\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"iosxesoftwareupgrades\",\"iosxeoperationalactions\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"c6eaea0b84e5\"}],\"name\":\"fence.cvk-guard.io\",\"namespaceSelector\":{\"matchExpressions\":[{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"cvk-guard\"]}]},\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\"],\"resources\":[\"pods\",\"pods/binding\",\"bindings\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"098491fe4615\"},{\"expression\":\"01c3729018ff\"},{\"expression\":\"d44a046780c8\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"advice.cvk-guard.io\",\"rules\":[{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"UPDATE\"],\"resources\":[\"deployments\",\"deployments/scale\",\"replicasets\",\"replicasets/scale\"]},{\"apiGroups\":[\"autoscaling\"],\"apiVersions\":[\"v2\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"horizontalpodautoscalers\"]},{\"apiGroups\":[\"ops.cisco.vk\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"iosxesoftwarerollouts\"]},{\"apiGroups\":[\"policy\"],\"apiVersions\":[\"v1\"],\"operations\":[\"DELETE\"],\"resources\":[\"poddisruptionbudgets\"]}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"168093fe93bb\"},{\"expression\":\"4c6ab44194a7\"},{\"expression\":\"704c806c417e\"},{\"expression\":\"27872add16ed\"},{\"expression\":\"dd1672d8b5d8\"}],\"name\":\"dry-run.cvk-guard.io\",\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"pods\",\"replicationcontrollers\"]},{\"apiGroups\":[\"apps\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"deployments\",\"replicasets\",\"statefulsets\",\"daemonsets\"]},{\"apiGroups\":[\"batch\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"jobs\",\"cronjobs\"]},{\"apiGroups\":[\"policy\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"poddisruptionbudgets\"]},{\"apiGroups\":[\"apps.kruise.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"clonesets\",\"statefulsets\",\"daemonsets\",\"broadcastjobs\",\"advancedcronjobs\",\"uniteddeployments\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"argoproj.io\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"rollouts\"],\"scope\":\"Namespaced\"},{\"apiGroups\":[\"keda.sh\"],\"apiVersions\":[\"*\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"scaledjobs\"],\"scope\":\"Namespaced\"}]},{\"clientConfig\":{\"service\":{\"name\":\"cvk-guard\",\"namespace\":\"cvk-guard\",\"path\":\"/validate\",\"port\":443}},\"failurePolicy\":\"Ignore\",\"matchConditions\":[{\"expression\":\"b8e453f27249\"}],\"name\":\"policy.cvk-guard.io\",\"namespaceSelector\":{\"matchLabels\":{\"kubernetes.io/metadata.name\":\"cvk-guard\"}},\"rules\":[{\"apiGroups\":[\"\"],\"apiVersions\":[\"v1\"],\"operations\":[\"CREATE\",\"UPDATE\"],\"resources\":[\"configmaps\"]}]}]"
-webhooks:
-  -
-    name: workloads-open.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["pods","replicationcontrollers"]}
-      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments","replicasets","statefulsets","daemonsets"]}
-      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["jobs","cronjobs"]}
-      - {"apiGroups":["policy"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["poddisruptionbudgets"]}
-    matchConditions:
-      - name: changes-the-template
-        expression: |-
-          request.kind.kind == "PodDisruptionBudget" ? (!(request.operation == "UPDATE") || object.?spec != oldObject.?spec) : (!(request.operation == "UPDATE") || (request.kind.kind in ["Pod"] ? (dyn(object).spec.?nodeSelector != dyn(oldObject).spec.?nodeSelector || dyn(object).spec.?affinity != dyn(oldObject).spec.?affinity || dyn(object).spec.?tolerations != dyn(oldObject).spec.?tolerations) : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.?template != dyn(oldObject).spec.jobTemplate.spec.?template : dyn(object).spec.?template != dyn(oldObject).spec.?template)) || (request.kind.kind == "Deployment" && object.metadata.?annotations[?"deprecated.deployment.rollback.to"].hasValue() && (!(request.operation == "UPDATE") || object.metadata.?annotations[?"deprecated.deployment.rollback.to"] != oldObject.metadata.?annotations[?"deprecated.deployment.rollback.to"] || oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false)))
-      - name: not-excluded-namespace
-        expression: |-
-          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
-      - name: not-kubernetes-controller
-        expression: |-
-          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-mirror-pod
-        expression: |-
-          !((request.kind.kind == "Pod" && "system:nodes" in request.userInfo.?groups.orValue([]) && request.userInfo.username == "system:node:" + dyn(object).spec.?nodeName.orValue("") && object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()))
-      - name: not-off-device
-        expression: |-
-          ((request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"]) || request.kind.kind == "PodDisruptionBudget" || ![(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, pod.?nodeName.orValue("") == "" && (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && ((dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k])) || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) <= 32 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, size(term.?matchExpressions.orValue([])) <= 32) && size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, term.?matchExpressions.orValue([]).exists(e, e.key in dyn(["kubernetes.io/os","kubernetes.io/arch"]) && e.operator in ["Exists", "Gt", "In", "Lt"] || e.key in dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}) && ![dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]].exists(v, (e.operator == "Exists" || e.operator == "In" && v in e.?values.orValue([]) || e.operator == "NotIn" && !(v in e.?values.orValue([])) || e.operator in ["Gt", "Lt"] && v.matches("^[+-]?[0-9]{1,18}$") && e.values[0].matches("^[+-]?[0-9]{1,18}$") && (e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0])))) && !(e.operator in ["Gt", "Lt"] && [string(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]), string(e.values[0])].exists(n, n.matches("[0-9]{19}"))))) || size(pod.?tolerations.orValue([])) <= 1000 && !has(pod.runtimeClassName) && dyn([]).exists(taint, taint.effect != "PreferNoSchedule" && !taint.key.startsWith("node.kubernetes.io/") && !pod.?tolerations.orValue([]).exists(t, ((t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])))))))[0] || (request.kind.kind == "Deployment" && object.metadata.?annotations[?"deprecated.deployment.rollback.to"].hasValue() && (!(request.operation == "UPDATE") || object.metadata.?annotations[?"deprecated.deployment.rollback.to"] != oldObject.metadata.?annotations[?"deprecated.deployment.rollback.to"] || oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false))))
-      - name: not-suspect
-        expression: |-
-          !((request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"]) || (request.kind.kind == "PodDisruptionBudget" ? (has(object.spec.maxUnavailable) ? string(object.spec.maxUnavailable).matches("^0+%?$") : string(object.spec.?minAvailable.orValue("100%")).matches("^0*100%$")) : ((request.kind.kind == "Deployment" && object.metadata.?annotations[?"deprecated.deployment.rollback.to"].hasValue() && (!(request.operation == "UPDATE") || object.metadata.?annotations[?"deprecated.deployment.rollback.to"] != oldObject.metadata.?annotations[?"deprecated.deployment.rollback.to"] || oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false))) || [(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, ((size(pod.?tolerations.orValue([])) > 1000 || size(pod.?volumes.orValue([])) > 1000 || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 256) || (size(pod.?schedulerName.orValue("") in ["", "default-scheduler"] || pod.schedulerName in dyn([]) ? [] : [pod.schedulerName]) > 0 || size((pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) ? [pod.nodeName] : []) > 0 || size(pod.?tolerations.orValue([]).filter(t, dyn([{"effect":"NoSchedule","key":"cisco.vk/device-maintenance","value":"gnoi"},{"effect":"NoSchedule","key":"topology.cisco.vk/uninitialized","value":"true"}]).exists(taint, (t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))))).map(t, [t.?key.orValue(""), t.?operator.orValue("Equal"), t.?value.orValue(""), t.?effect.orValue("")]).filter(m, !(request.kind.kind == "Pod" && m in [["node.kubernetes.io/not-ready", "Exists", "", "NoExecute"], ["node.kubernetes.io/unreachable", "Exists", "", "NoExecute"], ["node.kubernetes.io/disk-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/memory-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/pid-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/unschedulable", "Exists", "", "NoSchedule"], ["node.kubernetes.io/network-unavailable", "Exists", "", "NoSchedule"]]))) > 0 || size(pod.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).map(t, [dyn("podAffinity"), dyn(t)]) + pod.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).map(t, [dyn("podAntiAffinity"), dyn(t)])) > 0 || pod.?tolerations.orValue([]).exists(t, dyn([{"effect":"NoSchedule","key":"cisco.vk/device-maintenance","value":"gnoi"},{"effect":"NoSchedule","key":"topology.cisco.vk/uninitialized","value":"true"}]).exists(taint, (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)]))) || pod.?runtimeClassName.orValue("") != "" && (!(request.kind.kind == "Pod") || request.operation == "UPDATE")) || ((!(request.kind.kind == "Pod") && size(object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))) == 0 || (request.operation == "UPDATE" && request.kind.kind in ["Deployment", "ReplicaSet"] && (object.metadata.?annotations[?"cvk-guard.io/injected"].hasValue() || oldObject.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && (request.kind.kind in ["Pod"] ? dyn(oldObject).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(oldObject).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(oldObject).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) == "true")) && [(request.kind.kind in ["Pod"] ? dyn(object).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(object).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false"))].exists(claim, claim != "false" && (claim != "true" || (!(request.kind.kind == "Deployment" || request.kind.kind in ["Deployment", "ReplicaSet"] && size(object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))) == 0 || request.kind.kind == "Pod" && object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false)).exists(o, o.apiVersion == "apps/v1" && o.kind == "ReplicaSet") || request.kind.kind == "ReplicaSet" && object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false)).exists(o, o.apiVersion == "apps/v1" && o.kind == "Deployment")) || has(pod.schedulingGroup) || [dyn({"key": "cisco.vk/device-maintenance", "value": "gnoi", "effect": "NoSchedule"})].exists(taint, pod.?tolerations.orValue([]).exists(t, (t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)]))) || pod.?volumes.orValue([]).exists(v, (!has(v.configMap) && !has(v.downwardAPI) && !has(v.projected) && !has(v.secret))))))) || ((request.operation == "UPDATE" && request.kind.kind in ["Deployment", "ReplicaSet"] && (object.metadata.?annotations[?"cvk-guard.io/injected"].hasValue() || oldObject.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && (request.kind.kind in ["Pod"] ? dyn(oldObject).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(oldObject).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(oldObject).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) == "true") && ((request.kind.kind in ["Pod"] ? dyn(object).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(object).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) != "true" || (pod.?topologySpreadConstraints.orValue([]).exists(c, size(c.?matchLabelKeys.orValue([])) > 0) || "kubernetes.io/hostname" in pod.?nodeSelector.orValue({}) || (pod.?affinity != (request.kind.kind in ["Pod"] ? dyn(oldObject).spec : request.kind.kind in ["CronJob"] ? dyn(oldObject).spec.jobTemplate.spec.template.spec : dyn(oldObject).spec.template.spec).?affinity && [pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).map(term, (term.?matchExpressions.orValue([]) + term.?matchFields.orValue([])).filter(e, e.operator == "In" && e.key in ["kubernetes.io/hostname", "metadata.name"]).map(e, e.values))].exists(terms, size(terms) > 0 && terms.all(t, size(t) > 0) && (terms.exists(t, size(t) > 1) || terms.all(t, t[0].all(v, v == terms[0][0][0]))))))))))[0])))
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","cvk-system","cvk-guard"]
-  -
-    name: workloads.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
-    timeoutSeconds: 5
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["pods","replicationcontrollers"]}
-      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments","replicasets","statefulsets","daemonsets"]}
-      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["jobs","cronjobs"]}
-      - {"apiGroups":["policy"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["poddisruptionbudgets"]}
-    matchConditions:
-      - name: changes-the-template
-        expression: |-
-          request.kind.kind == "PodDisruptionBudget" ? (!(request.operation == "UPDATE") || object.?spec != oldObject.?spec) : (!(request.operation == "UPDATE") || (request.kind.kind in ["Pod"] ? (dyn(object).spec.?nodeSelector != dyn(oldObject).spec.?nodeSelector || dyn(object).spec.?affinity != dyn(oldObject).spec.?affinity || dyn(object).spec.?tolerations != dyn(oldObject).spec.?tolerations) : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.?template != dyn(oldObject).spec.jobTemplate.spec.?template : dyn(object).spec.?template != dyn(oldObject).spec.?template)) || (request.kind.kind == "Deployment" && object.metadata.?annotations[?"deprecated.deployment.rollback.to"].hasValue() && (!(request.operation == "UPDATE") || object.metadata.?annotations[?"deprecated.deployment.rollback.to"] != oldObject.metadata.?annotations[?"deprecated.deployment.rollback.to"] || oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false)))
-      - name: not-excluded-namespace
-        expression: |-
-          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
-      - name: not-kubernetes-controller
-        expression: |-
-          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-mirror-pod
-        expression: |-
-          !((request.kind.kind == "Pod" && "system:nodes" in request.userInfo.?groups.orValue([]) && request.userInfo.username == "system:node:" + dyn(object).spec.?nodeName.orValue("") && object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()))
-      - name: not-off-device
-        expression: |-
-          ((request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"]) || request.kind.kind == "PodDisruptionBudget" || ![(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, pod.?nodeName.orValue("") == "" && (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && ((dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k])) || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) <= 32 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, size(term.?matchExpressions.orValue([])) <= 32) && size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, term.?matchExpressions.orValue([]).exists(e, e.key in dyn(["kubernetes.io/os","kubernetes.io/arch"]) && e.operator in ["Exists", "Gt", "In", "Lt"] || e.key in dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}) && ![dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]].exists(v, (e.operator == "Exists" || e.operator == "In" && v in e.?values.orValue([]) || e.operator == "NotIn" && !(v in e.?values.orValue([])) || e.operator in ["Gt", "Lt"] && v.matches("^[+-]?[0-9]{1,18}$") && e.values[0].matches("^[+-]?[0-9]{1,18}$") && (e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0])))) && !(e.operator in ["Gt", "Lt"] && [string(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]), string(e.values[0])].exists(n, n.matches("[0-9]{19}"))))) || size(pod.?tolerations.orValue([])) <= 1000 && !has(pod.runtimeClassName) && dyn([]).exists(taint, taint.effect != "PreferNoSchedule" && !taint.key.startsWith("node.kubernetes.io/") && !pod.?tolerations.orValue([]).exists(t, ((t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])))))))[0] || (request.kind.kind == "Deployment" && object.metadata.?annotations[?"deprecated.deployment.rollback.to"].hasValue() && (!(request.operation == "UPDATE") || object.metadata.?annotations[?"deprecated.deployment.rollback.to"] != oldObject.metadata.?annotations[?"deprecated.deployment.rollback.to"] || oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false))))
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-      - name: suspect
-        expression: |-
-          (request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"]) || (request.kind.kind == "PodDisruptionBudget" ? (has(object.spec.maxUnavailable) ? string(object.spec.maxUnavailable).matches("^0+%?$") : string(object.spec.?minAvailable.orValue("100%")).matches("^0*100%$")) : ((request.kind.kind == "Deployment" && object.metadata.?annotations[?"deprecated.deployment.rollback.to"].hasValue() && (!(request.operation == "UPDATE") || object.metadata.?annotations[?"deprecated.deployment.rollback.to"] != oldObject.metadata.?annotations[?"deprecated.deployment.rollback.to"] || oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false))) || [(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, ((size(pod.?tolerations.orValue([])) > 1000 || size(pod.?volumes.orValue([])) > 1000 || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 256) || (size(pod.?schedulerName.orValue("") in ["", "default-scheduler"] || pod.schedulerName in dyn([]) ? [] : [pod.schedulerName]) > 0 || size((pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) ? [pod.nodeName] : []) > 0 || size(pod.?tolerations.orValue([]).filter(t, dyn([{"effect":"NoSchedule","key":"cisco.vk/device-maintenance","value":"gnoi"},{"effect":"NoSchedule","key":"topology.cisco.vk/uninitialized","value":"true"}]).exists(taint, (t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))))).map(t, [t.?key.orValue(""), t.?operator.orValue("Equal"), t.?value.orValue(""), t.?effect.orValue("")]).filter(m, !(request.kind.kind == "Pod" && m in [["node.kubernetes.io/not-ready", "Exists", "", "NoExecute"], ["node.kubernetes.io/unreachable", "Exists", "", "NoExecute"], ["node.kubernetes.io/disk-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/memory-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/pid-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/unschedulable", "Exists", "", "NoSchedule"], ["node.kubernetes.io/network-unavailable", "Exists", "", "NoSchedule"]]))) > 0 || size(pod.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).map(t, [dyn("podAffinity"), dyn(t)]) + pod.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).map(t, [dyn("podAntiAffinity"), dyn(t)])) > 0 || pod.?tolerations.orValue([]).exists(t, dyn([{"effect":"NoSchedule","key":"cisco.vk/device-maintenance","value":"gnoi"},{"effect":"NoSchedule","key":"topology.cisco.vk/uninitialized","value":"true"}]).exists(taint, (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)]))) || pod.?runtimeClassName.orValue("") != "" && (!(request.kind.kind == "Pod") || request.operation == "UPDATE")) || ((!(request.kind.kind == "Pod") && size(object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))) == 0 || (request.operation == "UPDATE" && request.kind.kind in ["Deployment", "ReplicaSet"] && (object.metadata.?annotations[?"cvk-guard.io/injected"].hasValue() || oldObject.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && (request.kind.kind in ["Pod"] ? dyn(oldObject).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(oldObject).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(oldObject).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) == "true")) && [(request.kind.kind in ["Pod"] ? dyn(object).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(object).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false"))].exists(claim, claim != "false" && (claim != "true" || (!(request.kind.kind == "Deployment" || request.kind.kind in ["Deployment", "ReplicaSet"] && size(object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))) == 0 || request.kind.kind == "Pod" && object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false)).exists(o, o.apiVersion == "apps/v1" && o.kind == "ReplicaSet") || request.kind.kind == "ReplicaSet" && object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false)).exists(o, o.apiVersion == "apps/v1" && o.kind == "Deployment")) || has(pod.schedulingGroup) || [dyn({"key": "cisco.vk/device-maintenance", "value": "gnoi", "effect": "NoSchedule"})].exists(taint, pod.?tolerations.orValue([]).exists(t, (t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)]))) || pod.?volumes.orValue([]).exists(v, (!has(v.configMap) && !has(v.downwardAPI) && !has(v.projected) && !has(v.secret))))))) || ((request.operation == "UPDATE" && request.kind.kind in ["Deployment", "ReplicaSet"] && (object.metadata.?annotations[?"cvk-guard.io/injected"].hasValue() || oldObject.metadata.?annotations[?"cvk-guard.io/injected"].hasValue()) && (request.kind.kind in ["Pod"] ? dyn(oldObject).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(oldObject).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(oldObject).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) == "true") && ((request.kind.kind in ["Pod"] ? dyn(object).?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") : dyn(object).spec.template.?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false")) != "true" || (pod.?topologySpreadConstraints.orValue([]).exists(c, size(c.?matchLabelKeys.orValue([])) > 0) || "kubernetes.io/hostname" in pod.?nodeSelector.orValue({}) || (pod.?affinity != (request.kind.kind in ["Pod"] ? dyn(oldObject).spec : request.kind.kind in ["CronJob"] ? dyn(oldObject).spec.jobTemplate.spec.template.spec : dyn(oldObject).spec.template.spec).?affinity && [pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).map(term, (term.?matchExpressions.orValue([]) + term.?matchFields.orValue([])).filter(e, e.operator == "In" && e.key in ["kubernetes.io/hostname", "metadata.name"]).map(e, e.values))].exists(terms, size(terms) > 0 && terms.all(t, size(t) > 0) && (terms.exists(t, size(t) > 1) || terms.all(t, t[0].all(v, v == terms[0][0][0]))))))))))[0]))
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","cvk-system","cvk-guard"]
-  -
-    name: custom-workloads-open.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":["apps.kruise.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["clonesets","statefulsets","daemonsets","broadcastjobs","advancedcronjobs","uniteddeployments"],"scope":"Namespaced"}
-      - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rollouts"],"scope":"Namespaced"}
-      - {"apiGroups":["keda.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["scaledjobs"],"scope":"Namespaced"}
-    matchConditions:
-      - name: changes-the-template
-        expression: |-
-          !(request.operation == "UPDATE") || [object].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0] != [oldObject].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0]
-      - name: not-excluded-namespace
-        expression: |-
-          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
-      - name: not-kubernetes-controller
-        expression: |-
-          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-off-device
-        expression: |-
-          ![[[object].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0].?spec.orValue(dyn({}))].map(s, dyn({?"nodeName": optional.ofNonZeroValue(dyn(s.?nodeName.orValue(null))), ?"schedulerName": optional.ofNonZeroValue(dyn(s.?schedulerName.orValue(null))), ?"nodeSelector": optional.ofNonZeroValue(dyn(s.?nodeSelector.orValue(null))), ?"runtimeClassName": optional.ofNonZeroValue(dyn(s.?runtimeClassName.orValue(null))), ?"volumes": optional.ofNonZeroValue(dyn(s.?volumes.orValue(null))), "tolerations": dyn(optional.ofNonZeroValue(dyn(s.?tolerations.orValue(null))).orValue(dyn([])).map(i, {?"key": optional.ofNonZeroValue(dyn(i.?key.orValue(null))), ?"operator": optional.ofNonZeroValue(dyn(i.?operator.orValue(null))), ?"value": optional.ofNonZeroValue(dyn(i.?value.orValue(null))), ?"effect": optional.ofNonZeroValue(dyn(i.?effect.orValue(null)))})), "affinity": dyn({"nodeAffinity": dyn({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": dyn(optional.ofNonZeroValue(dyn(s.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue(null))).orValue(dyn([])).map(i, {?"matchExpressions": optional.ofNonZeroValue(dyn(i.?matchExpressions.orValue(null))), ?"matchFields": optional.ofNonZeroValue(dyn(i.?matchFields.orValue(null)))}))}}), "podAffinity": dyn({?"requiredDuringSchedulingIgnoredDuringExecution": optional.ofNonZeroValue(dyn(s.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue(null)))}), "podAntiAffinity": dyn({?"requiredDuringSchedulingIgnoredDuringExecution": optional.ofNonZeroValue(dyn(s.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue(null)))})})}))[0]].map(pod, pod.?nodeName.orValue("") == "" && (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && ((dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k])) || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) <= 32 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, size(term.?matchExpressions.orValue([])) <= 32) && size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, term.?matchExpressions.orValue([]).exists(e, e.key in dyn(["kubernetes.io/os","kubernetes.io/arch"]) && e.operator in ["Exists", "Gt", "In", "Lt"] || e.key in dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}) && ![dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]].exists(v, (e.operator == "Exists" || e.operator == "In" && v in e.?values.orValue([]) || e.operator == "NotIn" && !(v in e.?values.orValue([])) || e.operator in ["Gt", "Lt"] && v.matches("^[+-]?[0-9]{1,18}$") && e.values[0].matches("^[+-]?[0-9]{1,18}$") && (e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0])))) && !(e.operator in ["Gt", "Lt"] && [string(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]), string(e.values[0])].exists(n, n.matches("[0-9]{19}"))))) || size(pod.?tolerations.orValue([])) <= 1000 && !has(pod.runtimeClassName) && dyn([]).exists(taint, taint.effect != "PreferNoSchedule" && !taint.key.startsWith("node.kubernetes.io/") && !pod.?tolerations.orValue([]).exists(t, ((t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])))))))[0]
-      - name: not-suspect
-        expression: |-
-          !(((!(request.kind.kind == "Pod") && size(object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))) == 0 && [object].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0].?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") != "false") || [[[object].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0].?spec.orValue(dyn({}))].map(s, dyn({?"nodeName": optional.ofNonZeroValue(dyn(s.?nodeName.orValue(null))), ?"schedulerName": optional.ofNonZeroValue(dyn(s.?schedulerName.orValue(null))), ?"nodeSelector": optional.ofNonZeroValue(dyn(s.?nodeSelector.orValue(null))), ?"runtimeClassName": optional.ofNonZeroValue(dyn(s.?runtimeClassName.orValue(null))), ?"volumes": optional.ofNonZeroValue(dyn(s.?volumes.orValue(null))), "tolerations": dyn(optional.ofNonZeroValue(dyn(s.?tolerations.orValue(null))).orValue(dyn([])).map(i, {?"key": optional.ofNonZeroValue(dyn(i.?key.orValue(null))), ?"operator": optional.ofNonZeroValue(dyn(i.?operator.orValue(null))), ?"value": optional.ofNonZeroValue(dyn(i.?value.orValue(null))), ?"effect": optional.ofNonZeroValue(dyn(i.?effect.orValue(null)))})), "affinity": dyn({"nodeAffinity": dyn({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": dyn(optional.ofNonZeroValue(dyn(s.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue(null))).orValue(dyn([])).map(i, {?"matchExpressions": optional.ofNonZeroValue(dyn(i.?matchExpressions.orValue(null))), ?"matchFields": optional.ofNonZeroValue(dyn(i.?matchFields.orValue(null)))}))}}), "podAffinity": dyn({?"requiredDuringSchedulingIgnoredDuringExecution": optional.ofNonZeroValue(dyn(s.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue(null)))}), "podAntiAffinity": dyn({?"requiredDuringSchedulingIgnoredDuringExecution": optional.ofNonZeroValue(dyn(s.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue(null)))})})}))[0]].map(pod, ((size(pod.?tolerations.orValue([])) > 1000 || size(pod.?volumes.orValue([])) > 1000 || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 256) || (size(pod.?schedulerName.orValue("") in ["", "default-scheduler"] || pod.schedulerName in dyn([]) ? [] : [pod.schedulerName]) > 0 || size((pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) ? [pod.nodeName] : []) > 0 || size(pod.?tolerations.orValue([]).filter(t, dyn([{"effect":"NoSchedule","key":"cisco.vk/device-maintenance","value":"gnoi"},{"effect":"NoSchedule","key":"topology.cisco.vk/uninitialized","value":"true"}]).exists(taint, (t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))))).map(t, [t.?key.orValue(""), t.?operator.orValue("Equal"), t.?value.orValue(""), t.?effect.orValue("")]).filter(m, !(request.kind.kind == "Pod" && m in [["node.kubernetes.io/not-ready", "Exists", "", "NoExecute"], ["node.kubernetes.io/unreachable", "Exists", "", "NoExecute"], ["node.kubernetes.io/disk-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/memory-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/pid-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/unschedulable", "Exists", "", "NoSchedule"], ["node.kubernetes.io/network-unavailable", "Exists", "", "NoSchedule"]]))) > 0 || size(pod.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).map(t, [dyn("podAffinity"), dyn(t)]) + pod.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).map(t, [dyn("podAntiAffinity"), dyn(t)])) > 0 || pod.?tolerations.orValue([]).exists(t, dyn([{"effect":"NoSchedule","key":"cisco.vk/device-maintenance","value":"gnoi"},{"effect":"NoSchedule","key":"topology.cisco.vk/uninitialized","value":"true"}]).exists(taint, (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)]))) || pod.?runtimeClassName.orValue("") != "" && (!(request.kind.kind == "Pod") || request.operation == "UPDATE"))))[0]))
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","cvk-system","cvk-guard"]
-  -
-    name: custom-workloads.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
-    timeoutSeconds: 5
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":["apps.kruise.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["clonesets","statefulsets","daemonsets","broadcastjobs","advancedcronjobs","uniteddeployments"],"scope":"Namespaced"}
-      - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rollouts"],"scope":"Namespaced"}
-      - {"apiGroups":["keda.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["scaledjobs"],"scope":"Namespaced"}
-    matchConditions:
-      - name: changes-the-template
-        expression: |-
-          !(request.operation == "UPDATE") || [object].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0] != [oldObject].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0]
-      - name: not-excluded-namespace
-        expression: |-
-          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
-      - name: not-kubernetes-controller
-        expression: |-
-          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-off-device
-        expression: |-
-          ![[[object].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0].?spec.orValue(dyn({}))].map(s, dyn({?"nodeName": optional.ofNonZeroValue(dyn(s.?nodeName.orValue(null))), ?"schedulerName": optional.ofNonZeroValue(dyn(s.?schedulerName.orValue(null))), ?"nodeSelector": optional.ofNonZeroValue(dyn(s.?nodeSelector.orValue(null))), ?"runtimeClassName": optional.ofNonZeroValue(dyn(s.?runtimeClassName.orValue(null))), ?"volumes": optional.ofNonZeroValue(dyn(s.?volumes.orValue(null))), "tolerations": dyn(optional.ofNonZeroValue(dyn(s.?tolerations.orValue(null))).orValue(dyn([])).map(i, {?"key": optional.ofNonZeroValue(dyn(i.?key.orValue(null))), ?"operator": optional.ofNonZeroValue(dyn(i.?operator.orValue(null))), ?"value": optional.ofNonZeroValue(dyn(i.?value.orValue(null))), ?"effect": optional.ofNonZeroValue(dyn(i.?effect.orValue(null)))})), "affinity": dyn({"nodeAffinity": dyn({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": dyn(optional.ofNonZeroValue(dyn(s.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue(null))).orValue(dyn([])).map(i, {?"matchExpressions": optional.ofNonZeroValue(dyn(i.?matchExpressions.orValue(null))), ?"matchFields": optional.ofNonZeroValue(dyn(i.?matchFields.orValue(null)))}))}}), "podAffinity": dyn({?"requiredDuringSchedulingIgnoredDuringExecution": optional.ofNonZeroValue(dyn(s.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue(null)))}), "podAntiAffinity": dyn({?"requiredDuringSchedulingIgnoredDuringExecution": optional.ofNonZeroValue(dyn(s.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue(null)))})})}))[0]].map(pod, pod.?nodeName.orValue("") == "" && (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && ((dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k])) || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) <= 32 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, size(term.?matchExpressions.orValue([])) <= 32) && size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, term.?matchExpressions.orValue([]).exists(e, e.key in dyn(["kubernetes.io/os","kubernetes.io/arch"]) && e.operator in ["Exists", "Gt", "In", "Lt"] || e.key in dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}) && ![dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]].exists(v, (e.operator == "Exists" || e.operator == "In" && v in e.?values.orValue([]) || e.operator == "NotIn" && !(v in e.?values.orValue([])) || e.operator in ["Gt", "Lt"] && v.matches("^[+-]?[0-9]{1,18}$") && e.values[0].matches("^[+-]?[0-9]{1,18}$") && (e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0])))) && !(e.operator in ["Gt", "Lt"] && [string(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]), string(e.values[0])].exists(n, n.matches("[0-9]{19}"))))) || size(pod.?tolerations.orValue([])) <= 1000 && !has(pod.runtimeClassName) && dyn([]).exists(taint, taint.effect != "PreferNoSchedule" && !taint.key.startsWith("node.kubernetes.io/") && !pod.?tolerations.orValue([]).exists(t, ((t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])))))))[0]
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-      - name: suspect
-        expression: |-
-          ((!(request.kind.kind == "Pod") && size(object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))) == 0 && [object].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0].?metadata.?labels[?"operations.cisco.vk/drain-safe"].orValue("false") != "false") || [[[object].map(o, (request.kind.group == "argoproj.io" && request.kind.kind == "Rollout" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "keda.sh" && request.kind.kind == "ScaledJob" && dyn(o)[?"spec"][?"jobTargetRef"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"jobTargetRef"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "CloneSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "StatefulSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "DaemonSet" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "BroadcastJob" && dyn(o)[?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"jobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "AdvancedCronJob" && dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"broadcastJobTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"deploymentTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"statefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"advancedStatefulSetTemplate"][?"spec"][?"template"].value() : request.kind.group == "apps.kruise.io" && request.kind.kind == "UnitedDeployment" && dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].?spec.hasValue() ? dyn(o)[?"spec"][?"template"][?"cloneSetTemplate"][?"spec"][?"template"].value() : dyn({})))[0].?spec.orValue(dyn({}))].map(s, dyn({?"nodeName": optional.ofNonZeroValue(dyn(s.?nodeName.orValue(null))), ?"schedulerName": optional.ofNonZeroValue(dyn(s.?schedulerName.orValue(null))), ?"nodeSelector": optional.ofNonZeroValue(dyn(s.?nodeSelector.orValue(null))), ?"runtimeClassName": optional.ofNonZeroValue(dyn(s.?runtimeClassName.orValue(null))), ?"volumes": optional.ofNonZeroValue(dyn(s.?volumes.orValue(null))), "tolerations": dyn(optional.ofNonZeroValue(dyn(s.?tolerations.orValue(null))).orValue(dyn([])).map(i, {?"key": optional.ofNonZeroValue(dyn(i.?key.orValue(null))), ?"operator": optional.ofNonZeroValue(dyn(i.?operator.orValue(null))), ?"value": optional.ofNonZeroValue(dyn(i.?value.orValue(null))), ?"effect": optional.ofNonZeroValue(dyn(i.?effect.orValue(null)))})), "affinity": dyn({"nodeAffinity": dyn({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": dyn(optional.ofNonZeroValue(dyn(s.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue(null))).orValue(dyn([])).map(i, {?"matchExpressions": optional.ofNonZeroValue(dyn(i.?matchExpressions.orValue(null))), ?"matchFields": optional.ofNonZeroValue(dyn(i.?matchFields.orValue(null)))}))}}), "podAffinity": dyn({?"requiredDuringSchedulingIgnoredDuringExecution": optional.ofNonZeroValue(dyn(s.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue(null)))}), "podAntiAffinity": dyn({?"requiredDuringSchedulingIgnoredDuringExecution": optional.ofNonZeroValue(dyn(s.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue(null)))})})}))[0]].map(pod, ((size(pod.?tolerations.orValue([])) > 1000 || size(pod.?volumes.orValue([])) > 1000 || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 256) || (size(pod.?schedulerName.orValue("") in ["", "default-scheduler"] || pod.schedulerName in dyn([]) ? [] : [pod.schedulerName]) > 0 || size((pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) ? [pod.nodeName] : []) > 0 || size(pod.?tolerations.orValue([]).filter(t, dyn([{"effect":"NoSchedule","key":"cisco.vk/device-maintenance","value":"gnoi"},{"effect":"NoSchedule","key":"topology.cisco.vk/uninitialized","value":"true"}]).exists(taint, (t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))))).map(t, [t.?key.orValue(""), t.?operator.orValue("Equal"), t.?value.orValue(""), t.?effect.orValue("")]).filter(m, !(request.kind.kind == "Pod" && m in [["node.kubernetes.io/not-ready", "Exists", "", "NoExecute"], ["node.kubernetes.io/unreachable", "Exists", "", "NoExecute"], ["node.kubernetes.io/disk-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/memory-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/pid-pressure", "Exists", "", "NoSchedule"], ["node.kubernetes.io/unschedulable", "Exists", "", "NoSchedule"], ["node.kubernetes.io/network-unavailable", "Exists", "", "NoSchedule"]]))) > 0 || size(pod.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).map(t, [dyn("podAffinity"), dyn(t)]) + pod.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([]).map(t, [dyn("podAntiAffinity"), dyn(t)])) > 0 || pod.?tolerations.orValue([]).exists(t, dyn([{"effect":"NoSchedule","key":"cisco.vk/device-maintenance","value":"gnoi"},{"effect":"NoSchedule","key":"topology.cisco.vk/uninitialized","value":"true"}]).exists(taint, (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)]))) || pod.?runtimeClassName.orValue("") != "" && (!(request.kind.kind == "Pod") || request.operation == "UPDATE"))))[0])
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","cvk-system","cvk-guard"]
-  # In every namespace: devices often live beside CVK, which is excluded from the other rules.
-  -
-    name: devices-open.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":["ops.cisco.vk"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["iosxesoftwareupgrades","iosxeoperationalactions"]}
-    matchConditions:
-      - name: changes-the-spec
-        expression: |-
-          !(request.operation == "UPDATE") || object.?spec != oldObject.?spec
-      - name: may-reload-the-device
-        expression: |-
-          !(request.kind.kind == "IOSXESoftwareUpgrade" ? object.?spec.?strategy.orValue("") in ["NoReboot", "PrepareOnly"] : object.?spec.?action.?kind.orValue("") in ["CancelReboot", "KillProcess", "FilePut", "FileRemove", "ProvisionCertificate"])
-      - name: not-suspect
-        expression: |-
-          !(!(object.metadata.?annotations[?"cvk-guard.io/override"].orValue("").matches("[^\\pZ\\pC]") && request.userInfo.?groups.orValue([]).exists(g, g in dyn([]))))
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-  -
-    name: devices.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
-    timeoutSeconds: 5
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":["ops.cisco.vk"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["iosxesoftwareupgrades","iosxeoperationalactions"]}
-    matchConditions:
-      - name: changes-the-spec
-        expression: |-
-          !(request.operation == "UPDATE") || object.?spec != oldObject.?spec
-      - name: may-reload-the-device
-        expression: |-
-          !(request.kind.kind == "IOSXESoftwareUpgrade" ? object.?spec.?strategy.orValue("") in ["NoReboot", "PrepareOnly"] : object.?spec.?action.?kind.orValue("") in ["CancelReboot", "KillProcess", "FilePut", "FileRemove", "ProvisionCertificate"])
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-      - name: suspect
-        expression: |-
-          !(object.metadata.?annotations[?"cvk-guard.io/override"].orValue("").matches("[^\\pZ\\pC]") && request.userInfo.?groups.orValue([]).exists(g, g in dyn([])))
-  # Open when down, or no Pod in the cluster could be scheduled.
-  -
-    name: fence.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE"],"resources":["pods","pods/binding","bindings"]}
-    matchConditions:
-      - name: a-binding-or-a-controllers-pod-with-node-name
-        expression: |-
-          request.kind.kind == "Binding" || has(object.spec.nodeName) && request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"]
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["cvk-guard"]
-  -
-    name: advice.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["deployments","deployments/scale","replicasets","replicasets/scale"]}
-      - {"apiGroups":["autoscaling"],"apiVersions":["v2"],"operations":["CREATE","UPDATE"],"resources":["horizontalpodautoscalers"]}
-      - {"apiGroups":["ops.cisco.vk"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["iosxesoftwarerollouts"]}
-      - {"apiGroups":["policy"],"apiVersions":["v1"],"operations":["DELETE"],"resources":["poddisruptionbudgets"]}
-    matchConditions:
-      - name: a-rollout-or-a-judged-namespace
-        expression: |-
-          request.kind.group == "ops.cisco.vk" || !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
-      - name: changes-only-the-size-or-approves
-        expression: |-
-          !(request.operation == "UPDATE") || (request.kind.group == "ops.cisco.vk" ? ["approval", "activationApproval"].exists(key, object.?spec[?key].hasValue() && !oldObject.?spec[?key].hasValue()) : request.kind.kind == "HorizontalPodAutoscaler" ? object.spec != oldObject.spec : object.spec.?replicas != oldObject.spec.?replicas && object.spec.?template == oldObject.spec.?template)
-      - name: not-a-collector
-        expression: |-
-          !(request.userInfo.username in ["system:serviceaccount:kube-system:namespace-controller", "system:serviceaccount:kube-system:generic-garbage-collector"])
-      - name: not-kubernetes-controller
-        expression: |-
-          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-  -
-    name: dry-run.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["pods","replicationcontrollers"]}
-      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments","replicasets","statefulsets","daemonsets"]}
-      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["jobs","cronjobs"]}
-      - {"apiGroups":["policy"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["poddisruptionbudgets"]}
-      - {"apiGroups":["apps.kruise.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["clonesets","statefulsets","daemonsets","broadcastjobs","advancedcronjobs","uniteddeployments"],"scope":"Namespaced"}
-      - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rollouts"],"scope":"Namespaced"}
-      - {"apiGroups":["keda.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["scaledjobs"],"scope":"Namespaced"}
-    matchConditions:
-      - name: a-dry-run
-        expression: |-
-          request.?dryRun.orValue(false)
-      - name: changes-nothing-or-asks
-        expression: |-
-          object.metadata.?annotations[?"cvk-guard.io/explain"].hasValue() || request.operation == "UPDATE" && !(request.kind.kind == "PodDisruptionBudget") && object.?spec == oldObject.?spec && (!(request.kind.group in ["", "apps", "batch"]) || ![(request.kind.kind in ["Pod"] ? dyn(object).spec : request.kind.kind in ["CronJob"] ? dyn(object).spec.jobTemplate.spec.template.spec : dyn(object).spec.template.spec)].map(pod, pod.?nodeName.orValue("") == "" && (!(pod.?nodeName.orValue("") != "" && !(request.kind.kind == "Pod" && request.operation == "UPDATE")) && pod.?schedulerName.orValue("") in ["", "default-scheduler"] && ((dyn(["kubernetes.io/os","kubernetes.io/arch"]).exists(k, k in pod.?nodeSelector.orValue({})) || dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}).exists(k, pod.?nodeSelector[?k].orValue(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k]) != dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[k])) || size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) <= 32 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, size(term.?matchExpressions.orValue([])) <= 32) && size(pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])) > 0 && pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([]).all(term, term.?matchExpressions.orValue([]).exists(e, e.key in dyn(["kubernetes.io/os","kubernetes.io/arch"]) && e.operator in ["Exists", "Gt", "In", "Lt"] || e.key in dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"}) && ![dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]].exists(v, (e.operator == "Exists" || e.operator == "In" && v in e.?values.orValue([]) || e.operator == "NotIn" && !(v in e.?values.orValue([])) || e.operator in ["Gt", "Lt"] && v.matches("^[+-]?[0-9]{1,18}$") && e.values[0].matches("^[+-]?[0-9]{1,18}$") && (e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0])))) && !(e.operator in ["Gt", "Lt"] && [string(dyn({"provider":"cisco-apphosting","type":"virtual-kubelet"})[e.key]), string(e.values[0])].exists(n, n.matches("[0-9]{19}"))))) || size(pod.?tolerations.orValue([])) <= 1000 && !has(pod.runtimeClassName) && dyn([]).exists(taint, taint.effect != "PreferNoSchedule" && !taint.key.startsWith("node.kubernetes.io/") && !pod.?tolerations.orValue([]).exists(t, ((t.?effect.orValue("") in ["", string(taint.effect)] && t.?key.orValue("") in ["", string(taint.key)] && (t.?operator.orValue("") == "Exists" || t.?operator.orValue("") in ["", "Equal"] && t.?value.orValue("") == taint.?value.orValue(""))) || (t.?operator.orValue("") in ["Gt", "Lt"] && t.?key.orValue("") in ["", string(taint.key)])))))))[0])
-      - name: not-excluded-namespace
-        expression: |-
-          !(!request.namespace.matches("^(?s:.*)$") || request.namespace.matches("^(?s:kube-system|cvk-system|cvk-guard)$"))
-      - name: not-kubernetes-controller
-        expression: |-
-          !(request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:cronjob-controller", "system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccount:kube-system:deployment-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:serviceaccount:kube-system:job-controller", "system:serviceaccount:kube-system:replicaset-controller", "system:serviceaccount:kube-system:replication-controller", "system:serviceaccount:kube-system:statefulset-controller"])
-      - name: not-trusted-user
-        expression: |-
-          !(request.userInfo.username.matches("^(?s:system:serviceaccount:cvk-system:cisco-virtual-kubelet-controller)$"))
-  -
-    name: policy.cvk-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 5
-    clientConfig:
-      service:
-        name: cvk-guard
-        namespace: "cvk-guard"
-        port: 443
-        path: /validate
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
+    admissions.enforcer/disabled: "true"
+    cvk-guard.io/settings: '{"cvkNamespace":"","namespace":"cvk-guard","port":443,"timeoutSeconds":5,"tlsMode":"selfManaged","whenDown":""}'
+---
+# Source: cvk-guard/templates/own-webhooks-only.yaml
+# Whoever may write a webhook configuration can read or change any write in the cluster.
+# This leaves our ServiceAccount, and so a stolen token, only what cvk-guard needs.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: cvk-guard
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [configmaps]
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: "cvk-guard"
-    matchConditions:
-      - name: the-policy
-        expression: object.metadata.?name.orValue("") == "cvk-guard-policy"
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  matchConditions:
+    - name: our-service-account
+      expression: request.userInfo.username == "system:serviceaccount:cvk-guard:cvk-guard"
+  variables:
+    - name: webhooks
+      expression: object.?webhooks.orValue([])
+  validations:
+    - message: cvk-guard may point its webhooks only at its own Service.
+      expression: >-
+        variables.webhooks.all(w, !has(w.clientConfig.url)
+        && w.clientConfig.service.name == "cvk-guard"
+        && w.clientConfig.service.namespace == "cvk-guard")
+    - message: cvk-guard may mutate only Deployments and ReplicaSets.
+      expression: >-
+        request.kind.kind != "MutatingWebhookConfiguration" || variables.webhooks.all(w,
+        w.?rules.orValue([]).all(r, r.apiGroups == ["apps"]
+        && r.operations.all(o, o in ["CREATE", "UPDATE"])
+        && r.resources.all(n, n in ["deployments", "replicasets"])))
+    - message: cvk-guard may not have wildcards, credentials or permissions sent to it.
+      expression: >-
+        variables.webhooks.all(w, w.?rules.orValue([]).all(r,
+        r.resources.all(n, !n.contains("*")) && r.apiGroups.all(g, g == ""
+        ? r.resources.all(n, n in ["pods", "pods/binding", "bindings"])
+        : !g.matches("^([*]|(rbac[.]authorization|authorization|authentication|certificates|coordination|apiextensions|apiregistration)[.]k8s[.]io)$"))))
+    - message: cvk-guard may not add a finalizer, which would hold up the off switch.
+      expression: >-
+        oldObject != null && object.metadata.?finalizers == oldObject.metadata.?finalizers
+---
+# Source: cvk-guard/templates/own-webhooks-only.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: cvk-guard
+  labels:
+    app.kubernetes.io/name: cvk-guard
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: cvk-guard
+  validationActions: [Deny]

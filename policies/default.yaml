@@ -3,7 +3,7 @@
 apiVersion: cvk-guard.io/v1
 kind: Policy
 metadata:
-  name: default
+  name: cvk-guard
 spec:
   # enforce: as the rules say. warn: refuse nothing. observe: only record, and patch nothing.
   mode: enforce
@@ -143,7 +143,7 @@ spec:
     # Finds a toleration that matches a guard taint, wildcards included.
     guard-toleration:
       action: deny
-      # The taints that no workload may tolerate.
+      # The taints that no workload may tolerate. Yours are added to CVK's two.
       taints:
         - key: cisco.vk/device-maintenance
           value: gnoi

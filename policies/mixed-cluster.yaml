@@ -6,7 +6,7 @@
 apiVersion: cvk-guard.io/v1
 kind: Policy
 metadata:
-  name: mixed-cluster
+  name: cvk-guard
 spec:
   scope:
     workloads: targets-device

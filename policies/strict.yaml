@@ -2,7 +2,7 @@
 apiVersion: cvk-guard.io/v1
 kind: Policy
 metadata:
-  name: strict
+  name: cvk-guard
 spec:
   inject:
     # Hold workloads that we labelled to the same rules as those that their authors labelled.

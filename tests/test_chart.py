@@ -17,7 +17,6 @@ from tests.outside import unavailable
 from webhook import __version__
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.manager import with_cvk_in
-from webhook.core.policy.registered import mismatches, registered_scope
 from webhook.manifests.policy_file import load_policy, parse_policy
 
 CHART = ROOT / "manifests" / "chart"
@@ -49,51 +48,40 @@ def by_kind(result):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("name", ["default", "strict", "mixed-cluster"])
-def test_a_policy_file_reaches_the_server_whole_and_fits_the_selectors(
+def test_a_policy_file_reaches_the_server_whole(
     helm, tmp_path, name, encoding
 ):
     source = ROOT / f"policies/{name}.yaml"
     (tmp_path / "p.yaml").write_text(source.read_text(), encoding, newline="\r\n")
     rendered = by_kind(helm(f"--set-file=policy.file={tmp_path}/p.yaml"))
-    policy, _ = parse_policy(rendered["ConfigMap"]["data"]["policy.yaml"], "p", "guard")
+    policy, _ = parse_stored(rendered["Policy"], "guard")
     assert policy.digest == load_policy(str(source)).digest
-    assert mismatches(policy, registered_scope(rendered["ValidatingWebhookConfiguration"])) == []
 
 
-def test_a_value_replaces_one_key_of_the_files_scope(helm):
+def test_a_value_adds_a_key_to_the_files_scope(helm):
     file = f"--set-file=policy.file={ROOT}/policies/mixed-cluster.yaml"
     rendered = by_kind(helm(file, "--set=policy.scope.trustedUsers={ci}"))
-    scope = yaml.safe_load(rendered["ConfigMap"]["data"]["policy.yaml"])["spec"]["scope"]
+    scope = rendered["Policy"]["spec"]["scope"]
     assert scope == {"workloads": "targets-device", "trustedUsers": ["ci"]}
 
 
 def test_an_empty_list_or_a_map_replaces_its_default_as_in_the_server(helm):
     scope = {"trustedUsers": [], "excludeNamespaces": [], "deviceNodes": {"labels": {"a": "b"}}}
     rendered = by_kind(helm(values={"policy": {"mode": "warn", "scope": scope}}))
-    policy, _ = parse_policy(rendered["ConfigMap"]["data"]["policy.yaml"], "p", "guard")
+    policy, _ = parse_stored(rendered["Policy"], "guard")
     assert policy.spec.scope.trusted_users == ()
-    assert mismatches(policy, registered_scope(rendered["MutatingWebhookConfiguration"])) == []
 
 
 @pytest.mark.parametrize(
     ("flag", "error"),
     [
         ("--set=replica=3", "replica"),
-        ("--set=policy.mode=enforced", "mode"),
-        ("--set=policy.rules.nodename.action=warn", "nodename"),
+        ("--set=policy.mod=warn", "mod"),
         ("--set=policy.file=[", "policy.file is not a valid YAML"),
         ("--set=policy.file=", "it is empty"),
-        ("--set-literal=policy.file=Spec: {}", "the document has the unknown key Spec"),
-        (
-            "--set-literal=policy.file=spec: {rules: {nodename: {}}}",
-            "spec.rules has the unknown key",
-        ),
-        ("--set-literal=policy.file=spec: {mode: off}", "spec.mode must be one of"),
-        ("--set-literal=policy.file=spec: {scope: {trustedUsers: a}}", "must be of type array"),
-        (
-            "--set-literal=policy.file=spec: {exceptions: [{name: a}]}",
-            "exceptions[0] needs the key",
-        ),
+        ("--set-literal=policy.file=Spec: {}", "has the unknown key Spec"),
+        ("--set-literal=policy.file=kind: Pod", "must be a Policy"),
+        ("--set=policy.existingConfigMap=mine", "kubectl -n guard get configmap mine -o jsonpath='{.data.policy\.yaml}'"),
         ("--set=tls.mode=existingSecret", "needs tls.caBundle"),
         ("--set=tls.mode=certManager", "needs tls.issuerRef.name"),
     ],
@@ -120,7 +108,6 @@ def test_cert_manager_is_wired_to_the_mount_and_the_webhooks(helm):
         each["metadata"]["name"] for each in issuers
     ]
     assert "cvk-guard-certs" not in str(rendered["Role"])
-    assert rendered["ClusterRole"]["rules"][0]["verbs"] == ["list", "watch"]
 
 
 def test_the_monitor_and_the_alerts_name_what_exists(helm):
@@ -135,7 +122,7 @@ def test_the_monitor_and_the_alerts_name_what_exists(helm):
 
 def test_the_install_ships_no_bundle_and_no_key():
     assert not re.search(
-        "caBundle|PRIVATE KEY|kind: Secret", (ROOT / "manifests/install.yaml").read_text()
+        "caBundle|PRIVATE KEY|kind: Secret|\nwebhooks:|\nkind: Policy", (ROOT / "manifests/install.yaml").read_text()
     )
 
 
@@ -171,67 +158,43 @@ def test_our_own_namespace_is_no_device_namespace_unless_it_is_known_to_be_unman
     assert (result.returncode, "a namespace of its own" in result.stderr) == (1, True)
 
 
-CUSTOM = {"id": "custom-a", "expression": "true", "message": "m"}
-SOMEWHERE = {"match": {"namespaces": ["a"]}}
+def test_a_value_that_contradicts_the_file_fails_and_names_both(helm):
+    file = "--set-literal=policy.file=spec: {mode: enforce}"
+    error = helm(file, "--set=policy.mode=observe").stderr
+    assert 'policy.mode is "observe", but spec.mode in policy.file is "enforce"' in error
+    for flag in ("--set=policy.mode=enforce", "--set=policy.mode=null"):
+        assert by_kind(helm(file, flag))["Policy"]["spec"] == {"mode": "enforce"}
 
 
 @pytest.mark.parametrize(
-    ("policy", "asked", "because"),
+    ("text", "error"),
     [
-        ({}, "", None),
-        ({}, "refuse-all", "webhook.whenDown"),
-        ({"rules": {"node-name": {"action": "warn"}, "pdb-missing": {"action": "ignore"}}}, "", None),
-        ({"file": (ROOT / "policies/default.yaml").read_text()}, "", None),
-        ({"file": (ROOT / "policies/strict.yaml").read_text()}, "refuse-suspects", "drain-blocker"),
-        ({"customRules": [CUSTOM]}, "", "custom-a"),
-        ({"customRules": [{**CUSTOM, "action": "warn"}]}, "", None),
-        ({"customRules": [CUSTOM], "rules": {"custom-a": {"action": "warn"}}}, "", None),
-        ({"overrides": [{**SOMEWHERE, "rules": {"unschedulable": {"action": "deny"}}}]}, "", "unschedulable"),
-        ({"inject": {"refuseOnInjected": True}}, "", "inject.refuseOnInjected"),
-        ({"existingConfigMap": "mine"}, "", "policy.existingConfigMap"),
-        ({"existingConfigMap": "mine", "mode": "enforce"}, "", "policy.existingConfigMap"),
-        ({"existingConfigMap": "mine", "rules": {}}, "", "policy.existingConfigMap"),
-        ({"existingConfigMap": "mine"}, "refuse-suspects", None),
-        ({"existingConfigMap": "mine", "file": "spec: {}"}, "", None),
+        ("spec:
+  mode: enforce
+  mode: observe
+", 'policy.file:3: the key "mode" is given twice'),
+        ("spec: {}
+---
+spec: {mode: warn}
+", "one document only"),
+        ("spec: {rules: {nodename: {}}}", "spec.rules.nodename is not a known key"),
+        ("spec: {exceptions: [{name: a}]}", "spec.exceptions[0] needs the key"),
+        ("spec: {customRules: [{id: custom-a, expression: 'a ==', message: m}]}", "does not compile"),
+        ("spec: {overrides: [{match: {namespaces: }, rules: {}}]}", "match.namespaces must be a list"),
     ],
 )  # fmt: skip
-def test_everything_waits_where_the_chart_cannot_tell_what_is_suspect(helm, policy, asked, because):
-    rendered = by_kind(helm(values={"policy": policy, "webhook": {"whenDown": asked}}))
-    configurations = [
-        rendered[f"{each}WebhookConfiguration"] for each in ("Mutating", "Validating")
-    ]
-    webhooks = {e["name"].partition(".")[0]: e for each in configurations for e in each["webhooks"]}
-    closed = {name for name, each in webhooks.items() if each["failurePolicy"] == "Fail"}
-    assert closed == {"inject", "workloads", "custom-workloads", "devices"}
-    assert {f"{name}-open" in webhooks for name in closed} == {because is None}
-    why = configurations[1]["metadata"]["annotations"].get("cvk-guard.io/refuse-all-because")
-    assert because in why if because else why is None
+def test_a_broken_file_changes_only_the_policy_which_the_server_refuses(helm, text, error):
+    rendered, default = by_kind(helm(values={"policy": {"file": text}})), by_kind(helm())
+    assert [kind for kind in rendered if rendered[kind] != default[kind]] == ["Policy"]
+    with pytest.raises(InputError, match=re.escape(error)):
+        parse_stored(rendered["Policy"], "guard")
 
 
-GUARD = {"key": "example.com/guard", "effect": "NoSchedule"}
-
-
-@pytest.mark.parametrize(
-    ("spec", "key"),
-    [
-        ({"customRules": [CUSTOM]}, "rules.custom-a.action"),
-        ({"overrides": [{**SOMEWHERE, "rules": {"pdb-missing": {"action": "deny"}}}]}, "rules.pdb-missing.action"),
-        ({"inject": {"refuseOnInjected": True}}, "inject.refuseOnInjected"),
-        ({"rules": {"guard-toleration": {"taints": [GUARD]}}}, "rules.guard-toleration.taints"),
-        ({"overrides": [{**SOMEWHERE, "rules": {"guard-toleration": {"taints": [GUARD]}}}]}, "rules.guard-toleration.taints"),
-        ({"rules": {"live-workload": {"overrideGroups": ["a", "b"]}}, "overrides": [{**SOMEWHERE, "rules": {"live-workload": {"overrideGroups": ["b"]}}}]}, "rules.live-workload.overrideGroups"),
-        ({"scope": {"deviceNodes": {"taints": [GUARD]}}}, "scope.deviceNodes.taints"),
-    ],
-)  # fmt: skip
-def test_a_reload_that_the_conditions_do_not_fit_is_named_until_an_upgrade(helm, spec, key):
-    def unfit(given):
-        values = {"policy": {**given}, "devices": {"cvkNamespace": "cvk-lab"}}
-        registered = registered_scope(by_kind(helm(values=values))["MutatingWebhookConfiguration"])
-        return mismatches(
-            with_cvk_in("cvk-lab", Policy(compiled(**spec).spec, "guard")), registered
-        )
-
-    assert (unfit({}), unfit(spec)) == ([key], [])
+def test_platforms_are_told_to_leave_the_webhooks_alone(helm):
+    rendered = by_kind(helm(values={"webhook": {"annotations": {"a": "b"}}, "enabled": True}))
+    for kind in ("Mutating", "Validating"):
+        annotations = rendered[f"{kind}WebhookConfiguration"]["metadata"]["annotations"]
+        assert {"admissions.enforcer/disabled": "true", "a": "b"}.items() <= annotations.items()
 
 
 def test_a_namespace_of_digits_stays_text_and_null_means_no_device_namespace(programs):
@@ -245,17 +208,6 @@ def test_a_namespace_of_digits_stays_text_and_null_means_no_device_namespace(pro
     ]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, re.findall(r"namespace: 789", result.stdout)) == (0, [])
-
-
-@pytest.mark.parametrize(("scope", "dropped"), SCOPES)
-def test_the_chart_warns_of_the_same_dropped_defaults_as_the_server(helm, scope, dropped):
-    rendered = by_kind(helm(values={"policy": {"scope": scope}, "enabled": True}))
-    annotations = rendered["ValidatingWebhookConfiguration"]["metadata"]["annotations"]
-    warning = annotations.get("cvk-guard.io/warning", "")
-    assert (warning.count(" drops "), all(each in warning for each in dropped)) == (
-        len(dropped),
-        True,
-    )
 
 
 def test_the_alerts_fire_when_they_should():

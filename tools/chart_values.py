@@ -1,4 +1,4 @@
-"""The chart's `values.schema.json`. Its `policy` section is the policy's own schema."""
+"""The chart's `values.schema.json`."""
 
 from webhook.core.model.objects import Json
 from webhook.core.policy.schema import closed, policy_schema
@@ -17,12 +17,15 @@ def _whole(minimum: int, maximum: int) -> Json:
 
 
 def schema() -> Json:
-    policy_keys = policy_schema()["properties"]["spec"]["properties"]
+    # The API server and cvk-guard check what is under these.
+    policy_keys: Json = {key: {} for key in policy_schema()["properties"]["spec"]["properties"]}
     values = {
         "global": _MAPPING,
         # For the `condition` of a parent chart, which Helm passes down.
         "enabled": _SWITCH,
-        "policy": closed({"file": _TEXT, "existingConfigMap": _TEXT, **policy_keys}),
+        "policy": closed(
+            {"file": {"type": ["string", "null"]}, "existingConfigMap": {}, **policy_keys}
+        ),
         "image": closed(
             {
                 "repository": _NAME,
@@ -70,6 +73,7 @@ def schema() -> Json:
             {
                 "timeoutSeconds": _whole(1, 14),
                 "whenDown": {"enum": ["", "refuse-suspects", "refuse-all"]},
+                "annotations": _LABELS,
             }
         ),
         "service": closed({"port": _whole(1, 65535)}),

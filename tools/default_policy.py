@@ -16,7 +16,7 @@ _HEAD = f"""\
 apiVersion: {API_VERSION}
 kind: Policy
 metadata:
-  name: default
+  name: cvk-guard
 spec:
 """
 _TAIL = """\

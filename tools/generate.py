@@ -5,16 +5,11 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from tools import chart_values, dashboard, default_policy
+from tools import chart_values, crd, dashboard, default_policy
 from webhook.audit.configmaps import segments
 from webhook.audit.record import record_schema
-from webhook.core.policy.cel.registration import WEBHOOKS
-from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
-from webhook.core.policy.manager import manager_in
-from webhook.core.policy.registered import DENYING_BY_DEFAULT
-from webhook.core.policy.schema import policy_schema
-from webhook.core.rules import guard_toleration
+from webhook.core.policy.workload_kinds import SHIPPED
 from webhook.core.snapshot.resources import RESOURCES
 from webhook.lab.programs import find_programs
 
@@ -33,21 +28,15 @@ metadata:
 
 
 def chart_facts() -> str:
-    """What the chart must know of the engine to render its webhooks and its RBAC."""
-    defaults = Policy().resolved()
+    """What the chart must know of the engine to render its RBAC."""
     cached: dict[str, list[str]] = {}
     for resource in RESOURCES:
         cached.setdefault(resource.group, []).append(resource.plural)
+    custom = dict.fromkeys((each.group, each.resource) for each in SHIPPED)
     facts = {
-        "mode": defaults["mode"],
-        "scope": defaults["scope"],
-        "workloadKinds": defaults["workloadKinds"],
-        "guardTaints": defaults["rules"][guard_toleration.RULE.id]["taints"],
-        "denyingByDefault": DENYING_BY_DEFAULT,
-        "manager": manager_in("%s"),
         "cached": cached,
+        "customKinds": [{"group": group, "resource": plural} for group, plural in custom],
         "auditSegments": segments.NAMES,
-        "webhooks": WEBHOOKS,
     }
     return _as_json(facts)
 
@@ -59,7 +48,11 @@ def _as_json(value: object) -> str:
 def install_manifest() -> str:
     helm = find_programs().path("helm")
     command = [helm, "template", "cvk-guard", str(CHART), "--namespace", DEFAULT_OWN_NAMESPACE]
-    rendered = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    # One `kubectl apply` cannot create a CRD and an object of it, so the server makes the Policy.
+    creates = 'env=[{"name": "CVK_GUARD_CREATE_POLICY", "value": "true"}]'
+    command += ["--include-crds", "--set-json", creates]
+    whole = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    rendered = "---\n".join(e for e in whole.split("---\n") if "\nkind: Policy\n" not in e)
     # Helm 3 and 4 differ in the blank lines between documents.
     return _INSTALL_HEAD + "".join(f"{line}\n" for line in rendered.splitlines() if line.strip())
 
@@ -69,7 +62,7 @@ GENERATED: dict[str, Callable[[], str]] = {
     "policies/default.yaml": default_policy.render,
     "manifests/chart/files/facts.json": chart_facts,
     "manifests/chart/values.schema.json": lambda: _as_json(chart_values.schema()),
-    "manifests/chart/files/policy.schema.json": lambda: _as_json(policy_schema()),
+    "manifests/chart/crds/policy.yaml": crd.render,
     "manifests/chart/files/dashboard.json": lambda: _as_json(dashboard.dashboard()),
     "docs/audit-record.schema.json": lambda: _as_json(record_schema()),
     "manifests/install.yaml": install_manifest,

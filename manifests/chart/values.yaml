@@ -1,13 +1,8 @@
-# The policy. Any key of a policy's spec can stand here too: mode, scope, workloadKinds, inject,
-# rules, customRules, overrides and exceptions. The webhooks are rendered from the same values.
-policy:
-  # A whole policy file: --set-file policy.file=policies/strict.yaml
-  # A key given here, such as policy.mode or policy.scope.trustedUsers, replaces that of the file.
-  # file: ...
-
-  # A ConfigMap of your own in the release's namespace, with the key policy.yaml. The chart cannot
-  # read it, so give it a copy as policy.file, or at least its mode and scope.
-  existingConfigMap: ""
+# The Policy that the chart creates. Any key of a policy's spec can stand here: mode, scope,
+# workloadKinds, inject, rules, customRules, overrides and exceptions. So can a whole file:
+#   --set-file policy.file=policies/strict.yaml
+# A key that has one value here and another in the file fails the render.
+policy: {}
 
 # No image is published. Build one from the Dockerfile and push it where your cluster can pull.
 image:
@@ -83,8 +78,10 @@ events:
 webhook:
   timeoutSeconds: 5
   # What is refused while no replica answers: refuse-suspects or refuse-all. Empty means the first,
-  # unless the chart cannot tell what is suspect. See docs/operations.md.
+  # unless the API server cannot tell what is suspect. See docs/operations.md.
   whenDown: ""
+  # For both webhook configurations, where a platform needs some to leave them alone.
+  annotations: {}
 
 service:
   port: 443

@@ -2,7 +2,7 @@
 apiVersion: cvk-guard.io/v1
 kind: Policy
 metadata:
-  name: dedicated-nodes
+  name: cvk-guard
 spec:
   customRules:
     - id: custom-dedicated-selector

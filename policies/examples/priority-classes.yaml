@@ -2,7 +2,7 @@
 apiVersion: cvk-guard.io/v1
 kind: Policy
 metadata:
-  name: priority-classes
+  name: cvk-guard
 spec:
   customRules:
     - id: custom-priority-class

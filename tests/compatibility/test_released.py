@@ -33,9 +33,9 @@ def test_chart_values_render(programs, path):
     command = [programs.path("helm"), "template", "x", ROOT / "manifests/chart", "-f", path]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    names = {f"{each}.cvk-guard.io" for each in ("inject", "workloads", "devices", "fence")}
-    documents = filter(None, yaml.safe_load_all(result.stdout))
-    assert names <= {hook["name"] for each in documents for hook in each.get("webhooks", ())}
+    [stored] = (each for each in yaml.safe_load_all(result.stdout) if each["kind"] == "Policy")
+    parse_stored(stored, "cvk-guard")
+    assert stored["spec"] == (yaml.safe_load(path.read_text()).get("policy") or {})
 
 
 @pytest.fixture(params=["log", "database"])

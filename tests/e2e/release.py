@@ -14,7 +14,7 @@ from webhook.lab.processes import free_ports, wait_for
 CHART = str(ROOT / "manifests" / "chart")
 CORE = "/api/v1/namespaces/cvk-guard"
 SECRET = f"{CORE}/secrets/cvk-guard-certs"
-POLICY = f"{CORE}/configmaps/cvk-guard-policy"
+POLICY = "/apis/cvk-guard.io/v1/policies/cvk-guard"
 LAST_GOOD = f"{CORE}/configmaps/cvk-guard-last-good-policy"
 
 
@@ -34,12 +34,14 @@ class Release:
             stdin=json.dumps(values or {}),
         )  # fmt: skip
 
-    def start(self, count=1, *flags):
+    def start(self, count=1, *flags, registers=True):
         """Start replicas at the same moment, and wait until the Service reaches them all."""
         started = [install.start_replica(self.lab, *flags) for _ in range(count)]
         self.proxy.replicas += started
         for replica in started:
             wait_for("a replica", lambda each=replica: self.proxy.routes_to(each), replica.child)
+        if registers:
+            wait_for("the webhooks", lambda: {"inject", "pods"} <= self.webhooks().keys())
         return started
 
     def stop(self, replica):
@@ -52,19 +54,31 @@ class Release:
         while self.proxy.replicas:
             self.proxy.replicas.pop().child.kill()
 
-    def set_policy(self, text):
-        self.lab.admin.call("PATCH", POLICY, {"data": {"policy.yaml": text}})
+    def set_policy(self, spec):
+        self.lab.admin.call("PATCH", POLICY, [{"op": "add", "path": "/spec", "value": spec}])
+
+    def status(self, reason="InForce"):
+        """The Policy's status, once it is about this generation and gives this reason."""
+
+        def current():
+            stored = self.lab.admin.find(POLICY) or {}
+            status = stored.get("status")
+            is_current = status and status.get("observedGeneration") == stored["metadata"]["generation"]  # fmt: skip
+            return is_current and status["conditions"][0]["reason"] == reason and status
+
+        return wait_for(f"the reason {reason}", current)
+
+    def webhooks(self):
+        configurations = map(self.lab.admin.get, install.CONFIGURATIONS)
+        return {e["name"].partition(".")[0]: e for each in configurations for e in each.get("webhooks", ())}  # fmt: skip
 
     def secret(self):
         data = (self.lab.admin.find(SECRET) or {}).get("data", {})
         return {name: base64.b64decode(text) for name, text in data.items()}
 
     def bundles(self):
-        return {
-            base64.b64decode(webhook["clientConfig"].get("caBundle", ""))
-            for path in install.CONFIGURATIONS
-            for webhook in self.lab.admin.get(path)["webhooks"]
-        }
+        clients = (each["clientConfig"] for each in self.webhooks().values())
+        return {base64.b64decode(each.get("caBundle", "")) for each in clients}
 
 
 @contextmanager

@@ -20,6 +20,8 @@ from webhook.lab.processes import wait_for
 SEGMENT, HEADS = f"{CORE}/configmaps/cvk-guard-audit-00", f"{CORE}/configmaps/cvk-guard-audit-heads"
 VALIDATING = next(each for each in install.CONFIGURATIONS if "validating" in each)
 
+ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/cvk-guard"
+
 
 class Auditor:
     def __init__(self, release):
@@ -30,6 +32,7 @@ class Auditor:
     def start(self, count):
         self.release.start(count, "--shutdown-delay=0.5", "--audit-flush=0.5s")
         install.wait_until_enforcing(self.release.lab)
+        self.release.status()
         wait_for("the audit key", lambda: self.everywhere("audit_signing"))
 
     def everywhere(self, name, **labels):
@@ -49,9 +52,9 @@ class Auditor:
         self.ns.create(workload("CronJob", name, nodeName="sw-1"))
 
     def set_policy(self, spec):
-        text = json.dumps({"data": {"policy.yaml": json.dumps({"spec": spec})}})
+        text = json.dumps([{"op": "add", "path": "/spec", "value": spec}])
         self.release.lab.run(
-            "kubectl", "-n", "cvk-guard", "patch", "cm", POLICY.rpartition("/")[2], "-p", text,
+            "kubectl", "patch", "guardpolicy", "cvk-guard", "--type=json", "-p", text,
             "--as=pat", "--as-group=system:masters",
         )  # fmt: skip
 
@@ -154,9 +157,15 @@ def test_the_off_switch_and_a_narrowed_selector_show_with_what_slipped_in(audito
 
     since, whole = now(), admin.get(VALIDATING)["webhooks"]
     narrow = [each | {"objectSelector": {"matchLabels": {"never": "set"}}} for each in whole]
+    # The edit would be undone at once, so cvk-guard is kept from that for a while.
+    verbs = "/rules/0/verbs"
+    admin.call("PATCH", ROLE, [{"op": "replace", "path": verbs, "value": ["list", "watch"]}])
+    asked = ("auth", "can-i", "patch", "validatingwebhookconfigurations/cvk-guard", f"--as={install.ACCOUNT}")  # fmt: skip
+    wait_for("the role", lambda: auditor.release.lab.run("kubectl", *asked, check=False).returncode)
     admin.call("PATCH", VALIDATING, {"webhooks": narrow})
     auditor.slip_in("while-narrow")
-    admin.call("PATCH", VALIDATING, {"webhooks": whole})
+    assert "forbidden" in auditor.release.status("NotRegistered")["conditions"][0]["message"]
+    admin.call("PATCH", ROLE, [{"op": "add", "path": f"{verbs}/-", "value": "patch"}])
     auditor.wait_for_a_gap_record_of("while-narrow")
     found = auditor.attest(since)
     assert (found["ok"], states(found)) == (False, {"narrowed"}), found

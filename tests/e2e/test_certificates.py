@@ -68,16 +68,23 @@ def serving_the_secret(release, *replicas):
     )
 
 
+def wipe_bundles(release):
+    for path in install.CONFIGURATIONS:
+        for index, _ in enumerate(release.lab.admin.get(path).get("webhooks", ())):
+            patch = [{"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": ""}]
+            release.lab.admin.call("PATCH", path, patch)
+
+
 def forget_certificates(release):
     if release.secret():
         release.lab.admin.call("DELETE", SECRET)
-    install.set_client_config(release.lab, "caBundle", "")
+    wipe_bundles(release)
 
 
 def test_replicas_that_start_together_agree_on_one_certificate(release):
     forget_certificates(release)
     replicas = release.start(3)
-    assert serving_the_secret(release, *replicas)
+    wait_for("the bundles", lambda: serving_the_secret(release, *replicas))
     assert sum(each.child.log.read_text().count("Stored a new CA") for each in replicas) == 1
 
 
@@ -90,7 +97,7 @@ def test_rotations_a_rolling_restart_and_reloads_fail_no_call(release):
     with steady_applies(release.lab):
         for number in range(20):
             spec = {"rules": {"scheduler-name": {"allowed": [f"scheduler-{number}"]}}}
-            release.set_policy(json.dumps({"spec": spec}))
+            release.set_policy(spec)
             wait_for(
                 "both replicas to reload",
                 lambda loads=number + 2: all(
@@ -120,12 +127,11 @@ def test_rotations_a_rolling_restart_and_reloads_fail_no_call(release):
 
 def test_a_wiped_bundle_comes_back_and_nothing_else_is_written(release):
     [replica] = release.start()
-    path = install.CONFIGURATIONS[1]
-    edit = [{"op": "replace", "path": "/webhooks/0/timeoutSeconds", "value": 7}]
-    edited = release.lab.admin.call("PATCH", path, edit)["webhooks"]
-    install.set_client_config(release.lab, "caBundle", "")
+    release.status()
+    before = release.webhooks()
+    wipe_bundles(release)
     wait_for("the bundle", lambda: serving_the_secret(release, replica))
-    assert release.lab.admin.get(path)["webhooks"] == edited
+    assert release.webhooks() == before
     assert replica.is_ready()
 
 
@@ -170,8 +176,8 @@ def test_a_renewal_that_fails_stops_neither_a_start_nor_a_repair(release):
 def test_an_api_server_restart_needs_no_restart_of_ours(release):
     [replica] = release.start()
     release.lab.control_plane.restart_api_server()
-    install.set_client_config(release.lab, "caBundle", "")
-    release.set_policy("spec: {rules: {drain-blocker: {action: audit}}}")
+    wipe_bundles(release)
+    release.set_policy({"rules": {"drain-blocker": {"action": "audit"}}})
     wait_for("the reload", lambda: metric(replica, "policy_loads_total", result="ok") == 2)
     install.wait_until_enforcing(release.lab)
 

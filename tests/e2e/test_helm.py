@@ -32,7 +32,8 @@ def test_the_pods_pass_the_restricted_level_and_stay_off_devices(release):
         "list secrets -n cvk-guard",
         "create secrets -n cvk-guard",
         "get secrets/other -n cvk-guard",
-        "patch configmaps/cvk-guard-policy -n cvk-guard",
+        "patch policies.cvk-guard.io/cvk-guard",
+        "create validatingwebhookconfigurations",
         "patch validatingwebhookconfigurations/other",
         "create pods -n default",
     ],
@@ -55,24 +56,6 @@ def test_an_upgrade_changes_the_policy_and_keeps_the_bundle(release):
     wait_for("the selectors to fit", lambda: not metric(replica, "scope_mismatch"))
 
 
-def test_a_team_can_keep_the_policy_in_its_own_config_map(release):
-    data = {"policy.yaml": "spec: {rules: {scheduler-name: {allowed: [ours]}}}"}
-    release.lab.admin.call(
-        "POST", f"{CORE}/configmaps", {"metadata": {"name": "own"}, "data": data}
-    )
-    release.helm("upgrade", "--set=policy.existingConfigMap=own")
-    assert release.lab.admin.find(f"{CORE}/configmaps/cvk-guard-policy") is None
-    release.start()
-    install.wait_until_enforcing(release.lab)
-    assert Namespace(release.lab).dry_run_error(workload(schedulerName="ours")) == ""
-    broken = (
-        "-n=cvk-guard",
-        "patch",
-        "configmap/own",
-        "-p",
-        json.dumps({"data": {"policy.yaml": "x"}}),
-    )
-    assert "[policy-invalid]" in release.lab.run("kubectl", *broken, check=False).stderr
 
 
 def test_your_own_certificate(release, tmp_path):
@@ -82,9 +65,8 @@ def test_your_own_certificate(release, tmp_path):
         str(ROOT / "certs/own/values.yaml"),
         f"--set-file=tls.caBundle={tmp_path}/ca.crt",
     )
-    # The field has been ours, and Helm 4 takes a field over only when told to.
     release.helm(
-        "upgrade", *flags, "--force-conflicts", values={"networkPolicy": {"enabled": True}}
+        "upgrade", *flags, values={"networkPolicy": {"enabled": True}}
     )
     release.start(1, f"--cert-dir={tmp_path}")
     install.wait_until_enforcing(release.lab)

@@ -139,10 +139,6 @@ def test_the_proofs_by_taint_and_by_affinity_hold_without_the_server(programs):
 
 
 def test_an_upgrade_adds_and_removes_the_twins_under_a_running_replica(programs):
-    def names():
-        configurations = map(release.lab.admin.get, install.CONFIGURATIONS)
-        return [e["name"].partition(".")[0] for each in configurations for e in each["webhooks"]]
-
     with helm_release(programs, {"policy": {"mode": "warn"}}) as release:
         release.start()
         for values in (
@@ -152,8 +148,7 @@ def test_an_upgrade_adds_and_removes_the_twins_under_a_running_replica(programs)
             {"policy": {"mode": "warn"}},
         ):
             release.helm("upgrade", "--reset-values", values=values)
-            wait_for("the bundles", lambda: b"" not in release.bundles())
-            assert (names()[:2] == ["inject-open", "inject"]) is (not values), names()
+            wait_for("the twins", lambda has=not values: ("inject-open" in release.webhooks()) is has)
             if not values:
                 install.wait_until_enforcing(release.lab)
         release.kill_all()

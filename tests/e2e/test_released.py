@@ -22,11 +22,11 @@ def test_the_second_releases_store_and_last_good_policy_are_used(release):
     kubeconfig = "--kubeconfig", lab.control_plane.kubeconfig()
     assert answers_from(*kubeconfig) == ANSWERS["cluster"]
 
-    release.set_policy("spec: {mode: broken}")
+    release.set_policy({"mode": "broken"})
     [replica] = release.start(1, "--shutdown-delay=0")
     wait_until_enforcing(lab)
     assert Namespace(lab, "edge").dry_run_error(workload(name="probe", nodeName="sw-1")) == ""
-    release.set_policy("spec: {}")
+    release.set_policy({})
     assert release.stop(replica) == 0
     verified = json.loads(cvk_guard("audit", "verify", *kubeconfig, "-o", "json").stdout)
     assert (verified["ok"], len(verified["streams"])) == (True, 3)

@@ -39,6 +39,9 @@ from tests.e2e.release import CHART
 from tests.e2e.test_parity import NAMESPACES, SHARED, TARGETING, TUNED, placement
 from webhook.core import engine
 from webhook.core.model.request import Phase
+from webhook.core.policy.cel.outage import outage_of
+from webhook.core.policy.cel.webhooks import Webhooks
+from webhook.core.policy.resource import Settings
 from webhook.lab.client import RefusedError
 from webhook.lab.processes import LOOPBACK, wait_for
 from webhook.server.http import wire
@@ -107,22 +110,21 @@ def stage(programs, tmp_path_factory):
         stand_in.shutdown()
 
 
-def registration(lab, stand_in, spec):
-    """The chart's pairs, and beside each a webhook with no condition, which sees what they miss."""
-    text = json.dumps({"policy": spec})
-    rendered = lab.run("helm", "template", CHART, "-n", "cvk-guard", "-f", "-", stdin=text).stdout
-    for each in yaml.safe_load_all(rendered):
-        if each["kind"].endswith("WebhookConfiguration"):
-            pair = each["webhooks"][:2]
-            route = pair[1]["clientConfig"]["service"]["path"]
-            unconditional = {"namespaceSelector": {}, "matchConditions": []}
-            each["webhooks"] = [*pair, {**pair[1], "name": "all.cvk-guard.io", **unconditional}]
-            for webhook in each["webhooks"]:
-                name = webhook["name"].partition(".")[0]
-                url = f"https://{LOOPBACK}:{stand_in.server_port}/{name}{route}"
-                webhook["clientConfig"] = {"url": url, "caBundle": stand_in.bundle}
-                webhook["timeoutSeconds"] = 30
-            yield json.dumps(each)
+def registration(stand_in):
+    """The pairs, and beside them a webhook with no condition, which sees what they miss."""
+    built = Webhooks(stand_in.policy, Settings(), outage_of(stand_in.policy), crds=())
+    for kind, pairs in (("Mutating", built.mutating()), ("Validating", built.validating()[:4])):
+        route = pairs[1]["clientConfig"]["service"]["path"]
+        rules = [rule for each in pairs[::2] for rule in each["rules"]]
+        unconditional = {"namespaceSelector": {}, "matchConditions": [], "rules": rules}
+        webhooks = [*pairs, {**pairs[1], "name": "all.cvk-guard.io", **unconditional}]
+        for webhook in webhooks:
+            name = webhook["name"].partition(".")[0].replace("pods", "workloads")
+            url = f"https://{LOOPBACK}:{stand_in.server_port}/{name}{route}"
+            webhook["clientConfig"] = {"url": url, "caBundle": stand_in.bundle}
+            webhook["timeoutSeconds"] = 30
+        head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"{kind}WebhookConfiguration"}
+        yield json.dumps({**head, "metadata": {"name": "cvk-guard"}, "webhooks": webhooks})
 
 
 def pod_of(chance):
@@ -210,7 +212,7 @@ def test_a_judged_write_meets_one_of_each_pair_and_a_violation_the_closed_one(st
             return []
         return stand_in.calls.pop(manifest["metadata"]["name"], [])
 
-    registered = "\n".join(registration(lab, stand_in, spec))
+    registered = "\n".join(registration(stand_in))
     probe = ("POST", spaces[0].path("apps/v1", "Deployment"), workload(name="probe"))
     lab.run("kubectl", "create", "-f", "-", stdin=registered)
     try:

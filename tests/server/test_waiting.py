@@ -23,7 +23,7 @@ def test_a_deployment_with_no_pdb_is_validated_again_only_when_one_arrives_there
         lambda: DEFAULT,
         cache,
         None,
-        PolicyReview("a", None, SimpleNamespace(own_namespace="b")),
+        PolicyReview(None, None, None),
         audit,
         Metrics(),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 import msgspec
@@ -22,7 +22,7 @@ from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import PolicySpec
 from webhook.core.rules.registry import RULES
 from webhook.core.snapshot.state import Snapshot
-from webhook.manifests.policy_file import parse_unfailing
+from webhook.manifests.policy_file import parse_stored
 
 
 class Replayed(Record, frozen=True):
@@ -64,7 +64,8 @@ class Replayer:
             return _unknown(record, "the record does not have the object")
         request = _request_of(record)
         if record.scope == RequestType.POLICY.value:
-            return _result(record, review_policy(request, parse_unfailing), (), is_open=False)
+            parse = partial(parse_stored, own_namespace=policy.own_namespace)
+            return _result(record, review_policy(request, parse)[0], (), is_open=False)
         same_devices = recorded is not None and recorded.devices == policy.devices
         answers = _answers(record, record.facts) if same_devices else {}
         snapshot, fetched = state_from(record.facts, request, answers)

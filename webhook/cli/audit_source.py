@@ -12,7 +12,7 @@ import click
 from webhook.audit.keys import PublicKeys, public_keys_in
 from webhook.audit.page.rendering import Pages
 from webhook.audit.reading.sources import CLUSTER, InDatabase, Source, source_named
-from webhook.cli.common import BAD_INPUT, kubeconfig_option
+from webhook.cli.common import BAD_INPUT, Kubeconfig, kubeconfig_option
 from webhook.manifests.source import read_text
 
 
@@ -45,7 +45,7 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     @kubeconfig_option
     @wraps(command)
     def run(
-        names: tuple[str, ...], own_namespace: str, kubeconfig: str | None, **keys: Any
+        names: tuple[str, ...], own_namespace: str, kubeconfig: Kubeconfig, **keys: Any
     ) -> None:
         source = source_named(names, partial(_ask, kubeconfig, own_namespace))
         with closing(source):
@@ -70,7 +70,7 @@ def keys_for(source: Source, file: str | None) -> PublicKeys | None:
     return public_keys_in(read_text(file), file) if file else source.published_keys()
 
 
-def _ask(kubeconfig: str | None, namespace: str, question: Callable[..., Any]) -> Any:
+def _ask(kubeconfig: Kubeconfig, namespace: str, question: Callable[..., Any]) -> Any:
     from webhook.cli.live import with_cluster
 
     hint = "Or give a log or a database with --from."

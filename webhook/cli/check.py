@@ -8,10 +8,10 @@ from itertools import filterfalse
 import click
 
 from webhook.cli.common import (
+    Kubeconfig,
     fail_on_option,
     formats_option,
     kubeconfig_option,
-    note_default_policy,
     policy_option,
 )
 from webhook.cli.output.results import Report, Result
@@ -44,9 +44,8 @@ _CAN_DO_WITHOUT = (ResourceKind.LIMIT_RANGES, ResourceKind.QUOTAS, ResourceKind.
 @click.option(
     "-n",
     "--namespace",
-    default="default",
-    show_default=True,
-    help="The namespace of manifests that name none.",
+    help="The namespace of manifests that name none.  "
+    "[default: default, or with --cluster the context's]",
 )
 @click.option("--cluster", is_flag=True, help="Judge against the live cluster, with these on top.")
 @kubeconfig_option
@@ -65,9 +64,9 @@ _CAN_DO_WITHOUT = (ResourceKind.LIMIT_RANGES, ResourceKind.QUOTAS, ResourceKind.
 def check(
     paths: tuple[str, ...],
     policy_file: str | None,
-    namespace: str,
+    namespace: str | None,
     cluster: bool,
-    kubeconfig: str | None,
+    kubeconfig: Kubeconfig,
     fix: bool,
     diff: bool,
     excludes: tuple[str, ...],
@@ -81,13 +80,21 @@ def check(
     Namespaces and RuntimeClasses among the manifests stand in for the cluster.
     """
     prints_text = diff or (fix and STDIN in paths)
-    if kubeconfig and not cluster:
-        raise click.UsageError("--kubeconfig needs --cluster.")
+    if kubeconfig != Kubeconfig() and not cluster:
+        flag = "--kubeconfig" if kubeconfig.file else "--context"
+        raise click.UsageError(f"{flag} needs --cluster.")
     if prints_text and output != "text":
         raise click.UsageError("--diff, and --fix with -, use standard output. Leave out -o.")
     # Nothing here becomes garbage, and looking for some takes a third of a large run.
     gc.disable()
-    checker = ManifestChecker(load_policy(policy_file), datetime.now(UTC), namespace)
+    if cluster:
+        from webhook.cli.installed import choose_policy
+
+        chosen = choose_policy(kubeconfig, policy_file)
+        policy, namespace = chosen.policy, namespace or chosen.namespace
+    else:
+        policy = load_policy(policy_file)
+    checker = ManifestChecker(policy, datetime.now(UTC), namespace or "default")
     loaded, patches = _read(paths, excludes, allow_empty)
     is_left_out = partial(_is_of_an_excluded_template, excludes)
     manifests = list(filterfalse(is_left_out, loaded.manifests))
@@ -97,7 +104,7 @@ def check(
         click.echo(
             f"{here}: this {second.kind} is also at {there}; the nearer one counts.", err=True
         )
-    live = _read_cluster(kubeconfig, policy_file) if cluster else None
+    live = _read_cluster(kubeconfig) if cluster else None
     if cluster and live is None and (fix or diff):
         raise InputError("You may not list the cluster, so leave out --cluster to fix.")
     is_changed = False
@@ -161,7 +168,7 @@ def _note_unknown_kinds(manifests: list[Manifest], checker: ManifestChecker) -> 
         )
 
 
-def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot | None:
+def _read_cluster(kubeconfig: Kubeconfig) -> Snapshot | None:
     """None for a caller who may not list it."""
     from webhook.cli.live import read_cluster, unlisted
     from webhook.cli.self_service import is_needed
@@ -173,5 +180,4 @@ def _read_cluster(kubeconfig: str | None, policy_file: str | None) -> Snapshot |
     needed = (e.plural for e in RESOURCES if not e.is_custom and e.plural not in _CAN_DO_WITHOUT)
     if errors := unlisted(snapshot, needed):
         raise InputError(*errors)
-    note_default_policy(policy_file)
     return snapshot

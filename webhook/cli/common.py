@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
@@ -18,10 +20,7 @@ policy_option = click.option(
     "--policy",
     "policy_file",
     metavar="FILE",
-    help="The policy file. Without one, the default policy applies.",
-)
-kubeconfig_option = click.option(
-    "--kubeconfig", metavar="FILE", help="The cluster to use, if not the one that kubectl would."
+    help="The policy file. Without one, that of the cluster applies, or else the default.",
 )
 state_option = click.option(
     "--state",
@@ -59,11 +58,26 @@ def namespace_name(text: str) -> str:
     return text
 
 
-def note_default_policy(policy_file: str | None) -> None:
-    if policy_file is None:
-        click.echo(
-            "The default policy applies, and not one that is installed. See --policy.", err=True
-        )
+@dataclass(frozen=True)
+class Kubeconfig:
+    file: str | None = None
+    context: str | None = None
+
+
+def kubeconfig_option(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the command a `kubeconfig` that holds both flags."""
+
+    @click.option(
+        "--kubeconfig",
+        metavar="FILE",
+        help="The cluster to use, if not the one that kubectl would.",
+    )
+    @click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
+    @wraps(command)
+    def run(kubeconfig: str | None, context: str | None, **keys: Any) -> Any:
+        return command(kubeconfig=Kubeconfig(kubeconfig, context), **keys)
+
+    return run
 
 
 def echo_json(result: object) -> None:

@@ -9,6 +9,7 @@ import click
 from webhook.cli.common import (
     BAD_INPUT,
     REFUSED,
+    Kubeconfig,
     echo_json,
     kubeconfig_option,
     output_option,
@@ -34,6 +35,7 @@ from webhook.manifests.policy_file import load_policy
 from webhook.manifests.state import snapshot_of
 from webhook.report import table
 
+_WITHOUT_A_CLUSTER = "Or give the Nodes and Pods with --state."
 _KINDS_BY_NAME = {
     name: kind
     for kind in KINDS.values()
@@ -48,9 +50,7 @@ _KINDS_BY_NAME = {
 @click.option(
     "-n",
     "--namespace",
-    default="default",
-    show_default=True,
-    help="Of TYPE/NAME, and of manifests that name none.",
+    help="Of TYPE/NAME, and of manifests that name none.  [default: the context's]",
 )
 @policy_option
 @kubeconfig_option
@@ -58,9 +58,9 @@ _KINDS_BY_NAME = {
 def explain(
     target: str,
     state_paths: tuple[str, ...],
-    namespace: str,
+    namespace: str | None,
     policy_file: str | None,
-    kubeconfig: str | None,
+    kubeconfig: Kubeconfig,
     output: str,
 ) -> None:
     """Show each Node with every reason against it, for a manifest or for what is in the cluster.
@@ -68,13 +68,20 @@ def explain(
     For example: `cvk-guard explain web.yaml`, or `cvk-guard explain deploy/web -n edge`. The exit
     status is 1 if a workload, or one of its replicas, fits nowhere.
     """
-    policy, now = load_policy(policy_file), datetime.now(UTC)
+    now = datetime.now(UTC)
     type_name, _, name = target.partition("/")
     kind = _KINDS_BY_NAME.get(type_name.partition(".")[0].lower())
     is_live = kind is not None and bool(name) and not Path(target).exists()
     is_mistyped = name and not (is_live or Path(type_name or "/").exists())
     if is_mistyped and (hint := did_you_mean(type_name, _KINDS_BY_NAME)):
         raise InputError(f"{quoted(type_name)} is neither a folder nor a type of workload.{hint}")
+    if state_paths:
+        policy, namespace = load_policy(policy_file), namespace or "default"
+    else:
+        from webhook.cli.installed import choose_policy
+
+        chosen = choose_policy(kubeconfig, policy_file, hint=_WITHOUT_A_CLUSTER)
+        policy, namespace = chosen.policy, namespace or chosen.namespace
     manifests = [] if is_live else _workload_manifests(target, policy)
     if state_paths:
         snapshot = snapshot_of(
@@ -83,7 +90,7 @@ def explain(
     else:
         from webhook.cli.live import read_cluster
 
-        snapshot = read_cluster(kubeconfig, "Or give the Nodes and Pods with --state.", is_live)
+        snapshot = read_cluster(kubeconfig, keeps_whole=is_live)
         if snapshot.forbidden.intersection(NODES_AND_PODS):
             stored = (kind, name) if kind and is_live else None
             _by_dry_runs(
@@ -115,7 +122,7 @@ def explain(
 
 
 def _by_dry_runs(
-    kubeconfig: str | None,
+    kubeconfig: Kubeconfig,
     checker: ManifestChecker,
     stored: tuple[WorkloadKind, str] | None,
     manifests: list[Manifest],

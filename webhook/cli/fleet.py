@@ -11,7 +11,6 @@ from typing import Any
 import click
 
 from webhook.cli.common import (
-    F,
     device_options,
     kubeconfig_option,
     namespace_name,
@@ -19,6 +18,7 @@ from webhook.cli.common import (
     state_option,
     take_access,
 )
+from webhook.cli.installed import Chosen, choose_policy
 from webhook.cli.live import reached, snapshot_from
 from webhook.cluster.dry_run import dry_runs
 from webhook.core.forecast.fleet import Fleet, Selection, select_fleet
@@ -41,7 +41,7 @@ from webhook.manifests.state import dumped_state
 _Select = Callable[[Snapshot, Fetched], Fleet]
 
 
-def fleet_options(command: F) -> F:
+def fleet_options(command: Callable[..., Any]) -> Callable[..., Any]:
     options: tuple[Callable[[Any], Any], ...] = (
         click.argument("names", metavar="[DEVICE]...", nargs=-1),
         click.option(
@@ -76,12 +76,18 @@ def fleet_from(
     rollout: str | None = None,
     wants_dry_runs: Callable[[Fleet], bool] = lambda _: False,
 ) -> Fleet:
-    access, policy = take_access(flags), load_policy(flags["policy_file"])
-    access = replace(access, cvk_namespace=access.cvk_namespace or "")
+    access, file = take_access(flags), flags["policy_file"]
+    if flags["state_paths"]:
+        chosen = Chosen(load_policy(file), "default", access.cvk_namespace)
+    else:
+        hint = "Or give a dump with --state."
+        chosen = choose_policy(flags["kubeconfig"], file, None, access.cvk_namespace, hint)
+    policy, namespace = chosen.policy, flags["namespace"] or chosen.namespace
+    access = replace(access, cvk_namespace=chosen.cvk_namespace or "")
     selection = Selection(
         namespace=flags["namespace"],
         rollout=rollout,
-        manifest=_rollout_in(rollout, flags["namespace"]) if rollout else None,
+        manifest=_rollout_in(rollout, namespace) if rollout else None,
         names=flags["names"],
         selector=flags["selector"],
     )
@@ -117,7 +123,7 @@ def _from_files(flags: dict[str, Any], policy: Policy, select: _Select) -> Fleet
 async def _from_cluster(
     flags: dict[str, Any], access: Access, select: _Select, wants_dry_runs: Callable[[Fleet], bool]
 ) -> Fleet:
-    async with reached(flags["kubeconfig"], "Or give a dump with --state.") as api:
+    async with reached(flags["kubeconfig"]) as api:
         fetcher = Fetcher(api, access)
         fleet = select(await snapshot_from(api), await fetcher.fleet_policy(30))
         with click.progressbar(
@@ -135,7 +141,7 @@ async def _from_cluster(
         return fleet.with_fetched(readings=readings, dry_runs=answers, no_dry_run="--no-dry-run")
 
 
-def _rollout_in(given: str, namespace: str | None) -> tuple[str, Rollout] | None:
+def _rollout_in(given: str, namespace: str) -> tuple[str, Rollout] | None:
     """None when it is a name. A stored one has no such ending, and is no file."""
     if not (given == STDIN or given.endswith((".yaml", ".yml", ".json")) or os.path.isfile(given)):
         return None
@@ -143,7 +149,7 @@ def _rollout_in(given: str, namespace: str | None) -> tuple[str, Rollout] | None
     if len(found) != 1:
         raise InputError(f"{given} must hold one {ROLLOUT[1]}, and has {len(found)}.")
     try:
-        return found[0].metadata("namespace") or namespace or "default", read_rollout(found[0].body)
+        return found[0].metadata("namespace") or namespace, read_rollout(found[0].body)
     except FieldError as error:
         raise found[0].error_at(error) from None
 

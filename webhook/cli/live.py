@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TypeVar
 
+from webhook.cli.common import Kubeconfig
 from webhook.cli.output.results import Report, Result
 from webhook.cli.self_service import SelfService
 from webhook.cluster.api import CALL_SECONDS, Api, ApiError
@@ -25,13 +26,13 @@ from webhook.devices.fetch import Fetcher
 T = TypeVar("T")
 
 
-def read_cluster(kubeconfig: str | None, hint: str = "", keeps_whole: bool = False) -> Snapshot:
+def read_cluster(kubeconfig: Kubeconfig, keeps_whole: bool = False) -> Snapshot:
     """What the caller may not list is missing from the snapshot, with the reason."""
-    return with_cluster(kubeconfig, partial(snapshot_from, keeps_whole=keeps_whole), hint)
+    return with_cluster(kubeconfig, partial(snapshot_from, keeps_whole=keeps_whole))
 
 
 def by_dry_runs(
-    kubeconfig: str | None,
+    kubeconfig: Kubeconfig,
     policy: Policy,
     left_out: str,
     ask: Callable[[SelfService], Awaitable[list[Result]]],
@@ -43,7 +44,7 @@ def by_dry_runs(
     return with_cluster(kubeconfig, report)
 
 
-def with_cluster(kubeconfig: str | None, read: Callable[[Api], Awaitable[T]], hint: str = "") -> T:
+def with_cluster(kubeconfig: Kubeconfig, read: Callable[[Api], Awaitable[T]], hint: str = "") -> T:
     async def run() -> T:
         async with reached(kubeconfig, hint) as api:
             return await read(api)
@@ -73,11 +74,11 @@ async def snapshot_from(api: Api, *, keeps_whole: bool = False) -> Snapshot:
 
 
 @asynccontextmanager
-async def reached(kubeconfig: str | None, hint: str = "") -> AsyncIterator[Api]:
+async def reached(kubeconfig: Kubeconfig, hint: str = "") -> AsyncIterator[Api]:
     """A cluster that answers. `hint` follows the error when there is none."""
     async with AsyncExitStack() as stack:
         try:
-            api = await stack.enter_async_context(connect(kubeconfig))
+            api = await stack.enter_async_context(connect(kubeconfig.file, kubeconfig.context))
             try:
                 await api.call("GET", "/api")
             except ApiError as error:

@@ -13,6 +13,7 @@ from webhook.cli.common import (
     output_option,
     policy_option,
 )
+from webhook.cli.policy_diff import diff
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
 from webhook.core.model.text import counted, printable, quoted
@@ -23,9 +24,9 @@ from webhook.manifests.policy_file import load_policy, parse_policy
 from webhook.manifests.source import read_text
 
 
-@click.group(short_help="Validate, test and export policies.")
+@click.group(short_help="Validate, test, compare and export policies.")
 def policy() -> None:
-    """Validate, test and export policies."""
+    """Validate, test, compare and export policies."""
 
 
 @policy.command(short_help="Report every error of a policy, by line.")
@@ -57,6 +58,9 @@ def _validated(file: str) -> Json:
         if each.expires < datetime.now(UTC).date()
     ]
     return {**result, "valid": True, "digest": loaded.digest, "warnings": warnings}
+
+
+policy.add_command(diff)
 
 
 @policy.command(short_help="Print the policy's JSON Schema.")

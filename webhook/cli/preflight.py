@@ -10,11 +10,11 @@ import click
 
 from webhook.cli.common import (
     REFUSED,
+    Kubeconfig,
     cvk_namespace_option,
     echo_json,
     kubeconfig_option,
     namespace_name,
-    note_default_policy,
     output_option,
     policy_option,
 )
@@ -28,8 +28,9 @@ from webhook.core.model.errors import FileError, InputError
 from webhook.core.model.objects import Json
 from webhook.core.model.text import counted, printable, shown
 from webhook.core.policy.compiled import Policy
-from webhook.core.policy.document import API_VERSION, DEFAULT_OWN_NAMESPACE
-from webhook.manifests.policy_file import load_policy, only_document
+from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.core.policy.resource import document_of
+from webhook.manifests.policy_file import only_document
 from webhook.manifests.source import STDIN, read_text
 from webhook.manifests.writing import dump
 
@@ -48,11 +49,9 @@ _DRAFT_HEAD = """\
 @cvk_namespace_option
 @click.option(
     "--own-namespace",
-    default=DEFAULT_OWN_NAMESPACE,
     type=namespace_name,
     metavar="NAME",
-    show_default=True,
-    help="Where cvk-guard is to be installed.",
+    help=f"Where cvk-guard is to be installed.  [default: where it is, or {DEFAULT_OWN_NAMESPACE}]",
 )
 @click.option(
     "--draft-policy",
@@ -64,30 +63,34 @@ _DRAFT_HEAD = """\
 def preflight(
     policy_file: str | None,
     cvk_namespace: str | None,
-    own_namespace: str,
+    own_namespace: str | None,
     draft_policy: str | None,
-    kubeconfig: str | None,
+    kubeconfig: Kubeconfig,
     output: str,
 ) -> None:
     """Say what switching on `enforce` would do to CVK and to what runs. This only reads.
 
     The exit status is 1 if something would break.
     """
+    from webhook.cli.installed import choose_policy
     from webhook.cli.live import with_cluster
 
     if draft_policy == STDIN and output != "text":
         raise click.UsageError("--draft-policy - uses standard output. Leave out -o.")
     if draft_policy and policy_file == STDIN:
         raise click.UsageError("--draft-policy needs --policy to be a file.")
-    policy = load_policy(policy_file, own_namespace, cvk_namespace)
+    chosen = choose_policy(kubeconfig, policy_file, own_namespace, cvk_namespace)
+    policy = chosen.policy
     result = with_cluster(kubeconfig, lambda api: _from_cluster(api, policy))
-    note_default_policy(policy_file)
     if output == "json":
         echo_json(result)
     else:
         click.echo("\n".join(preflight_lines(result)), err=draft_policy == STDIN)
     if draft_policy:
-        _write_draft(draft_policy, policy_file, policy, result)
+        document = document_of(chosen.spec)
+        if policy_file:
+            document |= only_document(read_text(policy_file), policy_file, "a policy").value
+        _write_draft(draft_policy, document, policy, result)
     if not result.ready:
         raise SystemExit(REFUSED)
 
@@ -111,10 +114,7 @@ async def _from_cluster(api: "Api", policy: Policy) -> Preflight:
     return run_preflight(policy, snapshot, custom, bindings, datetime.now(UTC))
 
 
-def _write_draft(path: str, policy_file: str | None, policy: Policy, result: Preflight) -> None:
-    document: Json = {"apiVersion": API_VERSION, "kind": "Policy"}
-    if policy_file:
-        document |= only_document(read_text(policy_file), policy_file, "a policy").value
+def _write_draft(path: str, document: Json, policy: Policy, result: Preflight) -> None:
     refused, today = result.will_break + result.grandfathered, datetime.now(UTC).date()
     added = list(draft_exceptions(refused, policy, today + _DRAFT_LASTS))
     spec = document.get("spec") or {}

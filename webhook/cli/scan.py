@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import click
 
 from webhook.cli.common import (
+    Kubeconfig,
     cvk_namespace_option,
     fail_on_option,
     kubeconfig_option,
     namespace_name,
-    note_default_policy,
     output_option,
     policy_option,
 )
@@ -18,7 +18,6 @@ from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan as scan_snapshot
 from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.errors import InputError
-from webhook.manifests.policy_file import load_policy
 
 
 @click.command(short_help="Judge what already runs in a cluster.")
@@ -33,7 +32,7 @@ from webhook.manifests.policy_file import load_policy
 def scan(
     policy_file: str | None,
     cvk_namespace: str | None,
-    kubeconfig: str | None,
+    kubeconfig: Kubeconfig,
     namespace: str | None,
     fail_on: str,
     output: str,
@@ -43,10 +42,11 @@ def scan(
     It also reports the upgrades that each workload blocks, its Pods on devices, device Nodes that
     contradict the policy, and exceptions that are expired or unused.
     """
+    from webhook.cli.installed import choose_policy
     from webhook.cli.live import by_dry_runs, read_for_a_scan, unlisted_for_a_scan, with_cluster
     from webhook.cli.self_service import is_needed
 
-    policy = load_policy(policy_file, cvk_namespace=cvk_namespace)
+    policy = choose_policy(kubeconfig, policy_file, cvk_namespace=cvk_namespace).policy
     snapshot, custom = with_cluster(kubeconfig, lambda api: read_for_a_scan(api, policy))
     if namespace and is_needed(snapshot):
         left_out = "which Pods are on devices, Nodes, and exceptions"
@@ -54,7 +54,6 @@ def scan(
             output, fail_on
         )
         return
-    note_default_policy(policy_file)
     if (
         namespace
         and ResourceKind.NAMESPACES not in snapshot.missing

@@ -44,8 +44,10 @@ _PATH = click.Path(path_type=Path)
 @_flag("port", "For POST /mutate and /validate, over TLS.", default=8443, type=_PORT)
 @_flag("health-port", "For /healthz, /readyz and /metrics.", default=8080, type=_PORT)
 @_flag("policy", "A policy file, reloaded when it changes.", metavar="FILE")
-@_flag("policy-configmap", "A ConfigMap in our namespace with key policy.yaml.", metavar="NAME")
+@_flag("cluster-policy", "Follow the Policy, and register the webhooks for it.", is_flag=True)
+@_flag("create-policy", "Create the Policy at the start, if there is none.", is_flag=True)
 @_flag("kubeconfig", "The cluster to use, if not the one that kubectl would.", metavar="FILE")
+@_flag("context", "The kubeconfig context to use.", metavar="NAME")
 @_flag("no-cluster", "Never call the API server: live rules are unchecked.", is_flag=True)
 @_flag("own-namespace", "Where cvk-guard is installed.", default=DEFAULT_OWN_NAMESPACE)
 @_flag(
@@ -98,13 +100,14 @@ def serve(**flags: Any) -> None:
 def _conflict(options: Options) -> str | None:
     conflicts = {
         "Standard output is closed, and audit records go there.": sys.stdout is None,
-        "Give --policy or --policy-configmap, not both.": options.policy
-        and options.policy_configmap,
+        "Give --policy or --cluster-policy, not both.": options.policy and options.cluster_policy,
         "--policy must be a file, so that it can be reloaded.": options.policy == "-",
         "--no-cluster needs --cert-dir; `cvk-guard certs generate` fills one.": (
             options.no_cluster and not options.cert_dir
         ),
-        "--policy-configmap needs a cluster.": options.no_cluster and options.policy_configmap,
+        "--cluster-policy needs a cluster.": options.no_cluster and options.cluster_policy,
+        "--create-policy needs --cluster-policy.": options.create_policy
+        and not options.cluster_policy,
         "--audit-retention needs --audit-db, and must be at least 1h.": (
             options.audit_retention is not None
             and (not options.audit_db or options.audit_retention < timedelta(hours=1))

@@ -1,5 +1,6 @@
 """Raw JSON calls through kubernetes-asyncio, whose models are too slow and too large for us."""
 
+import copy
 import email.utils
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -50,14 +51,27 @@ def malformed_reply() -> ApiError:
 
 class Api:
     def __init__(
-        self, client: Any, credential_error: type[Exception], on_401: Callable[[], None]
+        self,
+        client: Any,
+        credential_error: type[Exception],
+        on_401: Callable[[], None],
+        namespace: str,
     ) -> None:
         # What the client raises when it cannot refresh its token.
         self._credential_error = credential_error
         self._on_401 = on_401
         self._client = client
+        # That of the kubeconfig's context.
+        self.namespace = namespace
         self.host: str = client.configuration.host
         self._last_date: tuple[str, float] | None = None
+        self._wants_metadata = False
+
+    def metadata_only(self) -> "Api":
+        """For lists and watches of large objects whose names are all that matters."""
+        other = copy.copy(self)
+        other._wants_metadata = True
+        return other
 
     def now(self) -> datetime:
         """By the API server's clock, where ours is far from it. That one judges certificates."""
@@ -109,12 +123,16 @@ class Api:
         deadline: float = CALL_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response. Every failure, while reading it too, is an ApiError."""
+        accepted = "application/json"
+        if self._wants_metadata:
+            shape = "" if "watch" in (query or {}) else "List"
+            accepted += f";as=PartialObjectMetadata{shape};g=meta.k8s.io;v=v1"
         try:
             response = await self._client.call_api(
                 path,
                 method,
                 query_params=list((query or {}).items()),
-                header_params={"Accept": "application/json", "Content-Type": content_type},
+                header_params={"Accept": accepted, "Content-Type": content_type},
                 body=body,
                 auth_settings=["BearerToken"],
                 _preload_content=False,

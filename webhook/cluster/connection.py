@@ -23,16 +23,19 @@ class NoClusterError(InputError):
 
 
 @asynccontextmanager
-async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
+async def connect(kubeconfig: str | None, context_name: str | None = None) -> AsyncIterator[Api]:
     """Look where kubectl does: the flag, KUBECONFIG, ~/.kube/config, then the Pod's account."""
-    files = _files(kubeconfig)
+    files, namespace = _files(kubeconfig), "default"
+    if context_name and not files:
+        raise InputError("--context needs a kubeconfig, and there is none.")
     # Here, so that only a command that talks to a cluster pays for its 700 generated classes.
     from kubernetes_asyncio import client, config
 
     configuration, identity, headers = client.Configuration(), None, {}
     try:
         if files:
-            context = current_context(files)
+            context = current_context(files, context_name)
+            namespace = context.namespace
             headers = impersonation_headers(context.user)
             identity = await _configure(configuration, context)
         else:
@@ -51,9 +54,8 @@ async def connect(kubeconfig: str | None) -> AsyncIterator[Api]:
     for name, value in headers.items():
         api_client.set_default_header(name, value)
     async with api_client:
-        yield Api(
-            api_client, config.ConfigException, identity.was_refused if identity else lambda: None
-        )
+        on_401 = identity.was_refused if identity else lambda: None
+        yield Api(api_client, config.ConfigException, on_401, namespace)
 
 
 def _files(flag: str | None) -> list[str]:

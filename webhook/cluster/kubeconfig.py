@@ -24,18 +24,20 @@ class Context:
 
     cluster: Json
     user: Json
+    namespace: str = "default"
 
 
-def current_context(files: list[str]) -> Context:
+def current_context(files: list[str], name: str | None = None) -> Context:
     """The first file that has a key, or an entry of a name, wins."""
     documents = {file: _read(file) for file in files}
-    name = next(filter(None, (each.get("current-context") for each in documents.values())), None)
+    current = (each.get("current-context") for each in documents.values())
+    name = name or next(filter(None, current), None)
     if name is None:
-        raise KubeconfigError("current-context is not set")
+        raise KubeconfigError("current-context is not set. Name one with --context")
     context = _entry(documents, "context", name)
     cluster = _entry(documents, "cluster", context.get("cluster"))
     user = _entry(documents, "user", context["user"]) if "user" in context else {}
-    return Context(cluster, user)
+    return Context(cluster, user, str(context.get("namespace", "default")))
 
 
 def _read(file: str) -> Json:

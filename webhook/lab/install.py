@@ -9,6 +9,7 @@ import sys
 from webhook.cluster.named import NAME
 from webhook.cluster.registration import COLLECTIONS
 from webhook.core.model.objects import Json
+from webhook.core.policy.resource import SETTINGS
 from webhook.lab import shipped
 from webhook.lab.client import RefusedError
 from webhook.lab.cluster import Lab
@@ -103,17 +104,11 @@ def service_alias(lab: Lab) -> tuple[str, int]:
     """Point the Service at a free port. Unlike a `url`, this keeps the certificate's name."""
     [port] = free_ports(1)
     lab.admin.call("PATCH", SERVICE, {"spec": {"type": "ExternalName", "externalName": LOOPBACK}})
-    set_client_config(lab, "service/port", port)
-    return LOOPBACK, port
-
-
-def set_client_config(lab: Lab, field: str, value: object) -> None:
     for path in CONFIGURATIONS:
-        patch = [
-            {"op": "add", "path": f"/webhooks/{index}/clientConfig/{field}", "value": value}
-            for index, _ in enumerate(lab.admin.get(path)["webhooks"])
-        ]
-        lab.admin.call("PATCH", path, patch)
+        settings = json.loads(lab.admin.get(path)["metadata"]["annotations"][SETTINGS])
+        annotations = {SETTINGS: json.dumps({**settings, "port": port})}
+        lab.admin.call("PATCH", path, {"metadata": {"annotations": annotations}})
+    return LOOPBACK, port
 
 
 def wait_until_enforcing(lab: Lab) -> None:

@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from webhook.core.model.errors import InputError, UnknownNamesError
-from webhook.core.model.paths import format_path
+from webhook.core.model.objects import Json
+from webhook.core.model.paths import format_path, value_at
 from webhook.core.model.text import quoted
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
 from webhook.core.policy.manager import with_cvk_in
+from webhook.core.policy.resource import FILE, POLICY_KEY, annotation
 from webhook.manifests.documents import Document, parse_documents
 from webhook.manifests.source import read_text
 
@@ -48,17 +50,51 @@ def parse_policy(
     raise (UnknownNamesError if only_names else InputError)("\n".join(lines))
 
 
-def parse_unfailing(
-    text: str, name: str, own_namespace: str, cvk_namespace: str | None = None
+def parse_stored(
+    raw: Json | None, own_namespace: str, cvk_namespace: str | None = None
 ) -> tuple[Policy, list[str]]:
-    """Raises InputError only. Every replica reads the same text, so a crash would hit them all."""
+    """From a Policy or a ConfigMap. Raises InputError only: a crash would hit every replica."""
     try:
-        return parse_policy(text, name, own_namespace, cvk_namespace)
+        if raw is None:
+            raise InputError("It does not exist.")
+        if "data" in raw or raw.get("kind") == "ConfigMap":
+            return parse_policy(_text_in(raw), POLICY_KEY, own_namespace, cvk_namespace)
+        return _parse_resource(raw, own_namespace, cvk_namespace)
     except InputError:
         raise
     except Exception as error:
-        log.exception("Reading %s crashed.", name)
-        raise InputError(f"{name}: cvk-guard failed to read it ({type(error).__name__}).") from None
+        log.exception("Reading the policy crashed.")
+        raise InputError(f"cvk-guard failed to read it ({type(error).__name__}).") from None
+
+
+def spec_in(config_map: Json) -> Json:
+    """As it was written, from a ConfigMap that `parse_stored` accepts."""
+    return only_document(_text_in(config_map), POLICY_KEY, "a policy").value.get("spec") or {}
+
+
+def _text_in(config_map: Json) -> str:
+    text = value_at(config_map, ("data", POLICY_KEY))
+    if not isinstance(text, str):
+        raise InputError(f"The ConfigMap has no key {POLICY_KEY}.")
+    return text
+
+
+def _parse_resource(
+    raw: Json, own_namespace: str, cvk_namespace: str | None
+) -> tuple[Policy, list[str]]:
+    from webhook.core.policy.validation import read_spec
+
+    if text := annotation(raw, FILE):
+        file = only_document(text, "policy.file", "`spec: {}` for the default policy")
+        if file.duplicates:
+            raise InputError("\n".join(placed(file, [], "policy.file", "")))
+    today = datetime.now(UTC).date()
+    spec, problems = read_spec({"spec": raw.get("spec") or {}}, today, cvk_namespace)
+    lines = [f"{format_path(each.steps)} {each.text}" for each in problems]
+    if spec is None:
+        only_names = all(each.is_unknown_name for each in problems)
+        raise (UnknownNamesError if only_names else InputError)("\n".join(lines))
+    return with_cvk_in(cvk_namespace, Policy(spec, own_namespace)), lines
 
 
 def placed(document: Document, problems: "list[Problem]", name: str, whole: str) -> list[str]:

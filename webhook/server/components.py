@@ -16,13 +16,15 @@ from webhook.core.policy.compiled import Policy
 from webhook.devices.fetch import Fetcher
 from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.jobs.background_scan import BackgroundScan
+from webhook.server.jobs.cluster_policy import ClusterPolicy
 from webhook.server.jobs.event_writer import EventWriter, publish_counts
 from webhook.server.jobs.events import BlockingEvents, RefusalEvents
 from webhook.server.jobs.gap_review import GapReview
 from webhook.server.jobs.gaps import Gaps
 from webhook.server.jobs.peers import Peers
-from webhook.server.jobs.policy_source import ConfigMapPolicy, LivePolicy, follow_file
-from webhook.server.jobs.registration_drift import RegistrationDrift
+from webhook.server.jobs.policy_source import LivePolicy, follow_file
+from webhook.server.jobs.policy_status import PolicyStatus, Probe
+from webhook.server.jobs.registrar import Registrar
 from webhook.server.jobs.setup_checks import CacheReport, CvkReport, FleetPolicyPoll
 from webhook.server.jobs.status import Status
 from webhook.server.jobs.supervisor import Job
@@ -53,6 +55,8 @@ class Components:
         self.fetcher = Fetcher(api, options.device_access, on_read) if api else None
         self.jobs: dict[str, Job] = dict(self.audit.jobs)
         self._waits: list[Callable[[], str | None]] = []
+        self.cluster_policy: ClusterPolicy | None = None
+        self._scanning: BackgroundScan | None = None
         self._add_policy(options, api)
         self._add_certificates(options, api, metrics)
         if self.cache:
@@ -66,18 +70,20 @@ class Components:
             seconds = options.scan_interval.total_seconds()
             polling = FleetPolicyPoll(self.fetcher, self.cache.snapshot, seconds, metrics)
             self.jobs["fleet-policy"] = polling.run
-        if self.registration:
-            mutating, validating = self.registration.objects
-            self._follow(mutating=mutating, validating=validating)
-            drift = RegistrationDrift(self.live_policy, self.registration, metrics)
-            self.jobs["registration-drift"] = drift.run
         self._status: Status | None = None
+        self._registrar: Registrar | None = None
         if api and self.cache and self.registration:
-            self._add_evidence(options, api, self.cache, self.registration)
+            self._registrar = self._add_registrar(api, self.registration, metrics)
+            self._status = Status(
+                self.audit.journal, self._registrar, self.registration, self._gaps
+            )
+            self.jobs["status"] = self._status.run
+            self._add_evidence(options, api, self.cache)
 
     def note_serving(self) -> None:
         self.audit.journal.serving_since = datetime.now(UTC)
-        if self._status and self.audit.in_cluster:
+        if self._registrar and self._status and self.audit.in_cluster:
+            self._registrar.note_serving()
             self._status.update()
             self.audit.in_cluster.publish_soon()
 
@@ -90,14 +96,33 @@ class Components:
         if self.cache:
             self._gaps.follow(policy)
 
-    def _add_evidence(
-        self, options: Options, api: Api, cache: Cache, registration: Registration
-    ) -> None:
+    def _add_registrar(self, api: Api, registration: Registration, metrics: Metrics) -> Registrar:
+        live, source = self.live_policy, self.cluster_policy
+        mutating, validating = registration.objects
+        self._follow(mutating=mutating, validating=validating)
+        registrar = Registrar(api, live, source, registration, metrics)
+        # A replica with a policy of its own, such as a developer's, leaves the webhooks alone.
+        if source:
+            probe = Probe(api, source, registrar)
+            status = PolicyStatus(api, live, source, registrar, probe)
+            if self._scanning:
+                status.scan_counts = self._scanning.counts
+            probe.on_change = status.notifier.notify
+            validating.notifiers.append(probe.notifier)
+            for followed in (mutating, validating, source):
+                followed.notifiers.append(status.notifier)
+            self.jobs |= {
+                "registrar": registrar.run,
+                "watch-crds": registrar.crds.watcher.run,
+                "probe": probe.run,
+                "policy-status": status.run,
+            }
+        return registrar
+
+    def _add_evidence(self, options: Options, api: Api, cache: Cache) -> None:
         journal, store, ended = self.audit.journal, self.audit.in_cluster, Notifier()
         assert store is not None
-        self._status = Status(journal, self.live_policy, registration, self._gaps)
         self.jobs |= {
-            "status": self._status.run,
             "gaps": partial(self._gaps.run, GapReview(api, cache, self.live_policy, journal)),
             "peers": Peers(journal, store, self._gaps, ended.notify).run,
         }
@@ -116,15 +141,16 @@ class Components:
         if options.scan_interval:
             events = BlockingEvents(api, writers["upgrade"]) if writers else None
             scanning = BackgroundScan(api, cache, self.live_policy, options, metrics, events)
+            self._scanning = scanning
             self.jobs |= {"scan": scanning.run, "lease": scanning.election.run}
 
     def _add_policy(self, options: Options, api: Api | None) -> None:
         live = self.live_policy
-        if options.policy_configmap and api:
-            source = ConfigMapPolicy(api, live, options.policy_configmap)
+        if options.cluster_policy and api:
+            self.cluster_policy = source = ClusterPolicy(api, live, creates=options.create_policy)
             self._follow(policy=source.source, fallback=source.last_good)
             self.jobs["policy"] = source.run
-            self._waits.append(lambda: source.problem and f"there is no policy: {source.problem}")
+            self._waits.append(lambda: source.problem)
         elif options.policy:
             self.jobs["policy"] = partial(follow_file, live, options.policy)
         else:

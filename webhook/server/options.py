@@ -13,8 +13,10 @@ class Options:
     port: int
     health_port: int
     policy: str | None
-    policy_configmap: str | None
+    cluster_policy: bool
+    create_policy: bool
     kubeconfig: str | None
+    context: str | None
     no_cluster: bool
     own_namespace: str
     cert_dir: Path | None

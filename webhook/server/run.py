@@ -20,7 +20,6 @@ from webhook.server.http.admission import Admission
 from webhook.server.http.listener import Limits, Listener
 from webhook.server.http.policy_review import PolicyReview
 from webhook.server.http.routes import Health, route
-from webhook.server.jobs.policy_source import DEFAULT_CONFIG_MAP
 from webhook.server.jobs.supervisor import Supervisor
 from webhook.server.logs import logging_without_blocking
 from webhook.server.metrics import Metrics
@@ -128,10 +127,10 @@ async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
     if options.no_cluster:
         return None
     try:
-        api = await stack.enter_async_context(connect(options.kubeconfig))
+        api = await stack.enter_async_context(connect(options.kubeconfig, options.context))
     except NoClusterError as error:
-        if options.cert_dir is None or options.policy_configmap:
-            hint = "Give --kubeconfig; or give --cert-dir, and no --policy-configmap."
+        if options.cert_dir is None or options.cluster_policy:
+            hint = "Give --kubeconfig; or give --cert-dir, and no --cluster-policy."
             raise InputError(f"{error} {hint}") from None
         log.warning("%s Going on as with --no-cluster.", error)
         return None
@@ -140,8 +139,9 @@ async def _cluster(options: Options, stack: AsyncExitStack) -> Api | None:
 
 
 def _admission(options: Options, components: Components, metrics: Metrics) -> Admission:
-    config_map = options.policy_configmap or DEFAULT_CONFIG_MAP
-    policy_review = PolicyReview(config_map, components.registration, components.live_policy)
+    policy_review = PolicyReview(
+        components.live_policy, components.cluster_policy, components.cache
+    )
     return Admission(
         components.live_policy.current,
         components.cache,

@@ -16,6 +16,7 @@ from webhook.cluster.named import NamedObject, Notifier
 from webhook.cluster.registration import Registration
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
+from webhook.core.policy.resource import settings_of
 from webhook.tls.material import (
     Material,
     Terms,
@@ -137,6 +138,9 @@ class ManagedCertificates:
 
     async def _publish(self, material: Material) -> None:
         for path, configuration in self._registration.configurations.items():
+            settings = settings_of(configuration)
+            if settings and settings.tls_mode != "selfManaged":
+                continue  # The chart has moved on, and this replica is about to be replaced.
             if all(
                 bundle == material.bundle
                 for _, bundle in self._registration.bundles_of(configuration)

@@ -23,13 +23,13 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The policy is broken, and the last good one is in force. The log has the line.
+          summary: The policy is broken, and the last good one is in force. The Policy's status says why.
       - alert: CvkGuardScopeMismatch
         expr: cvk_guard_scope_mismatch == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The webhook selectors do not fit the policy. Give the chart the same policy.
+          summary: The webhooks are not those of the policy. The Policy's status says why.
       - alert: CvkGuardCacheStale
         expr: cvk_guard_cache_current == 0
         for: 10m

@@ -30,61 +30,6 @@ subjects:
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 
-{{/* The server compares this with the policy in force, and warns when they drift apart. */}}
-{{- define "cvk-guard.scopeAnnotation" -}}
-{{- $scope := include "cvk-guard.scope" . | fromJson -}}
-cvk-guard.io/scope: {{ omit $scope "workloads" "because" | toJson | quote }}
-{{- with include "cvk-guard.dropped" . | fromJsonArray }}
-cvk-guard.io/warning: {{ join " " . | quote }}
-{{- end }}
-{{- with $scope.because }}
-cvk-guard.io/refuse-all-because: {{ quote . }}
-{{- end }}
-{{- end -}}
-
-{{- define "cvk-guard.registrationMetadata" -}}
-{{ include "cvk-guard.clusterMetadata" . }}
-annotations:
-  {{- include "cvk-guard.scopeAnnotation" . | nindent 2 }}
-  {{- if eq .Values.tls.mode "certManager" }}
-  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/cvk-guard
-  {{- end }}
-{{- end -}}
-
-{{/* The server records how the webhooks differ from this. It digests their expressions alike. */}}
-{{- define "cvk-guard.rendered" -}}
-{{- $webhooks := (fromYaml .).webhooks -}}
-{{- range $webhooks -}}
-{{- range .matchConditions }}{{ $_ := set (unset . "name") "expression" (sha256sum .expression | trunc 12) }}{{ end -}}
-{{- $_ := unset .clientConfig "caBundle" -}}
-{{- $_ := unset (unset (unset . "admissionReviewVersions") "sideEffects") "timeoutSeconds" -}}
-{{- end -}}
-{{ toJson $webhooks }}
-{{- end -}}
-
-{{- define "cvk-guard.policyConfigMap" -}}
-{{ .Values.policy.existingConfigMap | default "cvk-guard-policy" }}
-{{- end -}}
-
-{{/* What every webhook has in common. Takes `root`, `name`, `path`, `failurePolicy` and `isQuick`. */}}
-{{- define "cvk-guard.webhook" -}}
-name: {{ .name }}.cvk-guard.io
-admissionReviewVersions: [v1]
-sideEffects: None
-failurePolicy: {{ .failurePolicy }}
-{{- /* Timeouts add up, and a hung replica delays each write that an open webhook sees. */}}
-timeoutSeconds: {{ empty .isQuick | ternary .root.Values.webhook.timeoutSeconds (min 2 .root.Values.webhook.timeoutSeconds) }}
-clientConfig:
-  {{- if eq .root.Values.tls.mode "existingSecret" }}
-  caBundle: {{ required "tls.mode existingSecret needs tls.caBundle: the PEM text of your CA" .root.Values.tls.caBundle | b64enc }}
-  {{- end }}
-  service:
-    name: cvk-guard
-    namespace: {{ .root.Release.Namespace | quote }}
-    port: {{ .root.Values.service.port }}
-    path: {{ .path }}
-{{- end -}}
-
 {{/* One verb on one core resource: in `namespace`, or with none in all of them. */}}
 {{- define "cvk-guard.grant" -}}
 {{- $role := empty .namespace | ternary "ClusterRole" "Role" -}}

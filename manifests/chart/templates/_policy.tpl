@@ -1,97 +1,49 @@
-{{/* The policy's spec as the user gave it: policy.file, under the keys given as values. */}}
+{{/* The policy's spec as the user gave it: policy.file, together with the keys given as values. */}}
 {{- define "cvk-guard.givenSpec" -}}
+{{- with .Values.policy.existingConfigMap -}}
+{{- fail (printf "policy.existingConfigMap is gone, since the policy is a resource now. Convert yours with\n  kubectl -n %s get configmap %s -o jsonpath='{.data.policy\\.yaml}' > policy.yaml\nand then give --set-file policy.file=policy.yaml --set policy.existingConfigMap=null" $.Release.Namespace .) -}}
+{{- end -}}
 {{- $document := dict -}}
-{{- if hasKey .Values.policy "file" -}}
+{{- if kindIs "string" .Values.policy.file -}}
 {{- $document = fromYaml (trimPrefix "\ufeff" .Values.policy.file) -}}
 {{- if or (not $document) (hasKey $document "Error") -}}
 {{- fail (printf "policy.file is not a valid YAML mapping: %s" ($document.Error | default "it is empty")) -}}
 {{- end -}}
-{{- include "cvk-guard.validate" (dict "value" $document "schema" (.Files.Get "files/policy.schema.json" | fromJson) "path" "") -}}
+{{- range keys (omit $document "apiVersion" "kind" "metadata" "spec" "status") -}}
+{{- fail (printf "policy.file has the unknown key %s. The policy's keys go under spec" .) -}}
+{{- end -}}
+{{- if or (ne ($document.apiVersion | default "cvk-guard.io/v1") "cvk-guard.io/v1") (ne ($document.kind | default "Policy") "Policy") (not (kindIs "map" ($document.spec | default dict))) -}}
+{{- fail "policy.file must be a Policy of cvk-guard.io/v1, with a mapping as its spec" -}}
+{{- end -}}
 {{- end -}}
 {{- $spec := $document.spec | default dict -}}
-{{- range $key, $value := omit .Values.policy "file" "existingConfigMap" -}}
-{{- if and (kindIs "map" $value) (kindIs "map" (get $spec $key)) -}}
-{{- range $name, $item := $value }}{{ $_ := set (get $spec $key) $name $item }}{{ end -}}
-{{- else -}}
-{{- $_ := set $spec $key $value -}}
-{{- end -}}
-{{- end -}}
+{{- include "cvk-guard.addValues" (dict "into" $spec "values" (omit .Values.policy "file" "existingConfigMap") "path" "") -}}
 {{- toJson $spec -}}
 {{- end -}}
 
-{{/*
-What the webhook registration needs of the policy, with the server's defaults filled in.
-A list or a map replaces its default, even an empty one, so `default` and `merge` will not do.
-*/}}
-{{- define "cvk-guard.scope" -}}
-{{- $facts := .Files.Get "files/facts.json" | fromJson -}}
-{{- $spec := include "cvk-guard.givenSpec" . | fromJson -}}
-{{- $scope := $spec.scope | default dict -}}
-{{- $resolved := merge (omit $facts.scope "deviceNodes") $facts.scope.deviceNodes -}}
-{{- range $given := list (omit $scope "deviceNodes") ($scope.deviceNodes | default dict) -}}
-{{- range $key, $value := $given -}}
-{{- if not (kindIs "invalid" $value) -}}
-{{- $_ := set $resolved $key $value -}}
+{{/* Neither may win: a value that Helm reuses would silently undo a later edit of the file. */}}
+{{- define "cvk-guard.addValues" -}}
+{{- range $key, $value := .values -}}
+{{- $path := printf "%s.%s" $.path $key -}}
+{{- $filed := index $.into $key -}}
+{{- if kindIs "invalid" $value -}}
+{{- else if kindIs "invalid" $filed -}}
+{{- $_ := set $.into $key $value -}}
+{{- else if and (kindIs "map" $value) (kindIs "map" $filed) -}}
+{{- include "cvk-guard.addValues" (dict "into" $filed "values" $value "path" $path) -}}
+{{- else if ne (toJson $value) (toJson $filed) -}}
+{{- fail (printf "The value policy%s is %s, but spec%s in policy.file is %s. Keep one of them: --set policy%s=null drops the value" $path (toJson $value) $path (toJson $filed) $path) -}}
 {{- end -}}
 {{- end -}}
-{{- end -}}
-{{- $_ := set $resolved "mode" ($spec.mode | default $facts.mode) -}}
-{{- $_ = set $resolved "trustedUsers" (concat $resolved.trustedUsers $resolved.extraTrustedUsers | uniq) -}}
-{{- $_ = set $resolved "workloadKinds" (include "cvk-guard.workloadKinds" . | fromJsonArray) -}}
-{{- $_ = set $resolved "excludeNamespaces" (concat $resolved.excludeNamespaces $resolved.extraExcludeNamespaces (list .Release.Namespace .Values.devices.cvkNamespace | compact) | uniq) -}}
-{{- with .Values.devices.cvkNamespace -}}
-{{- $_ = set $resolved "trustedUsers" (append $resolved.trustedUsers (printf $facts.manager .) | uniq) -}}
-{{- end -}}
-{{- range $key, $value := include "cvk-guard.whenDown" . | fromJson }}{{ $_ = set $resolved $key $value }}{{ end -}}
-{{- toJson (omit $resolved "extraExcludeNamespaces" "extraTrustedUsers") -}}
 {{- end -}}
 
-{{/* The shipped custom kinds, and the policy's own, which replace those of their group and kind. */}}
-{{- define "cvk-guard.workloadKinds" -}}
-{{- $given := (include "cvk-guard.givenSpec" . | fromJson).workloadKinds | default list -}}
-{{- $replaced := list -}}
-{{- range $given }}{{ $replaced = append $replaced (list .group .kind) }}{{ end -}}
-{{- $kinds := list -}}
-{{- range (.Files.Get "files/facts.json" | fromJson).workloadKinds -}}
-{{- if not (has (list .group .kind) $replaced) }}{{ $kinds = append $kinds . }}{{ end -}}
+{{/* The last good policy of an earlier release, if it is to become the first Policy. */}}
+{{- define "cvk-guard.earlierPolicy" -}}
+{{- $isEdited := false -}}
+{{- range dig "metadata" "managedFields" list (lookup "v1" "ConfigMap" .Release.Namespace "cvk-guard-policy") -}}
+{{- if and (hasKey (dig "fieldsV1" "f:data" dict .) "f:policy.yaml") (not (hasPrefix "helm" .manager)) }}{{ $isEdited = true }}{{ end -}}
 {{- end -}}
-{{- $rows := list -}}
-{{- range concat $kinds $given -}}
-{{- $rows = append $rows (set (pick . "group" "kind" "resource") "templatePath" (.templatePath | default "spec.template")) -}}
+{{- if or $isEdited (not (include "cvk-guard.givenSpec" . | fromJson | or .Values.policy.file)) -}}
+{{- dig "data" "policy.yaml" "" (lookup "v1" "ConfigMap" .Release.Namespace "cvk-guard-last-good-policy") | trimPrefix "\ufeff" -}}
 {{- end -}}
-{{- toJson $rows -}}
-{{- end -}}
-
-{{/* Their resources, by group. Takes the kinds. */}}
-{{- define "cvk-guard.customResources" -}}
-{{- $groups := dict -}}
-{{- range . }}{{ $_ := set $groups .group (append (get $groups .group | default list) .resource | uniq) }}{{ end -}}
-{{- toJson $groups -}}
-{{- end -}}
-
-{{/* A sentence for each default that the policy's lists drop. The server warns of the same. */}}
-{{- define "cvk-guard.dropped" -}}
-{{- $facts := .Files.Get "files/facts.json" | fromJson -}}
-{{- $scope := include "cvk-guard.scope" . | fromJson -}}
-{{- $matches := dict -}}
-{{- range $key := list "includeNamespaces" "excludeNamespaces" "trustedUsers" -}}
-{{- $_ := set $matches $key (include "cvk-guard.regex" (get $scope $key)) -}}
-{{- end -}}
-{{- $isElsewhere := false -}}
-{{- range $scope.trustedUsers -}}
-{{- if and (regexMatch (printf "^%s$" (printf $facts.manager "[^:]+")) .) (not (has . $facts.scope.trustedUsers)) }}{{ $isElsewhere = true }}{{ end -}}
-{{- end -}}
-{{- $warnings := list -}}
-{{- range $facts.scope.excludeNamespaces -}}
-{{- $isCvks := has (printf $facts.manager .) $facts.scope.trustedUsers -}}
-{{- if and (regexMatch $matches.includeNamespaces .) (not (regexMatch $matches.excludeNamespaces .)) (not (and $isElsewhere $isCvks)) -}}
-{{- $warnings = append $warnings (printf "scope.excludeNamespaces drops the default %s, so that namespace is judged. To add to the defaults, use scope.extraExcludeNamespaces." .) -}}
-{{- end -}}
-{{- end -}}
-{{- range $facts.scope.trustedUsers -}}
-{{- if not (or $isElsewhere (regexMatch $matches.trustedUsers .)) -}}
-{{- $warnings = append $warnings (printf "scope.trustedUsers drops CVK's manager %s. To add to the default, use scope.extraTrustedUsers." .) -}}
-{{- end -}}
-{{- end -}}
-{{- toJson $warnings -}}
 {{- end -}}

@@ -72,7 +72,7 @@ spec:
             - serve
             - --host=*
             - --own-namespace={{ .Release.Namespace }}
-            - --policy-configmap={{ include "cvk-guard.policyConfigMap" . }}
+            - --cluster-policy
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             - --scan-interval={{ .Values.scan.intervalSeconds }}s
             {{- if not .Values.events.enabled }}

@@ -1,21 +1,33 @@
-{{- if not .Values.policy.existingConfigMap -}}
-apiVersion: v1
-kind: ConfigMap
+{{- $spec := include "cvk-guard.givenSpec" . | fromJson -}}
+{{- $given := toJson $spec | sha256sum | trunc 16 -}}
+{{- $lastApplied := "kubectl.kubernetes.io/last-applied-configuration" -}}
+{{- $stored := dict -}}
+{{- if lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "policies.cvk-guard.io" -}}
+{{- $stored = lookup "cvk-guard.io/v1" "Policy" "" "cvk-guard" -}}
+{{- else if and .Release.IsUpgrade (lookup "v1" "Namespace" "" .Release.Namespace) -}}
+{{- fail "Helm installs no CRD in an upgrade. First run: kubectl apply -f manifests/chart/crds" -}}
+{{- end -}}
+{{- $applied := "" -}}
+{{- if eq $given (dig "metadata" "annotations" "cvk-guard.io/values" "" $stored) -}}
+  {{- /* The values are as they were, so what was edited with kubectl since then stays. */ -}}
+  {{- $spec = $stored.spec | default dict -}}
+  {{- $applied = dig "metadata" "annotations" $lastApplied "" $stored -}}
+{{- else if not $stored -}}
+  {{- with include "cvk-guard.earlierPolicy" . }}{{ $spec = (fromYaml .).spec | default dict }}{{ end -}}
+{{- end -}}
+{{- $applied = $applied | default (dict "spec" $spec | toJson) -}}
+apiVersion: cvk-guard.io/v1
+kind: Policy
 metadata:
-  name: {{ include "cvk-guard.policyConfigMap" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "cvk-guard.labels" . | nindent 4 }}
+  {{- include "cvk-guard.clusterMetadata" . | nindent 2 }}
   annotations:
-    {{- include "cvk-guard.scopeAnnotation" . | nindent 4 }}
-data:
-  {{- if and .Values.policy.file (not (omit .Values.policy "file" "existingConfigMap")) }}
-  {{- /* As it is, so that comments stay and an error's line is the line in the user's file. */}}
-  {{- dict "policy.yaml" .Values.policy.file | toYaml | nindent 2 }}
-  {{- else }}
-  policy.yaml: |
-    apiVersion: cvk-guard.io/v1
-    kind: Policy
-    {{- dict "spec" (include "cvk-guard.givenSpec" . | fromJson) | toYaml | nindent 4 }}
-  {{- end }}
-{{- end }}
+    cvk-guard.io/values: {{ quote $given }}
+    {{- /* Annotations may hold 256 KiB in all. */}}
+    {{- if lt (add (len $applied) (len (.Values.policy.file | default ""))) 100000 }}
+    {{- /* With it, `kubectl apply` of a file removes the keys that the file lacks. */}}
+    {{ $lastApplied }}: {{ toJson $applied }}
+    {{- with .Values.policy.file }}
+    cvk-guard.io/file: {{ trimPrefix "\ufeff" . | toJson }}
+    {{- end }}
+    {{- end }}
+{{ dict "spec" $spec | toYaml }}

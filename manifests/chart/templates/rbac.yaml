@@ -12,12 +12,8 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [{{ include "cvk-guard.policyConfigMap" . | quote }}]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [configmaps]
     resourceNames: [cvk-guard-last-good-policy, cvk-guard-audit-public-keys]
-    verbs: [list, watch, create, patch]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cvk-guard-audit-heads]
@@ -59,7 +55,17 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [cvk-guard]
-    verbs: [list, watch{{ if $selfManaged }}, patch{{ end }}]
+    verbs: [get, list, watch, patch]
+  # `create` is for the probe, which is a dry run, and for a first install with no Helm.
+  - apiGroups: [cvk-guard.io]
+    resources: [policies]
+    verbs: [get, list, watch, create]
+  - apiGroups: [cvk-guard.io]
+    resources: [policies/status]
+    verbs: [patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
   {{- if and .Values.scan.intervalSeconds .Values.scan.reports }}
   - apiGroups: [openreports.io]
     resources: [reports]
@@ -76,11 +82,29 @@ rules:
     resources: {{ toJson $resources }}
     verbs: [list, watch]
   {{- end }}
-  {{- range $group, $resources := include "cvk-guard.workloadKinds" . | fromJsonArray | include "cvk-guard.customResources" | fromJson }}
-  - apiGroups: [{{ $group | quote }}]
-    resources: {{ toJson $resources }}
-    verbs: [list]
+  {{- range concat (.Files.Get "files/facts.json" | fromJson).customKinds ((include "cvk-guard.givenSpec" . | fromJson).workloadKinds | default list) }}
+  - {apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [list]}
   {{- end }}
+---
+# For those who run commands against the whole cluster and are no administrators.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cvk-guard-read-policy
+  labels:
+    {{- include "cvk-guard.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [cvk-guard.io]
+    resources: [policies]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [cvk-guard]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cvk-guard-last-good-policy]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

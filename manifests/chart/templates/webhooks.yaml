@@ -1,51 +1,19 @@
-{{- define "cvk-guard.MutatingWebhooks" -}}
-{{- $scope := include "cvk-guard.scope" . | fromJson -}}
-{{- $judged := include "cvk-guard.namespaceSelector" $scope -}}
-webhooks:
-  {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "inject" "path" "/mutate" "more" (printf "%s\nreinvocationPolicy: IfNeeded" $judged)) | trim | nindent 2 }}
+{{- $settings := dict "namespace" .Release.Namespace "cvkNamespace" (.Values.devices.cvkNamespace | default "") "port" .Values.service.port "timeoutSeconds" .Values.webhook.timeoutSeconds "whenDown" (.Values.webhook.whenDown | default "") "tlsMode" .Values.tls.mode -}}
+{{- if eq .Values.tls.mode "existingSecret" -}}
+{{- $_ := set $settings "caBundle" (required "tls.mode existingSecret needs tls.caBundle: the PEM text of your CA" .Values.tls.caBundle | b64enc) -}}
 {{- end -}}
-
-{{- define "cvk-guard.ValidatingWebhooks" -}}
-{{- $scope := include "cvk-guard.scope" . | fromJson -}}
-{{- $judged := include "cvk-guard.namespaceSelector" $scope -}}
-webhooks:
-  {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "workloads" "path" "/validate" "more" $judged) | trim | nindent 2 }}
-  {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "custom-workloads" "path" "/validate" "more" $judged) | trim | nindent 2 }}
-  # In every namespace: devices often live beside CVK, which is excluded from the other rules.
-  {{- include "cvk-guard.twins" (dict "root" . "scope" $scope "name" "devices" "path" "/validate") | trim | nindent 2 }}
-  # Open when down, or no Pod in the cluster could be scheduled.
-  - {{- include "cvk-guard.webhook" (dict "root" . "name" "fence" "path" "/validate" "failurePolicy" "Ignore" "isQuick" true) | nindent 4 }}
-    {{- include "cvk-guard.matching" (dict "root" . "scope" $scope "name" "fence") | nindent 4 }}
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: [{{ .Release.Namespace | quote }}]
-  - {{- include "cvk-guard.webhook" (dict "root" . "name" "advice" "path" "/validate" "failurePolicy" "Ignore" "isQuick" true) | nindent 4 }}
-    {{- include "cvk-guard.matching" (dict "root" . "scope" $scope "name" "advice") | nindent 4 }}
-  - {{- include "cvk-guard.webhook" (dict "root" . "name" "dry-run" "path" "/validate" "failurePolicy" "Ignore" "isQuick" true) | nindent 4 }}
-    {{- include "cvk-guard.matching" (dict "root" . "scope" $scope "name" "dry-run") | nindent 4 }}
-  - {{- include "cvk-guard.webhook" (dict "root" . "name" "policy" "path" "/validate" "failurePolicy" "Ignore") | nindent 4 }}
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [configmaps]
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
-    matchConditions:
-      - name: the-policy
-        expression: object.metadata.?name.orValue("") == {{ include "cvk-guard.policyConfigMap" . | toJson }}
+{{- /* The second one tells AKS to leave the selectors alone. */ -}}
+{{- $annotations := merge (dict "cvk-guard.io/settings" (toJson $settings)) (.Values.webhook.annotations | default dict) (dict "admissions.enforcer/disabled" "true") -}}
+{{- if eq .Values.tls.mode "certManager" -}}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/cvk-guard" .Release.Namespace) -}}
 {{- end -}}
-
 {{- range $kind := list "Mutating" "Validating" }}
-{{- $webhooks := include (printf "cvk-guard.%sWebhooks" $kind) $ }}
 ---
+# The server fills in the webhooks, and never creates this object. So deleting it switches them off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $kind }}WebhookConfiguration
 metadata:
-  {{- include "cvk-guard.registrationMetadata" $ | nindent 2 }}
-    cvk-guard.io/rendered: {{ include "cvk-guard.rendered" $webhooks | quote }}
-{{ $webhooks }}
+  {{- include "cvk-guard.clusterMetadata" $ | nindent 2 }}
+  annotations:
+    {{- toYaml $annotations | nindent 4 }}
 {{- end }}

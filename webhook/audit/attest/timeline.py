@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from webhook.audit.record import AnyRecord, GapRecord, PolicyRecord, State, StatusRecord
 from webhook.audit.verify import Stream
 from webhook.core.model.objects import Json, Record
-from webhook.core.policy.registered import DENYING_BY_DEFAULT
 from webhook.core.policy.strength import actions_of, refusing_rules
+from webhook.core.rules.registry import DENYING_BY_DEFAULT
 
 
 @dataclass

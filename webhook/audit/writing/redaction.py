@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from webhook.core.engine.admit.policy_review import POLICY_KEY
 from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.workload import ROLLBACK_TO, volume_source
 from webhook.core.model.cvk import OPS_GROUP
@@ -11,6 +10,7 @@ from webhook.core.model.objects import Json
 from webhook.core.model.paths import Steps, value_at
 from webhook.core.model.request import Request
 from webhook.core.model.workload import WorkloadKind
+from webhook.core.policy import resource
 from webhook.core.policy.workload_kinds import WorkloadKinds
 
 LEFT_OUT = "(left out)"
@@ -87,8 +87,8 @@ class _Redactor:
             kept["spec"] = _only(raw.get("spec"), _OF_OPERATIONS)
             if kept["spec"] != raw.get("spec"):
                 self.left_out.add("spec")
-        elif self._request.kind == "ConfigMap":
-            kept["data"] = _only(raw.get("data"), ((POLICY_KEY,),))
+        elif (self._request.group, self._request.kind) == (resource.GROUP, resource.KIND):
+            kept["spec"] = raw.get("spec")
         return kept
 
     def _custom_workload(self, raw: Json, rows: list[WorkloadKind]) -> Json:

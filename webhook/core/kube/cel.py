@@ -1,7 +1,6 @@
 """Writing CEL for the API server.
 
-An expression may have placeholders such as `<<labels>>`. The export fills them from a policy, and
-the chart fills them from its values when it is rendered.
+An expression may have placeholders such as `<<labels>>`. They are filled from a policy.
 """
 
 import json
@@ -12,6 +11,8 @@ from webhook.core.kube.kinds import KINDS, POD
 from webhook.core.model.objects import DEFAULT_SCHEDULER, REQUIRED, Json
 from webhook.core.model.paths import Steps
 from webhook.core.model.workload import WorkloadKind
+
+WITH_A_TEMPLATE = [kind for kind in KINDS.values() if kind is not POD]
 
 IS_POD = f'request.kind.kind == "{POD.name}"'
 IS_UPDATE = 'request.operation == "UPDATE"'
@@ -76,10 +77,12 @@ def with_pod(pod_spec: str, expression: str) -> str:
     return f"[{pod_spec}].map(pod, {expression})[0]"
 
 
-def by_kind(of_template: Callable[[Steps], str]) -> str:
+def by_kind(
+    of_template: Callable[[Steps], str], kinds: Iterable[WorkloadKind] = KINDS.values()
+) -> str:
     """The expression for the request's kind, given the way to that kind's Pod template."""
     names: dict[Steps, list[str]] = {}
-    for kind in KINDS.values():
+    for kind in kinds:
         names.setdefault(kind.template, []).append(kind.name)
     *others, usual = sorted(names, key=lambda steps: len(names[steps]))
     tests = (f"request.kind.kind in {literal(names[e])} ? {of_template(e)} : " for e in others)
@@ -90,8 +93,8 @@ def field(of: str, steps: Steps) -> str:
     return ".".join((f"dyn({of})", *map(str, steps)))
 
 
-def pod_spec(of: str) -> str:
-    return by_kind(lambda template: field(of, (*template, "spec")))
+def pod_spec(of: str, kinds: Iterable[WorkloadKind] = KINDS.values()) -> str:
+    return by_kind(lambda template: field(of, (*template, "spec")), kinds)
 
 
 def resource_rules(kinds: Iterable[WorkloadKind]) -> list[Json]:

@@ -1,18 +1,12 @@
 """What a webhook configuration sends to its webhooks, and how that has got less."""
 
-import hashlib
 from collections.abc import Iterator
 from itertools import product
 
 import msgspec
-from msgspec.structs import replace
 
 from webhook.core.model.objects import Json, LabelSelector, Record, Requirement
-from webhook.core.model.paths import value_at
 from webhook.core.model.text import shown
-
-# The chart lists the webhooks there as it renders them, with a digest for each expression.
-RENDERED = "cvk-guard.io/rendered"
 
 
 class _Rule(Record, frozen=True):
@@ -51,22 +45,8 @@ class Webhook(Record, frozen=True):
 Webhooks = dict[str, Webhook]
 
 
-def webhooks_of(raw: Json) -> Webhooks:
-    def digested(condition: _Condition) -> _Condition:
-        return _Condition(hashlib.sha256(condition.expression.encode()).hexdigest()[:12])
-
-    return {
-        each.name: replace(each, match_conditions=tuple(map(digested, each.match_conditions)))
-        for each in msgspec.convert(raw.get("webhooks") or (), list[Webhook])
-    }
-
-
-def as_rendered(raw: Json) -> Webhooks | None:
-    try:
-        text = value_at(raw, ("metadata", "annotations", RENDERED))
-        return {each.name: each for each in msgspec.json.decode(text, type=list[Webhook])}
-    except (TypeError, msgspec.MsgspecError):
-        return None
+def webhooks_of(webhooks: list[Json]) -> Webhooks:
+    return {each.name: each for each in msgspec.convert(webhooks, list[Webhook])}
 
 
 def narrowings(now: Webhooks, before: Webhooks) -> Iterator[str]:

@@ -97,8 +97,12 @@ class Policy:
             if outcome:
                 matching.append(index)
             elif outcome is None:
-                reason = _labels_unknown(f"overrides[{index}]", request)
-                unchecked += [Unchecked(rule, reason) for rule in self.spec.overrides[index].rules]
+                override = self.spec.overrides[index]
+                entry = (
+                    f"override {quoted(override.name)}" if override.name else f"overrides[{index}]"
+                )
+                reason = _labels_unknown(entry, request)
+                unchecked += [Unchecked(rule, reason) for rule in override.rules]
         return self._overridden(tuple(matching)) if matching else self.rules, unchecked
 
     def exception_for(

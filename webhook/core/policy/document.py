@@ -21,6 +21,7 @@ NamespaceGlob = Annotated[
 NameGlob = Annotated[
     str, text_like(r"^[^\s\[\]]+$", "must be a name; the only wildcards are * and ?")
 ]
+Name = Annotated[str, text_like(r"^[\w.-]{1,63}$", "must be up to 63 letters, digits, . _ or -")]
 _NOT_EMPTY = Meta(min_length=1)
 # Rule id to `action` and that rule's settings. The schema for it comes from the registry.
 RuleTable = dict[str, dict[str, Any]]
@@ -87,10 +88,12 @@ class MatchSpec(Record, frozen=True):
 class OverrideSpec(Record, frozen=True):
     rules: RuleTable
     match: MatchSpec = MatchSpec()
+    name: Name | UnsetType = UNSET
+    reason: Text | UnsetType = UNSET
 
 
 class ExceptionSpec(Record, frozen=True):
-    name: Annotated[str, text_like(r"^[\w.-]{1,63}$", "must be up to 63 letters, digits, . _ or -")]
+    name: Name
     rules: Annotated[tuple[str, ...], _NOT_EMPTY]
     reason: Text
     expires: date

@@ -16,6 +16,7 @@ from webhook.core.rules.custom import ID_PATTERN
 from webhook.core.rules.registry import RULES
 
 _ACTIONS = {"enum": [action.value for action in Action]}
+_SET_BY_KUBERNETES = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
 _OTHER_KINDS = ("PodDisruptionBudget", "HorizontalPodAutoscaler", "Scale", "Binding")
 MATCHABLE_KINDS = sorted(
     {
@@ -53,6 +54,8 @@ def policy_schema(
         entry["match"]["properties"]["kinds"]["items"] = kind
     text_map = {"type": "object", "additionalProperties": {"type": "string"}}
     metadata = closed({"name": {"type": "string"}, "labels": text_map, "annotations": text_map})
+    # So that the output of `kubectl get -o yaml` is a policy file too.
+    metadata["properties"] |= {key: {} for key in _SET_BY_KUBERNETES}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "cvk-guard policy",
@@ -62,6 +65,7 @@ def policy_schema(
                 "kind": {"enum": ["Policy"]},
                 "metadata": metadata,
                 "spec": spec,
+                "status": {"type": "object"},
             }
         ),
     }

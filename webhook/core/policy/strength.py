@@ -37,7 +37,9 @@ def exemptions_of(spec: Json) -> Iterator[str]:
         match = msgspec.json.encode(override.get("match") or {}).decode()
         for rule, action in _actions(override).items():
             if usual.get(rule) == Action.DENY != action:
-                yield f"{rule} is {action} for {match}"
+                name = f" by the override {override['name']}" if override.get("name") else ""
+                reason = f": {override['reason']}" if override.get("reason") else ""
+                yield f"{rule} is {action} for {match}{name}{reason}"
 
 
 def _actions(holder: Json) -> dict[str, str]:

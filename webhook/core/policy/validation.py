@@ -6,15 +6,16 @@ from typing import Any
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import replace
 
-from webhook.core.model.objects import Json
+from webhook.core.model.objects import Json, Taint
 from webhook.core.model.paths import value_at
 from webhook.core.model.text import quoted
-from webhook.core.policy.document import ExceptionSpec, OverrideSpec, PolicySpec
+from webhook.core.policy.document import ExceptionSpec, OverrideSpec, PolicySpec, RuleTable
 from webhook.core.policy.problems import Problem, problems_by_schema
 from webhook.core.policy.schema import policy_schema
 from webhook.core.policy.warnings import warnings_about
-from webhook.core.rules import custom
+from webhook.core.rules import custom, guard_toleration
 from webhook.core.rules.registry import RULES
 
 # Rules and match conditions know these by their name alone.
@@ -33,7 +34,24 @@ def read_spec(
     spec = msgspec.convert(document.get("spec", {}), PolicySpec)
     checks = (_contradictions, _selector_mistakes, _broken_expressions)
     problems = [problem for check in checks for problem in check(spec)]
-    return (None, problems) if problems else (spec, warnings_about(spec, today, cvk_namespace))
+    if problems:
+        return None, problems
+    return _with_cvks_guards(spec), warnings_about(spec, today, cvk_namespace)
+
+
+def _with_cvks_guards(spec: PolicySpec) -> PolicySpec:
+    """Here, and not in `Policy`: a recorded policy must replay with the guards that it had."""
+    rule, cvks = guard_toleration.RULE.id, guard_toleration.GuardSettings().taints
+
+    def completed(table: RuleTable) -> RuleTable:
+        if "taints" not in table.get(rule, {}):
+            return table
+        given = msgspec.convert(table[rule]["taints"], list[Taint])
+        missing = msgspec.to_builtins([each for each in cvks if each not in given])
+        return {**table, rule: {**table[rule], "taints": [*missing, *table[rule]["taints"]]}}
+
+    overrides = tuple(replace(each, rules=completed(each.rules)) for each in spec.overrides)
+    return replace(spec, rules=completed(spec.rules), overrides=overrides)
 
 
 def _given(document: Any, section: str, key: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""What is valid in a policy, and likely not meant. The chart's `cvk-guard.dropped` has a part."""
+"""What is valid in a policy, and likely not meant."""
 
 from collections.abc import Iterator
 from datetime import date, timedelta
@@ -78,9 +78,6 @@ def _rule_warnings(steps: Steps, table: Json) -> _Warnings:
                 "is a poor guard: Kubernetes itself makes Pods tolerate "
                 f"{KUBERNETES_TAINT_PREFIX}* taints, and those tolerations are let through.",
             )
-    for guard in guard_toleration.GuardSettings().taints:
-        if taints and guard not in taints:
-            yield (*steps, rule, "taints"), f"drops CVK's guard {guard}, so a Pod may tolerate it."
 
     rule = direct_binding.RULE.id
     users = table.get(rule, {}).get("schedulerUsers")

@@ -63,7 +63,6 @@ SHIPPED = (
 
 
 def with_shipped(given: tuple[WorkloadKindSpec, ...]) -> tuple[WorkloadKindSpec, ...]:
-    """The chart's `cvk-guard.workloadKinds` does the same."""
     replaced = {each.key for each in given}
     return (*(each for each in SHIPPED if each.key not in replaced), *given)
 

@@ -26,7 +26,10 @@ _NARROW = ", or give it the key of the taint that you need"
 class GuardSettings(Settings, frozen=True):
     taints: Annotated[
         tuple[Taint, ...],
-        Meta(min_length=1, description="The taints that no workload may tolerate."),
+        Meta(
+            min_length=1,
+            description="The taints that no workload may tolerate. Yours are added to CVK's two.",
+        ),
     ] = (MAINTENANCE_TAINT, UNINITIALIZED_TAINT)
 
 

@@ -1,5 +1,6 @@
 """Every rule, in the order in which findings are reported."""
 
+from webhook.core.model.findings import Action
 from webhook.core.rules import (
     campaign_blocked,
     daemonset_on_devices,
@@ -49,3 +50,6 @@ _ALL: list[AnyRule] = [
     campaign_blocked.RULE,
 ]
 RULES = {rule.id: rule for rule in _ALL}
+
+
+DENYING_BY_DEFAULT = [rule.id for rule in RULES.values() if rule.default is Action.DENY]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -79,8 +79,17 @@ class Admission:
             return self.bad_request("not-a-review", 400, str(error))
         asked = _Asked(call, request, self.policy(), datetime.now(UTC), started)
         if self.policy_review.concerns(request):
-            return await self._conclude(asked, await self.policy_review.decide(request))
+            return await self._review_policy(asked)
         return await self._conclude(asked, *await self._decide(asked))
+
+    async def _review_policy(self, asked: _Asked) -> Reply:
+        if answer := self.policy_review.answer_to(asked.request):
+            # A probe is no review, so it is neither recorded nor counted.
+            unjudged = Decision(RequestType.POLICY)
+            return Reply(wire.write_response(asked.request, unjudged, notes=[answer]))
+        seconds = wire.seconds_to_fetch(asked.call.timeout)
+        decision, notes = await self.policy_review.decide(asked.request, seconds)
+        return await self._conclude(asked, decision, notes=notes)
 
     def bad_request(self, reason: str, status: int, message: str) -> Reply:
         self.metrics.bad_requests.labels(reason).inc()
@@ -122,7 +131,11 @@ class Admission:
         return await self.fetcher.fetch(needs, seconds) if needs else NOTHING_FETCHED
 
     async def _conclude(
-        self, asked: _Asked, decision: Decision, fetched: Fetched = NOTHING_FETCHED
+        self,
+        asked: _Asked,
+        decision: Decision,
+        fetched: Fetched = NOTHING_FETCHED,
+        notes: Sequence[str] = (),
     ) -> Reply:
         request, headers, spans = asked.request, asked.call.headers, self.audit.spans
         decision_id, is_logged = None, True
@@ -144,7 +157,12 @@ class Admission:
         # Running with no cluster is the operator's choice, and no news to each author.
         warns = self.cache is not None and asked.policy.spec.mode != "observe"
         body = wire.write_response(
-            request, decision, decision_id=decision_id, is_logged=is_logged, warn_of_unchecked=warns
+            request,
+            decision,
+            decision_id=decision_id,
+            is_logged=is_logged,
+            warn_of_unchecked=warns,
+            notes=notes,
         )
         self.metrics.observe(asked.call.phase, decision, time.perf_counter() - asked.started)
         return Reply(body)

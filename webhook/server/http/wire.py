@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -159,9 +159,10 @@ def write_response(
     request: Request,
     decision: Decision,
     *,
-    decision_id: str | None,
-    is_logged: bool,
-    warn_of_unchecked: bool,
+    decision_id: str | None = None,
+    is_logged: bool = True,
+    warn_of_unchecked: bool = False,
+    notes: Sequence[str] = (),
 ) -> bytes:
     allowed = decision.allowed
     response: Json = {"uid": request.uid, "allowed": allowed}
@@ -182,8 +183,8 @@ def write_response(
         warnings = [messages.as_warning(decision)]
     if annotations:
         response["auditAnnotations"] = annotations
-    if warnings:
-        response["warnings"] = warnings
+    if warnings or notes:
+        response["warnings"] = [*warnings, *notes]
     return _encode(
         {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
     )

@@ -19,8 +19,8 @@ from webhook.core.forecast.workloads import blocking_workload
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.errors import MissingStateError
-from webhook.core.model.findings import BLOCKS_UPGRADE, Finding, strongest
-from webhook.core.model.objects import ZONE_LABEL, OwnerReference
+from webhook.core.model.findings import BLOCKS_UPGRADE, Action, Finding, strongest
+from webhook.core.model.objects import ZONE_LABEL, Json, OwnerReference
 from webhook.core.model.obstacles import Outcome
 from webhook.server.jobs.events import BlockingEvents
 from webhook.server.jobs.policy_source import LivePolicy
@@ -67,6 +67,7 @@ class BackgroundScan:
         self._devices: Series = {}
         self._blocking: Series = {}
         self._finished = 0.0
+        self._counts: Json | None = None
         self._unpublished: set[str] = set()
         self._unlisted: set[str] = set()
         self._failures = metrics.counter("scan_errors", "Scans or Reports that failed.")
@@ -94,6 +95,10 @@ class BackgroundScan:
             ("workload_namespace", "reason"),
             lambda: self._blocking if self.election.is_leader else {},
         )
+
+    def counts(self) -> Json | None:
+        """For the Policy's status."""
+        return self._counts if self.election.is_leader else None
 
     async def run(self) -> None:
         due, failure = 0.0, ""
@@ -150,6 +155,15 @@ class BackgroundScan:
             elif any(entry.rule == BLOCKS_UPGRADE for entry in decision.unchecked):
                 in_doubt.add((request.namespace, request.kind, request.name))
         self._findings, self._devices = findings, devices
+        self._counts = {
+            "digest": policy.digest,
+            **{
+                action.value: sum(n for (_, each), n in findings.items() if each == action)
+                for action in (Action.DENY, Action.WARN, Action.AUDIT)
+            },
+            "blockingWorkloads": len(blocking),
+            "unlisted": sorted(custom.unlisted),
+        }
         by_namespace = _bounded(reasons, MOST_NAMESPACES)
         self._blocking = {(name, reason): n for (name, reason), n in by_namespace.items()}
         if not self._options.no_reports and self.election.is_leader:

@@ -10,15 +10,13 @@ from webhook.cluster.registration import CONFIGURATION_KINDS, Registration
 from webhook.core.kube.field_managers import last_write
 from webhook.core.kube.webhook_configurations import (
     Webhooks,
-    as_rendered,
     narrowings,
     openings,
     webhooks_of,
 )
-from webhook.core.model.objects import Json
-from webhook.core.policy.registered import kept_away, registered_scope
+from webhook.core.policy.registration import Configuration
 from webhook.server.jobs.gaps import Gaps
-from webhook.server.jobs.policy_source import LivePolicy
+from webhook.server.jobs.registrar import Registrar
 
 # A sync or an upgrade passes through such states, one object at a time.
 _SETTLING = timedelta(seconds=5)
@@ -49,10 +47,10 @@ class _Seen:
 
 class Status:
     def __init__(
-        self, journal: Journal, live: LivePolicy, registration: Registration, gaps: Gaps
+        self, journal: Journal, registrar: Registrar, registration: Registration, gaps: Gaps
     ) -> None:
         self._journal = journal
-        self._live = live
+        self._registrar = registrar
         self._registration = registration
         self._gaps = gaps
         self._seen: _Seen | None = None
@@ -96,20 +94,16 @@ class Status:
 
     def _look(self, now: datetime) -> _Seen:
         seen, writes = _Seen(), []
-        for kind, followed in zip(CONFIGURATION_KINDS, self._registration.objects, strict=True):
-            raw = followed.raw
-            if raw is None:
+        for kind in CONFIGURATION_KINDS:
+            stored = self._registrar.configurations.get(kind)
+            if stored is None:
                 state = State.OFF if kind == "validating" else State.NARROWED
                 seen.add(state, [f"the {kind} webhook configuration does not exist"])
                 continue
+            raw = stored.raw
             seen.versions[kind] = raw["metadata"]["uid"], raw["metadata"].get("generation", 0)
-            seen.webhooks |= (webhooks := webhooks_of(raw))
-            intended = as_rendered(raw) or {}
-            if not intended:
-                seen.add(State.NARROWED, [f"the {kind} webhook configuration is not the chart's"])
-            seen.add(State.NARROWED, list(narrowings(webhooks, intended)))
-            seen.add(State.OPENED, list(openings(webhooks, intended)))
-            seen.unsettled += self._unsettled(kind, raw)
+            seen.webhooks |= webhooks_of(stored.webhooks)
+            self._compare(seen, kind, stored)
             writes.append(last_write(raw, "webhooks"))
         seen.manager = max(filter(None, writes), default=(None, None))[1]
         self._unsettled_since = (self._unsettled_since or now) if seen.unsettled else None
@@ -118,13 +112,25 @@ class Status:
             seen.add(State.NARROWED, list(dict.fromkeys(seen.unsettled)))
         return seen
 
-    def _unsettled(self, kind: str, raw: Json) -> list[str]:
-        scope = registered_scope(raw)
-        keys = kept_away(self._live.current(), scope) if scope else []
-        found = [f"the webhooks were rendered for a narrower {key}" for key in keys]
-        if not all(bundle for _, bundle in self._registration.bundles_of(raw)):
-            found.append(f"the {kind} webhook configuration lacks a caBundle")
-        return found
+    def _compare(self, seen: _Seen, kind: str, stored: Configuration) -> None:
+        if not all(bundle for _, bundle in self._registration.bundles_of(stored.raw)):
+            seen.unsettled.append(f"the {kind} webhook configuration lacks a caBundle")
+        seen.add(
+            State.ON,
+            [
+                f"a platform keeps the {kind} webhooks to namespaces with {each}"
+                for each in stored.kept_in_words
+            ],
+        )
+        if self._registrar.is_in_step(stored):
+            return
+        if stored.is_intact and stored.stamp.is_complete:
+            seen.unsettled.append(f"the {kind} webhooks are those of another policy")
+            return
+        webhooks = webhooks_of(stored.webhooks)
+        intended = webhooks_of(stored.completed(self._registrar.plan.webhooks[kind], ""))
+        seen.add(State.NARROWED, list(narrowings(webhooks, intended)))
+        seen.add(State.OPENED, list(openings(webhooks, intended)))
 
     def _record(self, since: datetime, earlier: _Seen | None, seen: _Seen) -> None:
         details, manager = seen.details, seen.manager

@@ -90,12 +90,19 @@ class Judge:
     """It checks each device once, so it serves one question or one scan."""
 
     def __init__(
-        self, policy: Policy, snapshot: Snapshot, now: datetime, *, holds_up_reviews: bool = False
+        self,
+        policy: Policy,
+        snapshot: Snapshot,
+        now: datetime,
+        *,
+        holds_up_reviews: bool = False,
+        checks_drains: bool = True,
     ) -> None:
         self.policy = policy
         self.snapshot = snapshot
         self.now = now
         self._holds_up_reviews = holds_up_reviews
+        self._checks_drains = checks_drains
         fleet = snapshot.fleet_policy
         # All that CVK's administrator allows. Where that is not known, drains in every namespace.
         terms = DrainTerms() if fleet is None or fleet.workload_drain.enabled else None
@@ -129,7 +136,7 @@ class Judge:
                 steps = ADMISSION_STEPS if self._holds_up_reviews else math.inf
                 case = context.placement_case(workload, steps)
             decision = _by_the_rules(context, stored, workload, pods, devices, case)
-            obstacles, doubts = self._obstacles_to(pods)
+            obstacles, doubts = self._obstacles_to(pods) if self._checks_drains else ({}, [])
             unchecked += [Unchecked(BLOCKS_UPGRADE, each) for each in dict.fromkeys(doubts)]
         except Exception as error:
             # One workload must not cost the others their answer.

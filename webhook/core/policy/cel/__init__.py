@@ -1,1 +1,1 @@
-"""The CEL that is derived from a policy and the rules: for the export, and for the chart."""
+"""The CEL that is derived from a policy and the rules: for our webhooks, and for the export."""

@@ -1,17 +1,19 @@
 """The Pod template of a custom kind, in CEL."""
 
+from collections.abc import Iterable
+
 from webhook.core.kube import cel
 from webhook.core.kube.kinds import KINDS
 from webhook.core.model.objects import REQUIRED
-from webhook.core.policy.workload_kinds import WorkloadKinds
+from webhook.core.model.workload import WorkloadKind
 
 IS_BUILT_IN = f"request.kind.group in {cel.literal(sorted({group for group, _ in KINDS}))}"
 
 
-def template_of_o(kinds: WorkloadKinds) -> str:
-    """For the placeholder `<<customTemplate>>`. The chart's `cvk-guard.customTemplate` is alike."""
+def template_of_o(kinds: Iterable[list[WorkloadKind]]) -> str:
+    """For the placeholder `<<customTemplate>>`."""
     choices = []
-    for rows in kinds.custom.values():
+    for rows in kinds:
         for row in rows:
             way = "dyn(o)" + "".join(f'[?"{step}"]' for step in row.template)
             choices.append(

@@ -1,7 +1,7 @@
 """One ValidatingAdmissionPolicy for each action, since an action belongs to a binding."""
 
 from collections.abc import Callable, Iterator
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 import msgspec
@@ -12,28 +12,33 @@ from webhook.core.kube.kinds import KINDS
 from webhook.core.kube.workload import ROLLBACK_TO
 from webhook.core.model.findings import SEVERITY, Action
 from webhook.core.model.objects import Json
-from webhook.core.model.text import listed, quoted
+from webhook.core.model.text import listed
 from webhook.core.policy.cel import custom_kinds, scope
 from webhook.core.policy.compiled import Policy
-from webhook.core.policy.document import ExceptionSpec
 from webhook.core.policy.exemptions import EXEMPTIONS, conditions
 from webhook.core.policy.grading import EXPIRY_WARNING
 from webhook.core.rules import guard_toleration
 
 _API = "admissionregistration.k8s.io/v1"
+# CEL has no clock, but the API server has stamped the object by now. The latest stamp is today's.
+_TIMES = (
+    f"{cel.IS_UPDATE} ? object.metadata.?managedFields.orValue([])"
+    '.map(f, string(f.?time.orValue(""))) : [string(object.metadata.creationTimestamp)]'
+)
 
 
 class Export:
     def __init__(self, policy: Policy, today: date) -> None:
         self._policy = policy
-        self._today = today
         self._values = scope.values_of(policy)
         self._twins = {key: each.rule.cel for key, each in policy.rules.items() if each.rule.cel}
         exceptions = (each for each in policy.spec.exceptions if self._twins.keys() & each.rules)
         self._exceptions = [each for each in exceptions if each.expires >= today]
 
     def objects(self) -> Iterator[Json]:
-        changes = _by_group(scope.CHANGES_THE_TEMPLATE, custom_kinds.CHANGES_THE_TEMPLATE)
+        changes = _by_group(
+            scope.changes_the_template(KINDS.values()), custom_kinds.CHANGES_THE_TEMPLATE
+        )
         tests = {**conditions(*EXEMPTIONS), "changes-the-template": changes}
         kinds = [*KINDS.values(), *(rows[0] for rows in self._policy.kinds.custom.values())]
         match_conditions = {name: cel.filled(each, self._values) for name, each in tests.items()}
@@ -67,6 +72,7 @@ class Export:
             name: cel.filled(_by_group(cel.pod_spec(of), custom_kinds.pod_spec(of)), self._values)
             for name, of in (("pod", "object"), ("oldPod", "oldObject"))
         }
+        variables["times"] = _TIMES
         for index, override in enumerate(self._policy.spec.overrides):
             if self._twins.keys() & override.rules:
                 variables[f"override{index}"] = scope.matching(override.match, self._policy.kinds)
@@ -94,7 +100,8 @@ class Export:
         return cel.filled(self._twins[rule].offences, settings)
 
     def _in_scope(self, side: str) -> str:
-        proofs = scope.BY_SELECTOR, scope.BY_AFFINITY, scope.by_taint(cel.TOLERATES)
+        devices = self._policy.devices
+        proofs = scope.by_selector(devices), scope.by_affinity(devices), scope.by_taint(cel.TOLERATES)
         test = f"!{scope.off_device(*proofs)}"
         if self._policy.spec.scope.workloads == "targets-device":
             number = list(self._twins).index(guard_toleration.RULE.id)
@@ -115,19 +122,16 @@ class Export:
     def _rank(self, rule: str) -> str:
         """An action is its severity in CEL, so that a cap is a comparison."""
         caps = [str(SEVERITY[self._policy.mode_cap])]
-        for ends_soon, cap in ((False, Action.AUDIT), (True, Action.WARN)):
+        for ahead, cap in ((EXPIRY_WARNING, Action.AUDIT), (timedelta(), Action.WARN)):
             matching = [
-                scope.matching(each.match, self._policy.kinds)
+                all_of(_is_by(each.expires - ahead), scope.matching(each.match, self._policy.kinds))
                 for each in self._exceptions
-                if rule in each.rules and self._ends_soon(each) == ends_soon
+                if rule in each.rules
             ]
             if matching:
-                caps.append(f"({all_of(any_of(*matching))} ? {SEVERITY[cap]} : 3)")
+                caps.append(f"({any_of(*matching)} ? {SEVERITY[cap]} : 3)")
         action = self._setting(rule, "action", lambda name: str(SEVERITY[Action(name)]))
         return f"[{action}, {', '.join(caps)}].min()"
-
-    def _ends_soon(self, exception: ExceptionSpec) -> bool:
-        return exception.expires - self._today < EXPIRY_WARNING
 
     def not_expressed(self) -> Iterator[str]:
         policy = self._policy
@@ -137,11 +141,8 @@ class Export:
         yield "What a RuntimeClass adds to a template is not seen, and it voids the proof by taint."
         yield f"A rollback by the annotation {ROLLBACK_TO} is not judged."
         yield "An update of a running Pod is judged by its placement, since its Node is not known."
-        for each in self._exceptions:
-            yield (
-                f"Exception {quoted(each.name)} does not expire, since CEL has no clock. Export "
-                f"again after {each.expires}."
-            )
+        if self._exceptions:
+            yield "An exception does not cover an update of an object that has no managedFields."
         if policy.spec.scope.workloads == "targets-device":
             yield "A device's hostname does not count as targeting devices, and any nodeName does."
         tables = [policy.spec.rules, *(each.rules for each in policy.spec.overrides)]
@@ -153,6 +154,10 @@ class Export:
         ]
         caveats.append(cel.caveat_of_taints(msgspec.to_builtins(policy.devices.taints)))
         yield from dict.fromkeys(filter(None, caveats))
+
+
+def _is_by(last_day: date) -> str:
+    return f'size(variables.times) > 0 && variables.times.all(t, t <= "{last_day}T23:59:59Z")'
 
 
 def _by_group(built_in: str, custom: str) -> str:

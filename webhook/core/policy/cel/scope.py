@@ -1,5 +1,7 @@
 """A policy's scope in CEL. Each expression mirrors a function of the engine."""
 
+from collections.abc import Iterable
+
 import msgspec
 from msgspec import UNSET, UnsetType
 
@@ -11,11 +13,13 @@ from webhook.core.kube.workload import judged_on_update
 from webhook.core.model.objects import LabelSelector
 from webhook.core.model.paths import Steps
 from webhook.core.model.request import GENERATED_SUFFIX, LONGEST_PREFIX
+from webhook.core.model.workload import WorkloadKind
 from webhook.core.policy.cel import custom_kinds
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import MatchSpec
 from webhook.core.policy.matching import ACCOUNT_PREFIX
 from webhook.core.policy.workload_kinds import WorkloadKinds
+from webhook.core.scheduling.devices import DeviceNodes
 from webhook.core.scheduling.targeting import PLATFORM_LABELS
 
 _NEEDS_LABEL = f"e.operator in {literal(sorted(NEEDS_LABEL))}"
@@ -32,33 +36,50 @@ _IS_GENERATED = (
 )
 _NAMES = f'[{_NAME}, {_IS_GENERATED} ? {_PREFIX} : ""]'
 
-# Whether the label that every device has under this key meets the requirement `e`.
-_DEVICES_MEET = "[<<labels>>[e.key]].exists(v, {})".format(
-    any_of(
-        'e.operator == "Exists"',
-        'e.operator == "In" && v in e.?values.orValue([])',
-        'e.operator == "NotIn" && !(v in e.?values.orValue([]))',
-        f'e.operator in ["Gt", "Lt"] && v{_NUMBER} && e.values[0]{_NUMBER} && '
-        '(e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0]))',
-    )
+# Whether the label `v` meets the requirement `e`, and the same where `v` can be a number.
+_MEETS = (
+    'e.operator == "Exists"',
+    'e.operator == "In" && v in e.?values.orValue([])',
+    'e.operator == "NotIn" && !(v in e.?values.orValue([]))',
 )
-
+_COMPARES = (
+    f'e.operator in ["Gt", "Lt"] && v{_NUMBER} && e.values[0]{_NUMBER} && '
+    '(e.operator == "Gt" ? int(v) > int(e.values[0]) : int(v) < int(e.values[0]))'
+)
 # Such a number is not compared here, so it proves nothing.
 _MAY_OVERFLOW = (
-    '(e.operator in ["Gt", "Lt"] && [string(<<labels>>[e.key]), string(e.values[0])]'
-    '.exists(n, n.matches("[0-9]{19}")))'
+    'e.operator in ["Gt", "Lt"] && [string(v), string(e.values[0])]'
+    '.exists(n, n.matches("[0-9]{19}"))'
 )
 
+
+def _devices_label(*tests: str) -> str:
+    """About the label that every device has under the key of `e`."""
+    return f"[<<labels>>[e.key]].exists(v, {any_of(*tests)})"
+
+
 # The three proofs that a Pod cannot land on a device.
-BY_SELECTOR = any_of(
-    f"<<absentLabels>>.exists(k, k in {_SELECTOR})",
-    "<<labels>>.exists(k, pod.?nodeSelector[?k].orValue(<<labels>>[k]) != <<labels>>[k])",
-)
-BY_AFFINITY = (
-    f"size({NODE_TERMS}) > 0 && {NODE_TERMS}.all(term, term.?matchExpressions.orValue([]).exists(e,"
-    f" e.key in <<absentLabels>> && {_NEEDS_LABEL} || e.key in <<labels>> && !{_DEVICES_MEET}"
-    f" && !{_MAY_OVERFLOW}))"
-)
+def by_selector(devices: DeviceNodes) -> str:
+    return any_of(
+        *(f"pod.?nodeSelector[?{literal(key)}].hasValue()" for key in devices.absent_labels),
+        *(
+            f"pod.?nodeSelector[?{literal(key)}].orValue({literal(value)}) != {literal(value)}"
+            for key, value in devices.labels.items()
+        ),
+    )
+
+
+def by_affinity(devices: DeviceNodes) -> str:
+    has_numbers = any(each.lstrip("+-").isdecimal() for each in devices.labels.values())
+    may_meet = _devices_label(*_MEETS, *((_COMPARES, _MAY_OVERFLOW) if has_numbers else ()))
+    rules_out = any_of(
+        f"e.key in <<absentLabels>> && {_NEEDS_LABEL}" if devices.absent_labels else "false",
+        f"e.key in {literal(list(devices.labels))} && !{may_meet}" if devices.labels else "false",
+    )
+    return (
+        f"size({NODE_TERMS}) > 0"
+        f" && {NODE_TERMS}.all(term, term.?matchExpressions.orValue([]).exists(e, {rules_out}))"
+    )
 
 
 def by_taint(tolerates: str) -> str:
@@ -73,7 +94,7 @@ TARGETS_DEVICES = any_of(
     f"{_SELECTOR}.exists(k, k in <<labels>> ? pod.nodeSelector[k] == <<labels>>[k] : "
     f'k == "platform" && pod.nodeSelector[k] in {_PLATFORMS} || k{_OURS})',
     f"{NODE_TERMS}.exists(term, term.?matchExpressions.orValue([]).exists(e, {_NEEDS_LABEL} && "
-    f'(e.key in <<labels>> ? {_DEVICES_MEET} : e.key == "platform" && '
+    f'(e.key in <<labels>> ? {_devices_label(*_MEETS, _COMPARES)} : e.key == "platform" && '
     f"e.?values.orValue([]).exists(v, v in {_PLATFORMS}) || e.key{_OURS})))",
     f'{TOLERATIONS}.exists(t, t.?key.orValue("") != "" && '
     f"<<deviceTaints>>.exists(taint, {TOLERATES}))",
@@ -95,11 +116,12 @@ def _changes(template: Steps) -> str:
     )
 
 
-CHANGES_THE_TEMPLATE = f"!({cel.IS_UPDATE}) || {cel.by_kind(_changes)}"
+def changes_the_template(kinds: Iterable[WorkloadKind]) -> str:
+    return f"!({cel.IS_UPDATE}) || {cel.by_kind(_changes, kinds)}"
 
 
 def values_of(policy: Policy) -> dict[str, str]:
-    """For the placeholders of the scope. The chart's `cvk-guard.cel` fills the same ones."""
+    """For the placeholders of the scope."""
     scope, devices = policy.spec.scope, policy.devices
     return {
         "includeNamespaces": cel.pattern_of(scope.include_namespaces),
@@ -108,7 +130,7 @@ def values_of(policy: Policy) -> dict[str, str]:
         "labels": data(devices.labels),
         "absentLabels": data(devices.absent_labels),
         "deviceTaints": data(devices.taints),
-        "customTemplate": custom_kinds.template_of_o(policy.kinds),
+        "customTemplate": custom_kinds.template_of_o(policy.kinds.custom.values()),
     }
 
 

@@ -31,7 +31,7 @@ def _label(of: str) -> str:
     def label_at(steps: Steps) -> str:
         return f'{cel.field(of, steps)}.?metadata.?labels[?"{DRAIN_SAFE}"].orValue("false")'
 
-    return cel.by_kind(label_at)
+    return cel.by_kind(label_at, cel.WITH_A_TEMPLATE)
 
 
 def _twins() -> list[str]:
@@ -55,9 +55,9 @@ _PAST_A_LIMIT = any_of(
 _BREAKS_PLACEMENT = any_of(
     *_twins(),
     f"{TOLERATIONS}.exists(t, <<guardTaints>>.exists(taint, {cel.MAY_COMPARE}))",
-    # A class can add a toleration. On a new Pod, Kubernetes has added it already.
-    f'pod.?runtimeClassName.orValue("") != "" && (!({cel.IS_POD}) || {cel.IS_UPDATE})',
 )
+# A class can add a toleration.
+_HAS_A_CLASS = 'pod.?runtimeClassName.orValue("") != ""'
 
 _OWNERS = "object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))"
 _IS_DRAINABLE_KIND = any_of(
@@ -82,7 +82,7 @@ _CONTRADICTS_ITS_LABEL = (
     f' && (claim != "true" || {_BLOCKS_A_DRAIN}))'
 )
 # Only there can `drain-claim` refuse.
-_IS_THE_AUTHORS = f"!({cel.IS_POD}) && size({_OWNERS}) == 0"
+_IS_THE_AUTHORS = f"size({_OWNERS}) == 0"
 
 _HAD_OUR_LABEL = all_of(
     cel.IS_UPDATE,
@@ -101,7 +101,7 @@ _RAISES_A_DOUBT = any_of(
     f"{_SPREAD}.exists(c, size(c.?matchLabelKeys.orValue([])) > 0)",
     f'"{HOSTNAME_LABEL}" in pod.?nodeSelector.orValue({{}})',
     all_of(
-        f"pod.?affinity != {cel.pod_spec('oldObject')}.?affinity",
+        f"pod.?affinity != {cel.pod_spec('oldObject', DRAINABLE_KINDS.values())}.?affinity",
         f"[{_HOSTS_BY_TERM}].exists(terms, size(terms) > 0 && terms.all(t, size(t) > 0) && ("
         "terms.exists(t, size(t) > 1) || terms.all(t, t[0].all(v, v == terms[0][0][0]))))",
     ),
@@ -117,24 +117,24 @@ ROLLS_BACK = all_of(
     ),
 )
 
+# These two are about the Pod spec `pod`. A new Pod has its class's tolerations already.
+POD = any_of(_PAST_A_LIMIT, _BREAKS_PLACEMENT, all_of(cel.IS_UPDATE, _HAS_A_CLASS))
 WORKLOAD = any_of(
     ROLLS_BACK,
-    cel.with_pod(
-        cel.pod_spec("object"),
-        any_of(
-            _PAST_A_LIMIT,
-            _BREAKS_PLACEMENT,
-            all_of(any_of(_IS_THE_AUTHORS, _HAD_OUR_LABEL), _CONTRADICTS_ITS_LABEL),
-            all_of(_HAD_OUR_LABEL, any_of(_LACKS_THE_LABEL, _RAISES_A_DOUBT)),
-        ),
-    ),
+    _PAST_A_LIMIT,
+    _BREAKS_PLACEMENT,
+    _HAS_A_CLASS,
+    all_of(any_of(_IS_THE_AUTHORS, _HAD_OUR_LABEL), _CONTRADICTS_ITS_LABEL),
+    all_of(_HAD_OUR_LABEL, any_of(_LACKS_THE_LABEL, _RAISES_A_DOUBT)),
 )
 
 # No custom kind can be drained, so any claim but "false" is untrue.
 _CLAIM = f'{custom_kinds.template("object")}.?metadata.?labels[?"{DRAIN_SAFE}"].orValue("false")'
 CUSTOM_WORKLOAD = any_of(
     all_of(_IS_THE_AUTHORS, f'{_CLAIM} != "false"'),
-    cel.with_pod(custom_kinds.pod_spec("object"), any_of(_PAST_A_LIMIT, _BREAKS_PLACEMENT)),
+    cel.with_pod(
+        custom_kinds.pod_spec("object"), any_of(_PAST_A_LIMIT, _BREAKS_PLACEMENT, _HAS_A_CLASS)
+    ),
 )
 
 # The open twin comes first, and may have withdrawn the label. `WORKLOAD` holds a write that only

@@ -1,0 +1,822 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policies.cvk-guard.io
+  labels:
+    app.kubernetes.io/name: cvk-guard
+spec:
+  group: cvk-guard.io
+  scope: Cluster
+  names:
+    kind: Policy
+    plural: policies
+    singular: policy
+    shortNames:
+    - guardpolicy
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Mode
+      type: string
+      jsonPath: .status.mode
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: When-Down
+      type: string
+      jsonPath: .status.whenDown
+    - name: Deny
+      type: integer
+      jsonPath: .status.scan.deny
+    - name: Warn
+      type: integer
+      jsonPath: .status.scan.warn
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What cvk-guard judges, and what happens to what it finds.
+        x-kubernetes-validations:
+        - rule: self.metadata.name == "cvk-guard"
+          message: a cluster has one Policy, and its name must be cvk-guard. No other would be in force
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              mode:
+                type: string
+                description: 'enforce: as the rules say. warn: refuse nothing. observe: only record, and
+                  patch nothing.'
+              scope:
+                type: object
+                description: Which workloads are judged at all.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  workloads:
+                    type: string
+                    description: 'may-land: all that cannot prove that they stay off devices. targets-device:
+                      only those that ask for a device.'
+                  includeNamespaces:
+                    type: array
+                    description: Namespaces to judge, as globs.
+                    items:
+                      type: string
+                  excludeNamespaces:
+                    type: array
+                    description: Namespaces never to judge. cvk-guard's own is always left out too.
+                    items:
+                      type: string
+                  extraExcludeNamespaces:
+                    type: array
+                    description: More of them, which keeps the defaults.
+                    items:
+                      type: string
+                  trustedUsers:
+                    type: array
+                    description: Callers whose writes are never judged or patched. Keep CVK's manager.
+                    items:
+                      type: string
+                  extraTrustedUsers:
+                    type: array
+                    description: More of them, which keeps the default.
+                    items:
+                      type: string
+                  deviceNodes:
+                    type: object
+                    description: What is true of every device Node. The off-device proof rests on it.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      labels:
+                        type: object
+                        description: Labels that every device Node has.
+                        additionalProperties:
+                          type: string
+                          nullable: true
+                      absentLabels:
+                        type: array
+                        description: Label keys that no device Node has.
+                        items:
+                          type: string
+                      taints:
+                        type: array
+                        description: Taints that you give every device Node. CVK sets none by itself.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            key:
+                              type: string
+                            value:
+                              type: string
+                            effect:
+                              type: string
+              workloadKinds:
+                type: array
+                description: Custom resources that hold a Pod template. Yours are added to those that
+                  are shipped, and replace one of the same group and kind.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    group:
+                      type: string
+                    kind:
+                      type: string
+                    resource:
+                      type: string
+                    templatePath:
+                      type: string
+                    perNode:
+                      type: boolean
+                      description: It makes a Pod for each Node.
+                    runsToCompletion:
+                      type: boolean
+                      description: Its Pods end by themselves.
+              inject:
+                type: object
+                description: The label operations.cisco.vk/drain-safe.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  drainSafe:
+                    type: boolean
+                    description: Add the label where it is true. Earlier ones are kept true anyway.
+                  refuseOnInjected:
+                    type: boolean
+                    description: Let findings that exist only because of our own label refuse, too.
+                  skipFieldManagers:
+                    type: array
+                    description: Tools that cannot bear an added label. These two are Terraform's.
+                    items:
+                      type: string
+              rules:
+                type: object
+                description: Each rule's action (deny, warn, audit or ignore) and its settings.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  scheduler-name:
+                    type: object
+                    description: Finds a scheduler other than the default one.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      allowed:
+                        type: array
+                        description: Schedulers to accept besides the default one. CVK drains none of
+                          them.
+                        items:
+                          type: string
+                  node-name:
+                    type: object
+                    description: Finds nodeName on a template or a new Pod.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      allowOrdinaryNodes:
+                        type: boolean
+                        description: Whether a nodeName that names a Node known not to be a device proves
+                          a workload off-device. Unset, it does for a Pod and not for a template.
+                  guard-toleration:
+                    type: object
+                    description: Finds a toleration that matches a guard taint, wildcards included.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      taints:
+                        type: array
+                        description: The taints that no workload may tolerate. Yours are added to CVK's
+                          two.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            key:
+                              type: string
+                            value:
+                              type: string
+                            effect:
+                              type: string
+                  required-pod-affinity:
+                    type: object
+                    description: Finds required Pod affinity or anti-affinity.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  drain-claim:
+                    type: object
+                    description: Finds a drain-safe label that CVK would not honour, or one that is not
+                      "true" or "false".
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  drain-blocker:
+                    type: object
+                    description: Finds an unlabelled workload that CVK could not drain.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  daemonset-on-devices:
+                    type: object
+                    description: Finds a DaemonSet that would put a Pod on devices.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  namespace-not-drained:
+                    type: object
+                    description: Finds a drain-safe workload in a namespace that CVK may not drain.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  pdb-never-evicts:
+                    type: object
+                    description: Finds a drain-safe workload under a budget that allows no eviction at
+                      any size.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  pdb-no-headroom:
+                    type: object
+                    description: Finds a budget that allows no eviction at the current size, or the autoscaler's
+                      minimum.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  pdb-missing:
+                    type: object
+                    description: Finds a drain-safe workload with no budget.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  pdb-overlap:
+                    type: object
+                    description: Finds a drain-safe workload with several budgets.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  single-replica:
+                    type: object
+                    description: Finds a single replica that the injected label makes evictable.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  fenced-device:
+                    type: object
+                    description: Finds a Pod put on a device that carries a guard taint or is being reloaded
+                      by hand.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  direct-binding:
+                    type: object
+                    description: Finds a Binding to a device by anyone but the configured scheduler users.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      schedulerUsers:
+                        type: array
+                        description: The exact names of the users that schedulers run as.
+                        items:
+                          type: string
+                  unschedulable:
+                    type: object
+                    description: Finds a Pod, or a replica, that no Node can take now.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  no-replacement:
+                    type: object
+                    description: Finds a workload whose Pod would have nowhere to go when its device is
+                      drained.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  placement-mistake:
+                    type: object
+                    description: Finds a placement rule that cannot do what its author meant.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  device-unsupported:
+                    type: object
+                    description: Finds a field that the device fails on or ignores.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                  live-workload:
+                    type: object
+                    description: Finds an upgrade, reboot or reset of a device that holds a workload,
+                      or whose reading fails.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+                      foreignApps:
+                        type: string
+                        description: For apps that CVK did not install.
+                      unreadDevices:
+                        type: string
+                        description: For a device that cvk-guard is not set up to read.
+                      overrideGroups:
+                        type: array
+                        description: Groups whose members may go ahead with the annotation cvk-guard.io/override.
+                        items:
+                          type: string
+                  campaign-blocked:
+                    type: object
+                    description: Finds a rollout whose targets would block.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        type: string
+              customRules:
+                type: array
+                description: Your own rules, in CEL. See policies/examples.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    id:
+                      type: string
+                    expression:
+                      type: string
+                      description: CEL that is true when all is well.
+                    message:
+                      type: string
+                      description: What is wrong.
+                    fix:
+                      type: string
+                      description: How to fix it.
+                    action:
+                      type: string
+                    path:
+                      type: string
+                      description: The offending field, such as podSpec.priorityClassName. An update may
+                        keep its value, and not change it. With no field, an old failure only warns.
+              overrides:
+                type: array
+                description: Other actions or settings for some requests. The last match wins.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    rules:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        scheduler-name:
+                          type: object
+                          description: Finds a scheduler other than the default one.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            allowed:
+                              type: array
+                              description: Schedulers to accept besides the default one. CVK drains none
+                                of them.
+                              items:
+                                type: string
+                        node-name:
+                          type: object
+                          description: Finds nodeName on a template or a new Pod.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            allowOrdinaryNodes:
+                              type: boolean
+                              description: Whether a nodeName that names a Node known not to be a device
+                                proves a workload off-device. Unset, it does for a Pod and not for a template.
+                        guard-toleration:
+                          type: object
+                          description: Finds a toleration that matches a guard taint, wildcards included.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            taints:
+                              type: array
+                              description: The taints that no workload may tolerate. Yours are added to
+                                CVK's two.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  key:
+                                    type: string
+                                  value:
+                                    type: string
+                                  effect:
+                                    type: string
+                        required-pod-affinity:
+                          type: object
+                          description: Finds required Pod affinity or anti-affinity.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        drain-claim:
+                          type: object
+                          description: Finds a drain-safe label that CVK would not honour, or one that
+                            is not "true" or "false".
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        drain-blocker:
+                          type: object
+                          description: Finds an unlabelled workload that CVK could not drain.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        daemonset-on-devices:
+                          type: object
+                          description: Finds a DaemonSet that would put a Pod on devices.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        namespace-not-drained:
+                          type: object
+                          description: Finds a drain-safe workload in a namespace that CVK may not drain.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        pdb-never-evicts:
+                          type: object
+                          description: Finds a drain-safe workload under a budget that allows no eviction
+                            at any size.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        pdb-no-headroom:
+                          type: object
+                          description: Finds a budget that allows no eviction at the current size, or
+                            the autoscaler's minimum.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        pdb-missing:
+                          type: object
+                          description: Finds a drain-safe workload with no budget.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        pdb-overlap:
+                          type: object
+                          description: Finds a drain-safe workload with several budgets.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        single-replica:
+                          type: object
+                          description: Finds a single replica that the injected label makes evictable.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        fenced-device:
+                          type: object
+                          description: Finds a Pod put on a device that carries a guard taint or is being
+                            reloaded by hand.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        direct-binding:
+                          type: object
+                          description: Finds a Binding to a device by anyone but the configured scheduler
+                            users.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            schedulerUsers:
+                              type: array
+                              description: The exact names of the users that schedulers run as.
+                              items:
+                                type: string
+                        unschedulable:
+                          type: object
+                          description: Finds a Pod, or a replica, that no Node can take now.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        no-replacement:
+                          type: object
+                          description: Finds a workload whose Pod would have nowhere to go when its device
+                            is drained.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        placement-mistake:
+                          type: object
+                          description: Finds a placement rule that cannot do what its author meant.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        device-unsupported:
+                          type: object
+                          description: Finds a field that the device fails on or ignores.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                        live-workload:
+                          type: object
+                          description: Finds an upgrade, reboot or reset of a device that holds a workload,
+                            or whose reading fails.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                            foreignApps:
+                              type: string
+                              description: For apps that CVK did not install.
+                            unreadDevices:
+                              type: string
+                              description: For a device that cvk-guard is not set up to read.
+                            overrideGroups:
+                              type: array
+                              description: Groups whose members may go ahead with the annotation cvk-guard.io/override.
+                              items:
+                                type: string
+                        campaign-blocked:
+                          type: object
+                          description: Finds a rollout whose targets would block.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            action:
+                              type: string
+                    match:
+                      type: object
+                      description: Keys are ANDed, and the values of one key are ORed.
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        namespaces:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          type: object
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            matchLabels:
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  key:
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    type: string
+                                    nullable: true
+                                  values:
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                        kinds:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        names:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        users:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        groups:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                    name:
+                      type: string
+                    reason:
+                      type: string
+              exceptions:
+                type: array
+                description: Recorded, expiring permission to break a rule. Each needs a reason.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      type: string
+                    rules:
+                      type: array
+                      items:
+                        type: string
+                    reason:
+                      type: string
+                    expires:
+                      type: string
+                    match:
+                      type: object
+                      description: Keys are ANDed, and the values of one key are ORed.
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        namespaces:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          type: object
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            matchLabels:
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  key:
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    type: string
+                                    nullable: true
+                                  values:
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                        kinds:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        names:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        users:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        groups:
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+            description: Every key is optional.
+          status:
+            type: object
+            description: What is in force. cvk-guard writes it.
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that this status is about.
+              conditions:
+                type: array
+                description: Ready is True when this generation is in force, the webhooks are registered
+                  for it, and the API server reaches them.
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+              mode:
+                type: string
+                description: The mode in force.
+              digest:
+                type: string
+                description: The policy in force, as audit records name it.
+              whenDown:
+                type: string
+                description: refuse-suspects, refuse-all or admit-all.
+              whenDownReason:
+                type: string
+                description: Why every judged write fails in an outage.
+              keptSelectorTerms:
+                type: array
+                description: What a platform has added to the webhooks' selectors.
+                items:
+                  type: string
+              missingCrds:
+                type: array
+                description: Your workloadKinds that have no CRD, and so no webhook yet.
+                items:
+                  type: string
+              namespace:
+                type: string
+                description: Where cvk-guard is installed.
+              cvkNamespace:
+                type: string
+                description: Where the server was told that CVK is.
+              scan:
+                type: object
+                description: What the last scan of running workloads found.
+                properties:
+                  digest:
+                    type: string
+                    description: The policy that it judged by.
+                  deny:
+                    type: integer
+                    description: Findings with the action deny.
+                  warn:
+                    type: integer
+                    description: Findings with the action warn.
+                  audit:
+                    type: integer
+                    description: Findings with the action audit.
+                  blockingWorkloads:
+                    type: integer
+                    description: Workloads that block the upgrade of a device.
+                  unlisted:
+                    type: array
+                    description: Custom kinds that cvk-guard may not list, and so did not scan.
+                    items:
+                      type: string

@@ -1,0 +1,202 @@
+"""Which writes go to each of our webhooks.
+
+A condition may leave out less than the engine exempts, and never more.
+"""
+
+from dataclasses import dataclass
+
+from webhook.core.cvk.label import DRAIN_SAFE, INJECTED
+from webhook.core.cvk.reloads import APPROVALS, HARMLESS_ACTIONS, HARMLESS_STRATEGIES
+from webhook.core.kube import cel, limits
+from webhook.core.kube.callers import COLLECTORS
+from webhook.core.kube.cel import any_of, literal
+from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS, POD
+from webhook.core.kube.pdbs import AUTOSCALER, PDB
+from webhook.core.model.cluster import ResourceKind
+from webhook.core.model.cvk import OPS_GROUP, UPGRADE
+from webhook.core.model.objects import Json
+from webhook.core.model.request import EXPLAIN
+from webhook.core.model.workload import WorkloadKind
+from webhook.core.policy import exemptions
+from webhook.core.policy.cel import custom_kinds, scope, suspects
+from webhook.core.policy.cel.outage import Outage
+from webhook.core.policy.compiled import Policy
+from webhook.core.policy.exemptions import conditions
+
+_IS_PDB = f'request.kind.kind == "{PDB[1]}"'
+_IS_OPS = f'request.kind.group == "{OPS_GROUP}"'
+_CHANGES_THE_SPEC = f"!({cel.IS_UPDATE}) || object.?spec != oldObject.?spec"
+# The API server evaluates every condition, even after one is false. This cuts the long ones short
+# for the controllers, which make most Pods and are exempt anyway.
+_SKIPPED = f"({exemptions.CONTROLLER.cel})"
+_CALLERS = conditions(exemptions.CONTROLLER, exemptions.TRUSTED_USER)
+_WRITES = ["CREATE", "UPDATE"]
+_SCALED = [name for plural in DRAINABLE_RESOURCES for name in (plural, f"{plural}/scale")]
+
+
+@dataclass(frozen=True)
+class Matching:
+    rules: list[Json]
+    # By name. They may have placeholders.
+    conditions: dict[str, str]
+    # With one, the webhook is registered twice: closed where it is true, and open elsewhere.
+    suspect: str | None = None
+
+
+def rule(group: str, version: str, operations: list[str], *resources: str) -> Json:
+    head = {"apiGroups": [group], "apiVersions": [version], "operations": operations}
+    return {**head, "resources": list(resources)}
+
+
+def has_globs(names: tuple[str, ...]) -> bool:
+    return any("*" in each or "?" in each for each in names)
+
+
+def _in_either(test: str) -> str:
+    return f"[object, oldObject].exists(o, o != null && {test})"
+
+
+_HAS_OUR_LABEL = cel.all_of(
+    _in_either(f'o.metadata.?annotations[?"{INJECTED}"].hasValue()'),
+    _in_either(f'o.spec.template.metadata.?labels[?"{DRAIN_SAFE}"].orValue("") == "true"'),
+)
+_PDB_RULE = rule(PDB[0], "v1", _WRITES, ResourceKind.PDBS)
+
+
+class Workloads:
+    """The matchings that depend on a policy. Each also gets the selector of judged namespaces."""
+
+    def __init__(self, policy: Policy, outage: Outage, custom: list[WorkloadKind]) -> None:
+        self._policy = policy
+        self._outage = outage
+        self._custom_rules = [rule(each.group, "*", _WRITES, each.plural) for each in custom]
+        spec = policy.spec.scope
+        self._callers = dict(_CALLERS)
+        # A selector has no wildcards.
+        if has_globs(spec.exclude_namespaces) or (
+            has_globs(spec.include_namespaces) and "*" not in spec.include_namespaces
+        ):
+            self._callers |= exemptions.EXCLUDED_NAMESPACE.condition
+
+    def inject(self) -> Matching:
+        kinds = DRAINABLE_KINDS.values()
+        may_land = self._may_land(cel.pod_spec("object", kinds))
+        tests = {
+            "changes-the-template": scope.changes_the_template(kinds),
+            # A workload that takes our label off the devices comes here once more, to give it up.
+            "not-off-device": any_of(may_land, _HAS_OUR_LABEL),
+        }
+        return Matching(cel.resource_rules(kinds), self._callers | tests, suspects.DROPS_OUR_LABEL)
+
+    def pods(self) -> Matching:
+        tests = {
+            **exemptions.MIRROR_POD.condition,
+            "changes-the-template": scope.changes_the_template([POD]),
+            "not-off-device": any_of(_SKIPPED, self._may_land("dyn(object).spec")),
+        }
+        suspect = any_of(_SKIPPED, self._suspect("dyn(object).spec", suspects.POD))
+        return Matching(cel.resource_rules([POD]), self._callers | tests, suspect)
+
+    def workloads(self) -> Matching:
+        kinds = cel.WITH_A_TEMPLATE
+        pod_spec = cel.pod_spec("object", kinds)
+        tests = {
+            "changes-the-template": f"{_IS_PDB} ? ({_CHANGES_THE_SPEC})"
+            f" : ({scope.changes_the_template(kinds)}) || {suspects.ROLLS_BACK}",
+            "not-off-device": any_of(
+                _SKIPPED, _IS_PDB, self._may_land(pod_spec), suspects.ROLLS_BACK
+            ),
+        }
+        suspect = f"{_IS_PDB} ? ({suspects.PDB}) : {self._suspect(pod_spec, suspects.WORKLOAD)}"
+        rules = [*cel.resource_rules(kinds), _PDB_RULE]
+        return Matching(rules, self._callers | tests, f"{_SKIPPED} || ({suspect})")
+
+    def custom_workloads(self) -> Matching:
+        tests = {
+            "changes-the-template": custom_kinds.CHANGES_THE_TEMPLATE,
+            "not-off-device": self._may_land(custom_kinds.pod_spec("object")),
+        }
+        # No schema need hold their templates, so a custom rule could fail on any field.
+        suspect = "true" if self._outage.custom_tests else suspects.CUSTOM_WORKLOAD
+        return Matching(self._custom_rules, self._callers | tests, suspect)
+
+    def dry_run(self) -> Matching:
+        tests = {
+            "a-dry-run": "request.?dryRun.orValue(false)",
+            # Any other goes to a webhook above or to `advice`, or is off-device.
+            "changes-nothing-or-asks": (
+                f'object.metadata.?annotations[?"{EXPLAIN}"].hasValue() || {cel.IS_UPDATE}'
+                f" && !({_IS_PDB}) && object.?spec == oldObject.?spec"
+                f" && (!({custom_kinds.IS_BUILT_IN}) || {self._may_land(cel.pod_spec('object'))})"
+            ),
+        }
+        rules = [*cel.resource_rules(KINDS.values()), _PDB_RULE, *self._custom_rules]
+        return Matching(rules, self._callers | tests)
+
+    def _may_land(self, pod_spec: str) -> str:
+        # A proof is not tried on lists that could cost more than the API server allows.
+        proofs = [
+            scope.by_selector(self._policy.devices),
+            f"size({cel.NODE_TERMS}) <= 32"
+            f" && {cel.NODE_TERMS}.all(term, size(term.?matchExpressions.orValue([])) <= 32)"
+            f" && {scope.by_affinity(self._policy.devices)}",
+        ]
+        if self._policy.devices.taints:
+            by_taint = scope.by_taint(any_of(cel.TOLERATES, cel.MAY_COMPARE))
+            proofs.append(f"size({cel.TOLERATIONS}) <= {limits.TOLERATIONS} && {by_taint}")
+        # A bound Pod is judged by its Node, whatever it selects.
+        is_off_device = cel.all_of(
+            'pod.?nodeName.orValue("") == ""', cel.USES_DEFAULT_SCHEDULER, any_of(*proofs)
+        )
+        return f"!{cel.with_pod(pod_spec, is_off_device)}"
+
+    def _suspect(self, pod_spec: str, built_in: str) -> str:
+        names = (f"<<custom{number}>>" for number in range(len(self._outage.custom_tests)))
+        # The line break ends a comment.
+        custom = (f"![pod].all(podSpec, {each}\n)" for each in names)
+        return cel.with_pod(pod_spec, any_of(built_in, *custom))
+
+
+DEVICES = Matching(
+    [rule(OPS_GROUP, "*", _WRITES, ResourceKind.UPGRADES, ResourceKind.ACTIONS)],
+    {
+        **conditions(exemptions.TRUSTED_USER),
+        "changes-the-spec": _CHANGES_THE_SPEC,
+        "may-reload-the-device": (
+            f'!(request.kind.kind == "{UPGRADE[1]}"'
+            f' ? object.?spec.?strategy.orValue("") in {literal(HARMLESS_STRATEGIES)}'
+            f' : object.?spec.?action.?kind.orValue("") in {literal(HARMLESS_ACTIONS)})'
+        ),
+    },
+    suspects.RELOAD,
+)
+FENCE = Matching(
+    [rule("", "v1", ["CREATE"], "pods", "pods/binding", "bindings")],
+    {
+        "a-binding-or-a-controllers-pod-with-node-name": (
+            'request.kind.kind == "Binding"'
+            f" || has(object.spec.nodeName) && {exemptions.CONTROLLER.cel}"
+        )
+    },
+)
+ADVICE = Matching(
+    [
+        rule(DEPLOYMENT.group, DEPLOYMENT.version, ["UPDATE"], *_SCALED),
+        rule(AUTOSCALER[0], "v2", _WRITES, ResourceKind.AUTOSCALERS),
+        rule(OPS_GROUP, "*", _WRITES, ResourceKind.ROLLOUTS),
+        rule(PDB[0], "v1", ["DELETE"], ResourceKind.PDBS),
+    ],
+    {
+        **_CALLERS,
+        "not-a-collector": f"!({cel.USER} in {literal(COLLECTORS)})",
+        "a-rollout-or-a-judged-namespace": (f"{_IS_OPS} || !({exemptions.EXCLUDED_NAMESPACE.cel})"),
+        # A change of the template goes to `workloads`, which says all that this one would.
+        "changes-only-the-size-or-approves": (
+            f"!({cel.IS_UPDATE}) || ({_IS_OPS} ? {literal(APPROVALS)}.exists(key,"
+            " object.?spec[?key].hasValue() && !oldObject.?spec[?key].hasValue())"
+            f' : request.kind.kind == "{AUTOSCALER[1]}" ? object.spec != oldObject.spec'
+            " : object.spec.?replicas != oldObject.spec.?replicas"
+            " && object.spec.?template == oldObject.spec.?template)"
+        ),
+    },
+)
