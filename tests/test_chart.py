@@ -10,14 +10,11 @@ import pytest
 import yaml
 
 from tests.build import ROOT
-from tests.build import policy as compiled
-from tests.core.policy.test_policy_warnings import SCOPES
 from tests.cvk_audit import unsafe_namespaces
 from tests.outside import unavailable
 from webhook import __version__
-from webhook.core.policy.compiled import Policy
-from webhook.core.policy.manager import with_cvk_in
-from webhook.manifests.policy_file import load_policy, parse_policy
+from webhook.core.model.errors import InputError
+from webhook.manifests.policy_file import load_policy, parse_stored
 
 CHART = ROOT / "manifests" / "chart"
 
@@ -48,9 +45,7 @@ def by_kind(result):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("name", ["default", "strict", "mixed-cluster"])
-def test_a_policy_file_reaches_the_server_whole(
-    helm, tmp_path, name, encoding
-):
+def test_a_policy_file_reaches_the_server_whole(helm, tmp_path, name, encoding):
     source = ROOT / f"policies/{name}.yaml"
     (tmp_path / "p.yaml").write_text(source.read_text(), encoding, newline="\r\n")
     rendered = by_kind(helm(f"--set-file=policy.file={tmp_path}/p.yaml"))
@@ -81,7 +76,10 @@ def test_an_empty_list_or_a_map_replaces_its_default_as_in_the_server(helm):
         ("--set=policy.file=", "it is empty"),
         ("--set-literal=policy.file=Spec: {}", "has the unknown key Spec"),
         ("--set-literal=policy.file=kind: Pod", "must be a Policy"),
-        ("--set=policy.existingConfigMap=mine", "kubectl -n guard get configmap mine -o jsonpath='{.data.policy\.yaml}'"),
+        (
+            "--set=policy.existingConfigMap=mine",
+            r"kubectl -n guard get configmap mine -o jsonpath='{.data.policy\.yaml}'",
+        ),
         ("--set=tls.mode=existingSecret", "needs tls.caBundle"),
         ("--set=tls.mode=certManager", "needs tls.issuerRef.name"),
     ],
@@ -122,7 +120,8 @@ def test_the_monitor_and_the_alerts_name_what_exists(helm):
 
 def test_the_install_ships_no_bundle_and_no_key():
     assert not re.search(
-        "caBundle|PRIVATE KEY|kind: Secret|\nwebhooks:|\nkind: Policy", (ROOT / "manifests/install.yaml").read_text()
+        "caBundle|PRIVATE KEY|kind: Secret|\nwebhooks:|\nkind: Policy",
+        (ROOT / "manifests/install.yaml").read_text(),
     )
 
 
@@ -169,14 +168,8 @@ def test_a_value_that_contradicts_the_file_fails_and_names_both(helm):
 @pytest.mark.parametrize(
     ("text", "error"),
     [
-        ("spec:
-  mode: enforce
-  mode: observe
-", 'policy.file:3: the key "mode" is given twice'),
-        ("spec: {}
----
-spec: {mode: warn}
-", "one document only"),
+        ("spec:\n  mode: enforce\n  mode: observe\n", 'policy.file:3: the key "mode" is given twice'),
+        ("spec: {}\n---\nspec: {mode: warn}\n", "one document only"),
         ("spec: {rules: {nodename: {}}}", "spec.rules.nodename is not a known key"),
         ("spec: {exceptions: [{name: a}]}", "spec.exceptions[0] needs the key"),
         ("spec: {customRules: [{id: custom-a, expression: 'a ==', message: m}]}", "does not compile"),

@@ -13,6 +13,7 @@ from tests.command import cvk_guard
 from tests.compatibility import interface
 from tests.compatibility.interface import KEYS, LOG, RELEASED, lost
 from webhook.audit.keys import SigningKey, public_keys_in
+from webhook.manifests.policy_file import parse_stored
 from webhook.tls.material import Terms, can_serve, next_step, read_material
 
 DECISIONS = [each for each in map(json.loads, LOG.read_text().splitlines()) if "id" in each]

@@ -11,7 +11,7 @@ import pytest
 from tests.build import workload
 from tests.command import audit_ui, cvk_guard
 from tests.e2e.kube import Namespace
-from tests.e2e.release import CORE, POLICY
+from tests.e2e.release import CORE
 from tests.outside import chromium
 from tests.server.client import metric
 from webhook.lab import install

@@ -1,10 +1,7 @@
-import json
-
 import pytest
 
 from tests.build import ROOT, SCRATCH, workload
 from tests.e2e.kube import Namespace
-from tests.e2e.release import CORE
 from tests.server.client import metric
 from webhook.lab import install
 from webhook.lab.processes import wait_for
@@ -56,8 +53,6 @@ def test_an_upgrade_changes_the_policy_and_keeps_the_bundle(release):
     wait_for("the selectors to fit", lambda: not metric(replica, "scope_mismatch"))
 
 
-
-
 def test_your_own_certificate(release, tmp_path):
     folder.generate(tmp_path, ["cvk-guard.cvk-guard.svc"])
     flags = (
@@ -65,9 +60,7 @@ def test_your_own_certificate(release, tmp_path):
         str(ROOT / "certs/own/values.yaml"),
         f"--set-file=tls.caBundle={tmp_path}/ca.crt",
     )
-    release.helm(
-        "upgrade", *flags, values={"networkPolicy": {"enabled": True}}
-    )
+    release.helm("upgrade", *flags, values={"networkPolicy": {"enabled": True}})
     release.start(1, f"--cert-dir={tmp_path}")
     install.wait_until_enforcing(release.lab)
     assert release.bundles() == {(tmp_path / "ca.crt").read_bytes()}

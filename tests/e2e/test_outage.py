@@ -148,7 +148,9 @@ def test_an_upgrade_adds_and_removes_the_twins_under_a_running_replica(programs)
             {"policy": {"mode": "warn"}},
         ):
             release.helm("upgrade", "--reset-values", values=values)
-            wait_for("the twins", lambda has=not values: ("inject-open" in release.webhooks()) is has)
+            wait_for(
+                "the twins", lambda has=not values: ("inject-open" in release.webhooks()) is has
+            )
             if not values:
                 install.wait_until_enforcing(release.lab)
         release.kill_all()

@@ -1,8 +1,6 @@
 """Editing the Policy with kubectl, as a platform team would."""
 
 import json
-import signal
-import subprocess
 
 import pytest
 import yaml
@@ -46,7 +44,9 @@ def put_in_force(guard, spec):
     status = guard.status()
     for replica in guard.proxy.replicas:
         labels = {"digest": status["digest"], "mode": status["mode"]}
-        wait_for("each replica", lambda e=replica, labels=labels: metric(e, "policy_info", **labels))
+        wait_for(
+            "each replica", lambda e=replica, labels=labels: metric(e, "policy_info", **labels)
+        )
     return status
 
 

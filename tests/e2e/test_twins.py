@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-import yaml
 
 from tests.build import (
     ANNOTATION,
@@ -35,7 +34,6 @@ from tests.build import (
 from tests.command import cvk_guard
 from tests.e2e.kube import Namespace
 from tests.e2e.labs import clean_lab
-from tests.e2e.release import CHART
 from tests.e2e.test_parity import NAMESPACES, SHARED, TARGETING, TUNED, placement
 from webhook.core import engine
 from webhook.core.model.request import Phase
@@ -123,7 +121,10 @@ def registration(stand_in):
             url = f"https://{LOOPBACK}:{stand_in.server_port}/{name}{route}"
             webhook["clientConfig"] = {"url": url, "caBundle": stand_in.bundle}
             webhook["timeoutSeconds"] = 30
-        head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"{kind}WebhookConfiguration"}
+        head = {
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": f"{kind}WebhookConfiguration",
+        }
         yield json.dumps({**head, "metadata": {"name": "cvk-guard"}, "webhooks": webhooks})
 
 

@@ -64,7 +64,9 @@ def test_nothing_gets_in_and_all_carries_over(programs, released, monkeypatch, w
 
         def apply_manifest(root):
             text = (root / "manifests/install.yaml").read_text()
-            lab.run("kubectl", "apply", "-f", "-", stdin=re.sub(r"\b443\b", str(release.port), text))
+            lab.run(
+                "kubectl", "apply", "-f", "-", stdin=re.sub(r"\b443\b", str(release.port), text)
+            )
 
         if way == "helm":
             port = f"--set=service.port={release.port}"
@@ -98,6 +100,8 @@ def test_nothing_gets_in_and_all_carries_over(programs, released, monkeypatch, w
             assert release.secret() == certificates
             flags = "--kubeconfig", lab.control_plane.kubeconfig(), "-o=json"
             decisions = json.loads(cvk_guard("audit", "list", *flags).stdout)["decisions"]
-            assert [each["allowed"] for each in decisions if each["kind"] == "Deployment"] == [False]
+            assert [each["allowed"] for each in decisions if each["kind"] == "Deployment"] == [
+                False
+            ]
             assert json.loads(cvk_guard("audit", "verify", *flags).stdout)["ok"]
             release.kill_all()

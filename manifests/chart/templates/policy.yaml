@@ -3,7 +3,7 @@
 {{- $lastApplied := "kubectl.kubernetes.io/last-applied-configuration" -}}
 {{- $stored := dict -}}
 {{- if lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "policies.cvk-guard.io" -}}
-{{- $stored = lookup "cvk-guard.io/v1" "Policy" "" "cvk-guard" -}}
+{{- if .Capabilities.APIVersions.Has "cvk-guard.io/v1/Policy" }}{{ $stored = lookup "cvk-guard.io/v1" "Policy" "" "cvk-guard" }}{{ end -}}
 {{- else if and .Release.IsUpgrade (lookup "v1" "Namespace" "" .Release.Namespace) -}}
 {{- fail "Helm installs no CRD in an upgrade. First run: kubectl apply -f manifests/chart/crds" -}}
 {{- end -}}

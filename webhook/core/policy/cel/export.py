@@ -101,7 +101,11 @@ class Export:
 
     def _in_scope(self, side: str) -> str:
         devices = self._policy.devices
-        proofs = scope.by_selector(devices), scope.by_affinity(devices), scope.by_taint(cel.TOLERATES)
+        proofs = (
+            scope.by_selector(devices),
+            scope.by_affinity(devices),
+            scope.by_taint(cel.TOLERATES),
+        )
         test = f"!{scope.off_device(*proofs)}"
         if self._policy.spec.scope.workloads == "targets-device":
             number = list(self._twins).index(guard_toleration.RULE.id)

@@ -39,8 +39,7 @@ _NAMES = f'[{_NAME}, {_IS_GENERATED} ? {_PREFIX} : ""]'
 # Whether the label `v` meets the requirement `e`, and the same where `v` can be a number.
 _MEETS = (
     'e.operator == "Exists"',
-    'e.operator == "In" && v in e.?values.orValue([])',
-    'e.operator == "NotIn" && !(v in e.?values.orValue([]))',
+    'e.operator == (v in e.?values.orValue([]) ? "In" : "NotIn")',
 )
 _COMPARES = (
     f'e.operator in ["Gt", "Lt"] && v{_NUMBER} && e.values[0]{_NUMBER} && '
@@ -55,7 +54,7 @@ _MAY_OVERFLOW = (
 
 def _devices_label(*tests: str) -> str:
     """About the label that every device has under the key of `e`."""
-    return f"[<<labels>>[e.key]].exists(v, {any_of(*tests)})"
+    return f"[<<labels>>[e.key]].exists(v, {' || '.join(tests)})"
 
 
 # The three proofs that a Pod cannot land on a device.
