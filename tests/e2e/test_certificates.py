@@ -28,7 +28,7 @@ SHORT_LIVED = ("--cert-lifetime=18s", "--ca-lifetime=45s", "--shutdown-delay=2s"
 
 
 @contextmanager
-def steady_applies(lab):
+def steady_applies(lab, while_off=()):
     """Counts the answers to a good and a bad Deployment, sent all the while from three threads."""
     ns, answers, stop = Namespace(lab), [], threading.Event()
 

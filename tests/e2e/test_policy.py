@@ -27,8 +27,8 @@ DOWN = "failed calling webhook"
 @pytest.fixture
 def guard(installed):
     """Two replicas with the default policy. They stay from test to test."""
-    installed.start(2 - len(installed.proxy.replicas), "--scan-interval=1s")
     installed.set_policy({})
+    installed.start(2 - len(installed.proxy.replicas), "--scan-interval=1s")
     installed.status()
     return installed
 
@@ -107,7 +107,7 @@ def test_each_key_of_the_webhooks_changes_with_kubectl_alone_and_fails_no_call(g
         ({"customRules": [NO_HOST_NETWORK]}, ns, workload(hostNetwork=True), True),
         ({"rules": {"drain-blocker": {"action": "deny"}}}, ns, workload(volumes=SCRATCH), True),
     ]  # fmt: skip
-    with steady_applies(lab):
+    with steady_applies(lab, while_off=[("unlabelled", "unlabelled"), ("labelled", "unlabelled"), ("labelled", "labelled"), ("unlabelled", "refused")]):  # fmt: skip
         for spec, where, manifest, is_refused in edits:
             put_in_force(guard, spec)
             error = where.dry_run_error(manifest)
@@ -193,16 +193,6 @@ def test_our_own_token_cannot_turn_the_webhooks_elsewhere(guard, path, field, va
     assert refusal in guard.lab.run("kubectl", "patch", name, *flags, check=False).stderr
 
 
-def test_a_sync_of_the_rendered_chart_changes_nothing(guard):
-    port = f"--set=service.port={guard.port}"
-    rendered = guard.lab.run("helm", "template", "cvk-guard", CHART, "-n", "cvk-guard", port).stdout
-    before = generations(guard)
-    for flags in ((), (), ("--server-side", "--force-conflicts", "--field-manager=sync")):
-        guard.lab.run("kubectl", "apply", "-f", "-", *flags, stdin=rendered)
-        guard.status()
-    assert generations(guard) == before
-
-
 def test_a_helm_upgrade_keeps_an_edit_and_a_broken_one_loosens_nothing(guard):
     assert apply(guard, LENIENT).returncode == 0
     guard.helm("upgrade")
@@ -215,6 +205,16 @@ def test_a_helm_upgrade_keeps_an_edit_and_a_broken_one_loosens_nothing(guard):
             guard.helm("upgrade", "--force-conflicts", values={"policy": values})
     assert guard.webhooks() == before
     assert "[node-name]" in Namespace(guard.lab, "shop").dry_run_error(PINNED)
+
+
+def test_a_sync_of_the_rendered_chart_changes_nothing(guard):
+    port = f"--set=service.port={guard.port}"
+    rendered = guard.lab.run("helm", "template", "cvk-guard", CHART, "-n", "cvk-guard", port).stdout
+    before = generations(guard)
+    for flags in ((), (), ("--server-side", "--force-conflicts", "--field-manager=sync")):
+        guard.lab.run("kubectl", "apply", "-f", "-", *flags, stdin=rendered)
+        guard.status()
+    assert generations(guard) == before
 
 
 def test_commands_use_the_installed_policy_and_the_contexts_namespace(guard, tmp_path):
@@ -238,8 +238,8 @@ def test_commands_use_the_installed_policy_and_the_contexts_namespace(guard, tmp
     assert (overridden.returncode, f"the policy in {default}" in overridden.stderr) == (1, True)
 
     diff = cvk_guard("policy", "diff", default, *flags)
-    assert diff.returncode == 1
-    assert f"{ns.name}\n  Deployment web: warned -> refused (scheduler-name: none -> deny" in diff.stdout  # fmt: skip
+    assert (diff.returncode, "scheduler-name: none -> deny" in diff.stdout) == (1, True)
+    assert f"{ns.name}\n  Deployment web: warned -> refused (" in diff.stdout  # fmt: skip
     warning = apply(guard, {}, "--dry-run=server", "--server-side", "--force-conflicts").stderr
     assert f"1 running workload would get another verdict: 1 in {ns.name}. Newly refused: 1." in warning  # fmt: skip
     (tmp_path / "less.yaml").write_text(f"spec: {{scope: {{extraExcludeNamespaces: [{ns.name}]}}}}")

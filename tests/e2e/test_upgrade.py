@@ -1,6 +1,7 @@
 """The last release, taken from git, is upgraded by the changelog's steps under forbidden writes."""
 
 import json
+import os
 import re
 import subprocess
 import threading
@@ -53,7 +54,7 @@ def forbidden_writes(ns):
 def run_step(lab, number, programs):
     """One of the changelog's blocks of commands."""
     step = re.findall(r"```sh\n(.*?)```", (ROOT / "CHANGELOG.md").read_text(), re.DOTALL)[number]
-    environment = {"PATH": f"{programs.path('kubectl').parent}:/usr/bin:/bin", "KUBECONFIG": str(lab.control_plane.kubeconfig())}  # fmt: skip
+    environment = {"PATH": f"{os.path.dirname(programs.path('kubectl'))}:/usr/bin:/bin", "KUBECONFIG": str(lab.control_plane.kubeconfig())}  # fmt: skip
     subprocess.run(["sh", "-ec", step], cwd=ROOT, env=environment | {"HOME": str(lab.workspace.folder)}, check=True)  # fmt: skip
 
 

@@ -6,12 +6,17 @@ metadata:
   {{- include "cvk-guard.clusterMetadata" . | nindent 2 }}
 spec:
   failurePolicy: Fail
+  # With its defaults spelled out, so that a sync sees no difference.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        scope: "*"
   matchConditions:
     - name: our-service-account
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:cvk-guard"
@@ -34,7 +39,7 @@ spec:
       expression: >-
         variables.webhooks.all(w, w.?rules.orValue([]).all(r,
         r.resources.all(n, !n.contains("*")) && r.apiGroups.all(g, g == ""
-        ? r.resources.all(n, n in ["pods", "pods/binding", "bindings"])
+        ? r.resources.all(n, n in ["pods", "pods/binding", "bindings", "replicationcontrollers"])
         : !g.matches("^([*]|(rbac[.]authorization|authorization|authentication|certificates|coordination|apiextensions|apiregistration)[.]k8s[.]io)$"))))
     - message: cvk-guard may not add a finalizer, which would hold up the off switch.
       expression: >-
