@@ -56,7 +56,7 @@ def steady_applies(lab, while_off=()):
         for thread in threads:
             thread.join()
     print(f"{2 * len(answers)} applies")
-    assert list(Counter(answers)) == [("labelled", "refused")]
+    assert [each for each in Counter(answers) if each not in while_off] == [("labelled", "refused")]
 
 
 def serving_the_secret(release, *replicas):

@@ -110,6 +110,7 @@ def enforcing(site, before):
     policy_file = f"--set-file=policy.file={site.policy}"
     site.helm("install", "--create-namespace", policy_file, "--set=policy.mode=observe")
     server = start_replica(site.lab, address=service_address(site.lab)).wait_until_ready()
+    site.lab.run("kubectl", "wait", "guardpolicy/cvk-guard", "--for=condition=Ready")
     [log] = site.lab.workspace.folder.glob("cvk-guard-*.out")
 
     def would_refuse():
@@ -119,7 +120,7 @@ def enforcing(site, before):
         return {each["name"] for each in json.loads(listed.stdout)["decisions"]}
 
     observed = wait_for("a record", would_refuse)
-    site.helm("upgrade", "--reset-then-reuse-values", "--set=policy.mode=enforce")
+    site.lab.run("kubectl", "patch", "guardpolicy/cvk-guard", "--type=merge", "-p", '{"spec": {"mode": "enforce"}}')  # fmt: skip
     wait_until_enforcing(site.lab)
     return server, observed
 

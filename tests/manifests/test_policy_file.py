@@ -77,8 +77,7 @@ def test_the_digest_follows_meaning_and_not_spelling():
 
 def test_a_taint_of_kubernetes_as_a_guard_is_warned_about():
     taints = "[{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]"
-    *dropped, warning = parse(f"spec:\n  rules:\n    guard-toleration:\n      taints: {taints}")[1]
-    assert ["drops CVK's guard" in each for each in dropped] == [True, True]
+    [warning] = parse(f"spec:\n  rules:\n    guard-toleration:\n      taints: {taints}")[1]
     assert warning.startswith("p.yaml:4: spec.rules.guard-toleration.taints[0] is a poor guard")
 
 

@@ -111,6 +111,7 @@ def test_the_selectors_follow_the_policy(ns, installed):
         "deviceNodes": {"labels": {"class": "switch"}, "absentLabels": []},
     }
     installed.helm("upgrade", values={"policy": {"scope": scope}})
+    installed.register_and_go_down()
     wait_for("the new selectors", lambda: not ns.dry_run_error(workload(name="new")))
     policy = compile_policy(scope=scope)
     for name in ("edge-1", "edge-test-1", "edge-old", "lab-1", "lab-10", "shop", "my-shop"):
@@ -130,7 +131,10 @@ def test_the_selectors_follow_the_policy(ns, installed):
 @pytest.mark.parametrize("mode", ["observe", "warn"])
 def test_unless_the_mode_is_enforce_nothing_is_refused(ns, installed, mode):
     installed.helm("upgrade", "--reset-values")
+    installed.start()
     bad = [workload(kind, "new", nodeName="sw-1") for kind in KINDS]
     wait_for("enforce mode", lambda: all(map(ns.dry_run_error, bad)))
     installed.helm("upgrade", f"--set=policy.mode={mode}")
+    installed.status()
+    installed.kill_all()
     wait_for(f"{mode} mode", lambda: not any(map(ns.dry_run_error, bad)))
