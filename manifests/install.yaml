@@ -61,6 +61,7 @@ spec:
         properties:
           spec:
             type: object
+            nullable: true
             x-kubernetes-preserve-unknown-fields: true
             properties:
               mode:
@@ -70,6 +71,7 @@ spec:
               scope:
                 type: object
                 description: Which workloads are judged at all.
+                nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   workloads:
@@ -104,11 +106,13 @@ spec:
                   deviceNodes:
                     type: object
                     description: What is true of every device Node. The off-device proof rests on it.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       labels:
                         type: object
                         description: Labels that every device Node has.
+                        nullable: true
                         additionalProperties:
                           type: string
                           nullable: true
@@ -122,6 +126,7 @@ spec:
                         description: Taints that you give every device Node. CVK sets none by itself.
                         items:
                           type: object
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             key:
@@ -136,6 +141,7 @@ spec:
                   are shipped, and replace one of the same group and kind.
                 items:
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     group:
@@ -155,6 +161,7 @@ spec:
               inject:
                 type: object
                 description: The label operations.cisco.vk/drain-safe.
+                nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   drainSafe:
@@ -171,11 +178,13 @@ spec:
               rules:
                 type: object
                 description: Each rule's action (deny, warn, audit or ignore) and its settings.
+                nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   scheduler-name:
                     type: object
                     description: Finds a scheduler other than the default one.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -189,6 +198,7 @@ spec:
                   node-name:
                     type: object
                     description: Finds nodeName on a template or a new Pod.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -200,6 +210,7 @@ spec:
                   guard-toleration:
                     type: object
                     description: Finds a toleration that matches a guard taint, wildcards included.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -210,6 +221,7 @@ spec:
                           two.
                         items:
                           type: object
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             key:
@@ -221,6 +233,7 @@ spec:
                   required-pod-affinity:
                     type: object
                     description: Finds required Pod affinity or anti-affinity.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -229,6 +242,7 @@ spec:
                     type: object
                     description: Finds a drain-safe label that CVK would not honour, or one that is not
                       "true" or "false".
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -236,6 +250,7 @@ spec:
                   drain-blocker:
                     type: object
                     description: Finds an unlabelled workload that CVK could not drain.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -243,6 +258,7 @@ spec:
                   daemonset-on-devices:
                     type: object
                     description: Finds a DaemonSet that would put a Pod on devices.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -250,6 +266,7 @@ spec:
                   namespace-not-drained:
                     type: object
                     description: Finds a drain-safe workload in a namespace that CVK may not drain.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -258,6 +275,7 @@ spec:
                     type: object
                     description: Finds a drain-safe workload under a budget that allows no eviction at
                       any size.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -266,6 +284,7 @@ spec:
                     type: object
                     description: Finds a budget that allows no eviction at the current size, or the autoscaler's
                       minimum.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -273,6 +292,7 @@ spec:
                   pdb-missing:
                     type: object
                     description: Finds a drain-safe workload with no budget.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -280,6 +300,7 @@ spec:
                   pdb-overlap:
                     type: object
                     description: Finds a drain-safe workload with several budgets.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -287,6 +308,7 @@ spec:
                   single-replica:
                     type: object
                     description: Finds a single replica that the injected label makes evictable.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -295,6 +317,7 @@ spec:
                     type: object
                     description: Finds a Pod put on a device that carries a guard taint or is being reloaded
                       by hand.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -302,6 +325,7 @@ spec:
                   direct-binding:
                     type: object
                     description: Finds a Binding to a device by anyone but the configured scheduler users.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -314,6 +338,7 @@ spec:
                   unschedulable:
                     type: object
                     description: Finds a Pod, or a replica, that no Node can take now.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -322,6 +347,7 @@ spec:
                     type: object
                     description: Finds a workload whose Pod would have nowhere to go when its device is
                       drained.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -329,6 +355,7 @@ spec:
                   placement-mistake:
                     type: object
                     description: Finds a placement rule that cannot do what its author meant.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -336,6 +363,7 @@ spec:
                   device-unsupported:
                     type: object
                     description: Finds a field that the device fails on or ignores.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -344,6 +372,7 @@ spec:
                     type: object
                     description: Finds an upgrade, reboot or reset of a device that holds a workload,
                       or whose reading fails.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -362,6 +391,7 @@ spec:
                   campaign-blocked:
                     type: object
                     description: Finds a rollout whose targets would block.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -371,6 +401,7 @@ spec:
                 description: Your own rules, in CEL. See policies/examples.
                 items:
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     id:
@@ -395,15 +426,18 @@ spec:
                 description: Other actions or settings for some requests. The last match wins.
                 items:
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     rules:
                       type: object
+                      nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         scheduler-name:
                           type: object
                           description: Finds a scheduler other than the default one.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -417,6 +451,7 @@ spec:
                         node-name:
                           type: object
                           description: Finds nodeName on a template or a new Pod.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -428,6 +463,7 @@ spec:
                         guard-toleration:
                           type: object
                           description: Finds a toleration that matches a guard taint, wildcards included.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -438,6 +474,7 @@ spec:
                                 CVK's two.
                               items:
                                 type: object
+                                nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
                                 properties:
                                   key:
@@ -449,6 +486,7 @@ spec:
                         required-pod-affinity:
                           type: object
                           description: Finds required Pod affinity or anti-affinity.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -457,6 +495,7 @@ spec:
                           type: object
                           description: Finds a drain-safe label that CVK would not honour, or one that
                             is not "true" or "false".
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -464,6 +503,7 @@ spec:
                         drain-blocker:
                           type: object
                           description: Finds an unlabelled workload that CVK could not drain.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -471,6 +511,7 @@ spec:
                         daemonset-on-devices:
                           type: object
                           description: Finds a DaemonSet that would put a Pod on devices.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -478,6 +519,7 @@ spec:
                         namespace-not-drained:
                           type: object
                           description: Finds a drain-safe workload in a namespace that CVK may not drain.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -486,6 +528,7 @@ spec:
                           type: object
                           description: Finds a drain-safe workload under a budget that allows no eviction
                             at any size.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -494,6 +537,7 @@ spec:
                           type: object
                           description: Finds a budget that allows no eviction at the current size, or
                             the autoscaler's minimum.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -501,6 +545,7 @@ spec:
                         pdb-missing:
                           type: object
                           description: Finds a drain-safe workload with no budget.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -508,6 +553,7 @@ spec:
                         pdb-overlap:
                           type: object
                           description: Finds a drain-safe workload with several budgets.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -515,6 +561,7 @@ spec:
                         single-replica:
                           type: object
                           description: Finds a single replica that the injected label makes evictable.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -523,6 +570,7 @@ spec:
                           type: object
                           description: Finds a Pod put on a device that carries a guard taint or is being
                             reloaded by hand.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -531,6 +579,7 @@ spec:
                           type: object
                           description: Finds a Binding to a device by anyone but the configured scheduler
                             users.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -543,6 +592,7 @@ spec:
                         unschedulable:
                           type: object
                           description: Finds a Pod, or a replica, that no Node can take now.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -551,6 +601,7 @@ spec:
                           type: object
                           description: Finds a workload whose Pod would have nowhere to go when its device
                             is drained.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -558,6 +609,7 @@ spec:
                         placement-mistake:
                           type: object
                           description: Finds a placement rule that cannot do what its author meant.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -565,6 +617,7 @@ spec:
                         device-unsupported:
                           type: object
                           description: Finds a field that the device fails on or ignores.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -573,6 +626,7 @@ spec:
                           type: object
                           description: Finds an upgrade, reboot or reset of a device that holds a workload,
                             or whose reading fails.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -591,6 +645,7 @@ spec:
                         campaign-blocked:
                           type: object
                           description: Finds a rollout whose targets would block.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -671,6 +726,7 @@ spec:
                 description: Recorded, expiring permission to break a rule. Each needs a reason.
                 items:
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     name:

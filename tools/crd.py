@@ -18,7 +18,8 @@ def _structural(schema: Json, *, keeps_null: bool = False) -> Json:
     kept: Json = {"type": schema.get("type", "string")}
     if "description" in schema:
         kept["description"] = schema["description"]
-    if keeps_null:
+    # A server-side apply that empties a mapping leaves a null in its place.
+    if keeps_null or kept["type"] == "object":
         kept["nullable"] = True
     if "items" in schema:
         kept["items"] = _structural(schema["items"], keeps_null=keeps_null)

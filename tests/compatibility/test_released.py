@@ -36,7 +36,8 @@ def test_chart_values_render(programs, path):
     assert result.returncode == 0, result.stderr
     [stored] = (each for each in yaml.safe_load_all(result.stdout) if each["kind"] == "Policy")
     parse_stored(stored, "cvk-guard")
-    assert stored["spec"] == (yaml.safe_load(path.read_text()).get("policy") or {})
+    given = yaml.safe_load(path.read_text()).get("policy") or {}
+    assert stored["spec"] == {key: each for key, each in given.items() if each != ""}
 
 
 @pytest.fixture(params=["log", "database"])

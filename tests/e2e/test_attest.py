@@ -164,7 +164,7 @@ def test_the_off_switch_and_a_narrowed_selector_show_with_what_slipped_in(audito
     wait_for("the role", lambda: auditor.release.lab.run("kubectl", *asked, check=False).returncode)
     admin.call("PATCH", VALIDATING, {"webhooks": narrow})
     auditor.slip_in("while-narrow")
-    assert "forbidden" in auditor.release.status("NotRegistered")["conditions"][0]["message"]
+    wait_for("the status", lambda: "forbidden" in str(auditor.release.status("NotRegistered")))
     admin.call("PATCH", ROLE, [{"op": "add", "path": f"{verbs}/-", "value": "patch"}])
     auditor.wait_for_a_gap_record_of("while-narrow")
     found = auditor.attest(since)

@@ -16,6 +16,7 @@ from webhook.audit.configmaps import segments, selection, writer
 from webhook.audit.keys import SigningKey
 from webhook.audit.record import Store
 from webhook.audit.writing.journal import Journal
+from webhook.cli.common import Kubeconfig
 from webhook.cli.live import reached
 
 
@@ -30,7 +31,7 @@ class Site:
         """`per_round` is given each replica's log, and the two then write at the same time."""
 
         async def scenario():
-            async with reached(self._kubeconfig, "") as api:
+            async with reached(Kubeconfig(self._kubeconfig, "")) as api:
                 pairs = [self._replica(api) for _ in range(2)]
                 for _ in range(rounds):
                     for log, _ in pairs:

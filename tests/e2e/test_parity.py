@@ -4,6 +4,7 @@ import json
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -18,12 +19,14 @@ from tests.build import (
     TERM,
     UNINITIALIZED,
     node_affinity,
+    policy,
     template_of,
     workload,
 )
 from tests.command import cvk_guard
 from tests.e2e.kube import Namespace
 from tests.e2e.labs import clean_lab
+from webhook.core.policy.cel.export import Export
 from webhook.lab.client import RefusedError
 from webhook.lab.control_plane import ADMIN
 from webhook.lab.install import install
@@ -181,7 +184,7 @@ def test_all_three_give_the_same_verdict(programs, tmp_path, spec):
     )
     (tmp_path / "policy.json").write_text(json.dumps({"spec": spec}))
     exported = cvk_guard("policy", "export-vap", "--policy", tmp_path / "policy.json")
-    assert ("CEL has no clock" in exported.stderr) == (spec is TUNED)
+    assert ("has no managedFields" in exported.stderr) == (spec is TUNED)
 
     with clean_lab(programs) as lab, ThreadPoolExecutor(4) as pool:
         for name, labels in NAMESPACES.items():
@@ -217,3 +220,26 @@ def test_all_three_give_the_same_verdict(programs, tmp_path, spec):
         assert 0.1 < sum(refused for refused, _ in part) / len(part) < 0.9
     assert set().union(*(rules for refused, rules in by_webhook if refused)) == SHARED
     assert any(rules for refused, rules in by_webhook[300:] if not refused)
+
+
+def test_an_exported_exception_ends_on_its_date(programs):
+    today = datetime.now(UTC).date()
+    days = {"over": today - timedelta(days=1), "lasts": today + timedelta(days=1)}
+    exceptions = [{"name": name, "rules": ["node-name"], "match": {"names": [name]}, "reason": "a", "expires": str(day)} for name, day in days.items()]  # fmt: skip
+    export = Export(policy(exceptions=exceptions), today - timedelta(days=30))
+    with clean_lab(programs) as lab:
+        ns = Namespace(lab)
+        exported = "\n".join(map(json.dumps, export.objects()))
+        lab.run("kubectl", "apply", "-f", "-", stdin=exported)
+        wait_for("the policies", lambda: ns.dry_run_error(workload(nodeName="sw-1")))
+        for name, is_refused in (("over", True), ("lasts", False)):
+            pinned = workload(name=name, nodeName="sw-1")
+            assert bool(ns.dry_run_error(pinned)) is is_refused
+            ns.apply(workload(name=name))
+            ns.apply(pinned, check=False)
+            assert ("nodeName" not in ns.deployment(name)["spec"]["template"]["spec"]) is is_refused
+
+        lab.run("kubectl", "delete", "-f", "-", stdin=exported)
+        wait_for(
+            "the policies to go", lambda: not ns.dry_run_error(workload(name="a", nodeName="sw-1"))
+        )

@@ -240,10 +240,12 @@ def test_commands_use_the_installed_policy_and_the_contexts_namespace(guard, tmp
     diff = cvk_guard("policy", "diff", default, *flags)
     assert (diff.returncode, "scheduler-name: none -> deny" in diff.stdout) == (1, True)
     assert f"{ns.name}\n  Deployment web: warned -> refused (" in diff.stdout  # fmt: skip
-    warning = apply(guard, {}, "--dry-run=server", "--server-side", "--force-conflicts").stderr
+    warning = apply(
+        guard, {"rules": {"scheduler-name": {"allowed": []}}}, "--dry-run=server"
+    ).stderr
     assert f"1 running workload would get another verdict: 1 in {ns.name}. Newly refused: 1." in warning  # fmt: skip
     (tmp_path / "less.yaml").write_text(f"spec: {{scope: {{extraExcludeNamespaces: [{ns.name}]}}}}")
-    less = json.loads(cvk_guard("policy", "diff", tmp_path / "less.yaml", *flags, "-o=json").stdout)
+    less = json.loads(cvk_guard("policy", "diff", tmp_path / "less.yaml", *flags, "-ojson").stdout)
     assert less["noLongerJudged"] == [f"the namespaces {ns.name}"]
     assert [each["after"]["verdict"] for each in less["changes"]] == ["not judged"]
     ns.delete()

@@ -99,7 +99,7 @@ def test_nothing_gets_in_and_all_carries_over(programs, released, monkeypatch, w
             assert lab.admin.get(POLICY)["spec"] == {"rules": {"scheduler-name": {"allowed": ["ours"]}}}  # fmt: skip
             assert ns.dry_run_error(workload(schedulerName="ours")) == ""
             assert release.secret() == certificates
-            flags = "--kubeconfig", lab.control_plane.kubeconfig(), "-o=json"
+            flags = "--kubeconfig", lab.control_plane.kubeconfig(), "-ojson"
             decisions = json.loads(cvk_guard("audit", "list", *flags).stdout)["decisions"]
             assert [each["allowed"] for each in decisions if each["kind"] == "Deployment"] == [
                 False

@@ -52,6 +52,7 @@ spec:
         properties:
           spec:
             type: object
+            nullable: true
             x-kubernetes-preserve-unknown-fields: true
             properties:
               mode:
@@ -61,6 +62,7 @@ spec:
               scope:
                 type: object
                 description: Which workloads are judged at all.
+                nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   workloads:
@@ -95,11 +97,13 @@ spec:
                   deviceNodes:
                     type: object
                     description: What is true of every device Node. The off-device proof rests on it.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       labels:
                         type: object
                         description: Labels that every device Node has.
+                        nullable: true
                         additionalProperties:
                           type: string
                           nullable: true
@@ -113,6 +117,7 @@ spec:
                         description: Taints that you give every device Node. CVK sets none by itself.
                         items:
                           type: object
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             key:
@@ -127,6 +132,7 @@ spec:
                   are shipped, and replace one of the same group and kind.
                 items:
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     group:
@@ -146,6 +152,7 @@ spec:
               inject:
                 type: object
                 description: The label operations.cisco.vk/drain-safe.
+                nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   drainSafe:
@@ -162,11 +169,13 @@ spec:
               rules:
                 type: object
                 description: Each rule's action (deny, warn, audit or ignore) and its settings.
+                nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   scheduler-name:
                     type: object
                     description: Finds a scheduler other than the default one.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -180,6 +189,7 @@ spec:
                   node-name:
                     type: object
                     description: Finds nodeName on a template or a new Pod.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -191,6 +201,7 @@ spec:
                   guard-toleration:
                     type: object
                     description: Finds a toleration that matches a guard taint, wildcards included.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -201,6 +212,7 @@ spec:
                           two.
                         items:
                           type: object
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             key:
@@ -212,6 +224,7 @@ spec:
                   required-pod-affinity:
                     type: object
                     description: Finds required Pod affinity or anti-affinity.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -220,6 +233,7 @@ spec:
                     type: object
                     description: Finds a drain-safe label that CVK would not honour, or one that is not
                       "true" or "false".
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -227,6 +241,7 @@ spec:
                   drain-blocker:
                     type: object
                     description: Finds an unlabelled workload that CVK could not drain.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -234,6 +249,7 @@ spec:
                   daemonset-on-devices:
                     type: object
                     description: Finds a DaemonSet that would put a Pod on devices.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -241,6 +257,7 @@ spec:
                   namespace-not-drained:
                     type: object
                     description: Finds a drain-safe workload in a namespace that CVK may not drain.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -249,6 +266,7 @@ spec:
                     type: object
                     description: Finds a drain-safe workload under a budget that allows no eviction at
                       any size.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -257,6 +275,7 @@ spec:
                     type: object
                     description: Finds a budget that allows no eviction at the current size, or the autoscaler's
                       minimum.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -264,6 +283,7 @@ spec:
                   pdb-missing:
                     type: object
                     description: Finds a drain-safe workload with no budget.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -271,6 +291,7 @@ spec:
                   pdb-overlap:
                     type: object
                     description: Finds a drain-safe workload with several budgets.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -278,6 +299,7 @@ spec:
                   single-replica:
                     type: object
                     description: Finds a single replica that the injected label makes evictable.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -286,6 +308,7 @@ spec:
                     type: object
                     description: Finds a Pod put on a device that carries a guard taint or is being reloaded
                       by hand.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -293,6 +316,7 @@ spec:
                   direct-binding:
                     type: object
                     description: Finds a Binding to a device by anyone but the configured scheduler users.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -305,6 +329,7 @@ spec:
                   unschedulable:
                     type: object
                     description: Finds a Pod, or a replica, that no Node can take now.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -313,6 +338,7 @@ spec:
                     type: object
                     description: Finds a workload whose Pod would have nowhere to go when its device is
                       drained.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -320,6 +346,7 @@ spec:
                   placement-mistake:
                     type: object
                     description: Finds a placement rule that cannot do what its author meant.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -327,6 +354,7 @@ spec:
                   device-unsupported:
                     type: object
                     description: Finds a field that the device fails on or ignores.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -335,6 +363,7 @@ spec:
                     type: object
                     description: Finds an upgrade, reboot or reset of a device that holds a workload,
                       or whose reading fails.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -353,6 +382,7 @@ spec:
                   campaign-blocked:
                     type: object
                     description: Finds a rollout whose targets would block.
+                    nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       action:
@@ -362,6 +392,7 @@ spec:
                 description: Your own rules, in CEL. See policies/examples.
                 items:
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     id:
@@ -386,15 +417,18 @@ spec:
                 description: Other actions or settings for some requests. The last match wins.
                 items:
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     rules:
                       type: object
+                      nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         scheduler-name:
                           type: object
                           description: Finds a scheduler other than the default one.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -408,6 +442,7 @@ spec:
                         node-name:
                           type: object
                           description: Finds nodeName on a template or a new Pod.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -419,6 +454,7 @@ spec:
                         guard-toleration:
                           type: object
                           description: Finds a toleration that matches a guard taint, wildcards included.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -429,6 +465,7 @@ spec:
                                 CVK's two.
                               items:
                                 type: object
+                                nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
                                 properties:
                                   key:
@@ -440,6 +477,7 @@ spec:
                         required-pod-affinity:
                           type: object
                           description: Finds required Pod affinity or anti-affinity.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -448,6 +486,7 @@ spec:
                           type: object
                           description: Finds a drain-safe label that CVK would not honour, or one that
                             is not "true" or "false".
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -455,6 +494,7 @@ spec:
                         drain-blocker:
                           type: object
                           description: Finds an unlabelled workload that CVK could not drain.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -462,6 +502,7 @@ spec:
                         daemonset-on-devices:
                           type: object
                           description: Finds a DaemonSet that would put a Pod on devices.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -469,6 +510,7 @@ spec:
                         namespace-not-drained:
                           type: object
                           description: Finds a drain-safe workload in a namespace that CVK may not drain.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -477,6 +519,7 @@ spec:
                           type: object
                           description: Finds a drain-safe workload under a budget that allows no eviction
                             at any size.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -485,6 +528,7 @@ spec:
                           type: object
                           description: Finds a budget that allows no eviction at the current size, or
                             the autoscaler's minimum.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -492,6 +536,7 @@ spec:
                         pdb-missing:
                           type: object
                           description: Finds a drain-safe workload with no budget.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -499,6 +544,7 @@ spec:
                         pdb-overlap:
                           type: object
                           description: Finds a drain-safe workload with several budgets.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -506,6 +552,7 @@ spec:
                         single-replica:
                           type: object
                           description: Finds a single replica that the injected label makes evictable.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -514,6 +561,7 @@ spec:
                           type: object
                           description: Finds a Pod put on a device that carries a guard taint or is being
                             reloaded by hand.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -522,6 +570,7 @@ spec:
                           type: object
                           description: Finds a Binding to a device by anyone but the configured scheduler
                             users.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -534,6 +583,7 @@ spec:
                         unschedulable:
                           type: object
                           description: Finds a Pod, or a replica, that no Node can take now.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -542,6 +592,7 @@ spec:
                           type: object
                           description: Finds a workload whose Pod would have nowhere to go when its device
                             is drained.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -549,6 +600,7 @@ spec:
                         placement-mistake:
                           type: object
                           description: Finds a placement rule that cannot do what its author meant.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -556,6 +608,7 @@ spec:
                         device-unsupported:
                           type: object
                           description: Finds a field that the device fails on or ignores.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -564,6 +617,7 @@ spec:
                           type: object
                           description: Finds an upgrade, reboot or reset of a device that holds a workload,
                             or whose reading fails.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -582,6 +636,7 @@ spec:
                         campaign-blocked:
                           type: object
                           description: Finds a rollout whose targets would block.
+                          nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             action:
@@ -662,6 +717,7 @@ spec:
                 description: Recorded, expiring permission to break a rule. Each needs a reason.
                 items:
                   type: object
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     name:

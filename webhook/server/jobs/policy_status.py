@@ -129,7 +129,7 @@ class PolicyStatus:
             return
         # Two replicas that disagree must not take turns at full speed.
         earlier, when = self._written
-        said = {**status, "conditions": value_at(status, ("conditions", 0, "reason"))}
+        said = {**status, "conditions": value_at(status, ("conditions", 0, "message"))}
         if said == earlier and time.monotonic() - when < _PROBE_SECONDS:
             return
         metadata = {"resourceVersion": raw["metadata"]["resourceVersion"]}
