@@ -83,5 +83,7 @@ def lost(name, current):
     changelog = (ROOT / "CHANGELOG.md").read_text()
     gone = set(released) - set(current)
     return sorted(
-        e for e in gone if f"`{re.sub(' (counter|gauge)$', '', e).lstrip('.')}`" not in changelog
+        e
+        for e in gone
+        if f"`{re.sub('^serve (?=CVK_)| (counter|gauge)$', '', e).lstrip('.')}`" not in changelog
     )

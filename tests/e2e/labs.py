@@ -5,6 +5,8 @@ import json
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 
+from tests.build import ALL_VIOLATIONS, workload
+from tests.e2e.kube import Namespace
 from tests.records import assert_replays
 from webhook.audit.reading.lines import LogReader
 from webhook.lab import nodes
@@ -71,6 +73,9 @@ def _empty(lab, original):
         lab.control_plane.api_server_flags = []
         lab.control_plane.restart_api_server()
     nodes.add_usual_nodes(lab.admin)
+    # The API server goes on enforcing a deleted admission policy for up to a second.
+    default, forbidden = Namespace(lab, "default"), workload(**ALL_VIOLATIONS)
+    wait_for("admission to be open", lambda: not default.dry_run_error(forbidden))
 
 
 def _keys(lab):

@@ -68,12 +68,6 @@ class Release:
 
         return wait_for(f"the reason {reason}", current)
 
-    def register_and_go_down(self):
-        """Only a replica can bring the webhooks in step with the Policy."""
-        self.start()
-        self.status()
-        self.kill_all()
-
     def webhooks(self):
         configurations = map(self.lab.admin.get, install.CONFIGURATIONS)
         return {e["name"].partition(".")[0]: e for each in configurations for e in each.get("webhooks", ())}  # fmt: skip

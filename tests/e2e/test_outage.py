@@ -129,7 +129,10 @@ def test_a_bound_pod_cannot_gain_a_wildcard_whatever_it_selects(ns):
 def test_the_proofs_by_taint_and_by_affinity_hold_without_the_server(programs):
     scope = {"deviceNodes": {"taints": [TAINT], "labels": {"generation": "3"}}}
     with helm_release(programs, {"policy": {"scope": scope}}) as release:
-        release.register_and_go_down()
+        release.start()
+        release.status()
+        assert "[node-name]" in Namespace(release.lab).dry_run_error(workload(nodeName="sw-1"))
+        release.kill_all()
         ns, spread = Namespace(release.lab), VIOLATIONS["required-pod-affinity"]
         tolerating = workload(tolerations=[{"key": TAINT["key"], "operator": "Exists"}], **spread)
         wait_for("the webhooks", lambda: DOWN in ns.dry_run_error(tolerating))

@@ -193,6 +193,19 @@ def test_our_own_token_cannot_turn_the_webhooks_elsewhere(guard, path, field, va
     assert refusal in guard.lab.run("kubectl", "patch", name, *flags, check=False).stderr
 
 
+def test_a_replica_that_would_register_otherwise_gives_way(guard):
+    before, scope = generations(guard), {"extraExcludeNamespaces": ["a"]}
+    [other] = guard.start(1, "--cvk-namespace=elsewhere", "--shutdown-delay=0")
+    assert (metric(other, "scope_mismatch"), generations(guard)) == (0, before)
+    guard.set_policy({"scope": scope})
+    guard.status()
+    wait_for("the chart's replicas", lambda: "elsewhere" not in str(guard.webhooks()))
+    assert "[node-name]" in Namespace(guard.lab).dry_run_error(PINNED)
+    assert guard.stop(other) == 0
+    # It may be first with each of the two, once.
+    assert other.child.log.read_text().count("Registered") <= 2
+
+
 def test_a_helm_upgrade_keeps_an_edit_and_a_broken_one_loosens_nothing(guard):
     assert apply(guard, LENIENT).returncode == 0
     guard.helm("upgrade")

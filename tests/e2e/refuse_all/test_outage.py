@@ -111,7 +111,9 @@ def test_the_selectors_follow_the_policy(ns, installed):
         "deviceNodes": {"labels": {"class": "switch"}, "absentLabels": []},
     }
     installed.helm("upgrade", values={"policy": {"scope": scope}})
-    installed.register_and_go_down()
+    installed.start()
+    installed.status()
+    installed.kill_all()
     wait_for("the new selectors", lambda: not ns.dry_run_error(workload(name="new")))
     policy = compile_policy(scope=scope)
     for name in ("edge-1", "edge-test-1", "edge-old", "lab-1", "lab-10", "shop", "my-shop"):
