@@ -20,7 +20,7 @@ policy_option = click.option(
     "--policy",
     "policy_file",
     metavar="FILE",
-    help="The policy file. Without one, that of the cluster applies, or else the default.",
+    help="The policy file.  [default: the cluster's if one is read, or the default policy]",
 )
 state_option = click.option(
     "--state",
