@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 
 from tests.build import ALL_VIOLATIONS, workload
-from tests.e2e.kube import Namespace
 from tests.records import assert_replays
 from webhook.audit.reading.lines import LogReader
 from webhook.lab import nodes
+from webhook.lab.client import RefusedError
 from webhook.lab.cluster import running_lab
 from webhook.lab.processes import LOOPBACK, wait_for
 
@@ -74,8 +74,15 @@ def _empty(lab, original):
         lab.control_plane.restart_api_server()
     nodes.add_usual_nodes(lab.admin)
     # The API server goes on enforcing a deleted admission policy for up to a second.
-    default, forbidden = Namespace(lab, "default"), workload(**ALL_VIOLATIONS)
-    wait_for("admission to be open", lambda: not default.dry_run_error(forbidden))
+    wait_for("admission to be open", lambda: _admits_anything(lab))
+
+
+def _admits_anything(lab):
+    path = "/apis/apps/v1/namespaces/default/deployments?dryRun=All"
+    try:
+        return lab.admin.call("POST", path, workload(**ALL_VIOLATIONS))
+    except RefusedError:
+        return False
 
 
 def _keys(lab):
