@@ -41,7 +41,5 @@ class Crds:
         return [("", name) for name in self.names]
 
     def set_problem(self, problem: str | None) -> None:
-        if problem is None:
-            self.watcher.was_forbidden = False
         self.problem = None if self.watcher.was_forbidden else problem
         self._notifier.notify()

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.listing import Listing
-from webhook.cluster.named import NAME
 from webhook.core.kube.decode import read
 from webhook.core.model.objects import OwnerReference
 from webhook.core.model.text import clipped
+from webhook.core.policy.resource import NAME
 
 _LABEL = "app.kubernetes.io/managed-by"
 _LONGEST_MESSAGE = 1000

@@ -9,9 +9,9 @@ from webhook.cluster.api import Api
 from webhook.cluster.watch import Watcher
 from webhook.core.model.limits import Excess
 from webhook.core.model.objects import Json
+from webhook.core.policy.resource import NAME
 from webhook.core.snapshot.state import Key
 
-NAME = "cvk-guard"
 # Those that we write.
 _KINDS = {"secrets": "Secret", "configmaps": "ConfigMap"}
 

@@ -4,9 +4,10 @@ import base64
 from collections.abc import Iterator
 
 from webhook.cluster.api import Api
-from webhook.cluster.named import NAME, NamedObject
+from webhook.cluster.named import NamedObject
 from webhook.core.model.objects import Json
 from webhook.core.model.paths import value_at
+from webhook.core.policy.resource import NAME
 
 CONFIGURATION_KINDS = "mutating", "validating"
 COLLECTIONS = tuple(

@@ -173,7 +173,7 @@ class Watcher:
         async with self._api.open("GET", self._path, query, deadline=deadline) as response:
             if self._problem is not None:
                 log.info("Following %s again.", self._path)
-            self._problem, self.was_absent = None, False
+            self._problem, self.was_absent, self.was_forbidden = None, False, False
             self._sink.set_problem(None)
             async for line in _lines(response):
                 self._on_event(decode_envelope(line, _Event))

@@ -6,10 +6,9 @@ import socket
 import subprocess
 import sys
 
-from webhook.cluster.named import NAME
 from webhook.cluster.registration import COLLECTIONS
 from webhook.core.model.objects import Json
-from webhook.core.policy.resource import SETTINGS
+from webhook.core.policy.resource import NAME, SETTINGS
 from webhook.lab import shipped
 from webhook.lab.client import RefusedError
 from webhook.lab.cluster import Lab

@@ -8,11 +8,12 @@ from functools import partial
 from webhook.audit.writing.log import Output
 from webhook.cluster.api import Api
 from webhook.cluster.cache import Cache
-from webhook.cluster.named import NAME, NamedObject, Notifier
+from webhook.cluster.named import NamedObject, Notifier
 from webhook.cluster.registration import Registration
 from webhook.core.model.readings import Reading
 from webhook.core.model.request import User
 from webhook.core.policy.compiled import Policy
+from webhook.core.policy.resource import NAME
 from webhook.devices.fetch import Fetcher
 from webhook.server.audit_pipeline import AuditPipeline
 from webhook.server.jobs.background_scan import BackgroundScan
@@ -23,7 +24,8 @@ from webhook.server.jobs.gap_review import GapReview
 from webhook.server.jobs.gaps import Gaps
 from webhook.server.jobs.peers import Peers
 from webhook.server.jobs.policy_source import LivePolicy, follow_file
-from webhook.server.jobs.policy_status import PolicyStatus, Probe
+from webhook.server.jobs.policy_status import PolicyStatus
+from webhook.server.jobs.probe import Probe
 from webhook.server.jobs.registrar import Registrar
 from webhook.server.jobs.setup_checks import CacheReport, CvkReport, FleetPolicyPoll
 from webhook.server.jobs.status import Status

@@ -10,9 +10,9 @@ from webhook.audit.record import Head, Store
 from webhook.audit.writing.managed_key import CONFIG_MAP_NAME
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.listing import list_objects
-from webhook.cluster.named import NAME
 from webhook.core.model.errors import InputError
 from webhook.core.model.paths import value_at
+from webhook.core.policy.resource import NAME
 
 _LOG_SECONDS = 600
 

@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from webhook.audit.keys import SigningKey
 from webhook.cluster.api import Api, ApiError
-from webhook.cluster.named import NAME, NamedObject, Notifier
+from webhook.cluster.named import NamedObject, Notifier
 from webhook.core.model.errors import InputError
 from webhook.core.model.paths import value_at
+from webhook.core.policy.resource import NAME
 
 log = logging.getLogger(__name__)
 

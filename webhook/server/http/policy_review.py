@@ -18,7 +18,7 @@ from webhook.core.policy import resource
 from webhook.core.policy.compiled import Policy
 from webhook.server.jobs.cluster_policy import ClusterPolicy
 from webhook.server.jobs.policy_source import LivePolicy
-from webhook.server.jobs.policy_status import answer_to_a_probe
+from webhook.server.jobs.probe import answer_to_a_probe
 
 _LONGEST_DIFF_SECONDS = 2
 _LONGEST_WARNING = 500

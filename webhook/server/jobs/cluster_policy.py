@@ -41,6 +41,8 @@ class ClusterPolicy:
         self._has_seen = False
         # As it was written. None until the latest sound one is in force, or if we cannot read that.
         self.spec: Json | None = None
+        # The latest sound Policy, as its copy holds it.
+        self._text = ""
         self.notifiers: list[Notifier] = []
         self.source = NamedObject(api, POLICIES, NAME)
         config_maps = f"/api/v1/namespaces/{live.own_namespace}/configmaps"
@@ -85,6 +87,7 @@ class ClusterPolicy:
                     raise InputError(f"The Policy {NAME} does not exist.")
                 await self._live.load(partial(self._live.parse, raw), f"the Policy {NAME}")
                 self.spec = raw.get("spec") or {}
+                self._text = dump(document_of(self.spec))
             except InputError as error:
                 self._live.reject(error)
         if self._live.error:
@@ -109,12 +112,11 @@ class ClusterPolicy:
         self._live.error = error
 
     async def _save(self) -> None:
-        text = dump(document_of(self.spec))
-        if value_at(self.last_good.raw, ("data", POLICY_KEY)) == text:
+        if value_at(self.last_good.raw, ("data", POLICY_KEY)) == self._text:
             return
         # Our watch may lag, and must not undo what another replica has saved.
         if self.has_read(await self._api.find(self.source.path)):
-            await self.last_good.write({POLICY_KEY: text})
+            await self.last_good.write({POLICY_KEY: self._text})
 
     async def _create(self) -> None:
         saved = self.last_good.raw

@@ -14,13 +14,13 @@ import msgspec
 from webhook import __version__
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.crds import Crds
-from webhook.cluster.named import NAME, Notifier
+from webhook.cluster.named import Notifier
 from webhook.cluster.registration import CONFIGURATION_KINDS, Registration
 from webhook.core.model.objects import Json
 from webhook.core.policy.cel.outage import Outage, outage_of
 from webhook.core.policy.cel.webhooks import Webhooks
 from webhook.core.policy.registration import REGISTERED, Author, Configuration, Stamp
-from webhook.core.policy.resource import Settings, short_digest
+from webhook.core.policy.resource import NAME, Settings, short_digest
 from webhook.server.jobs.cluster_policy import ClusterPolicy
 from webhook.server.jobs.policy_source import POLL_SECONDS, LivePolicy
 from webhook.server.metrics import Metrics

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.listing import Listing
-from webhook.cluster.named import NAME
 from webhook.core.engine.stored.judge import Judgement
 from webhook.core.model.findings import BLOCKS_UPGRADE
 from webhook.core.model.objects import Json
 from webhook.core.model.paths import value_at
+from webhook.core.policy.resource import NAME
 
 _API_VERSION = "openreports.io/v1alpha1"
 _LABEL = ("app.kubernetes.io/managed-by", NAME)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from webhook.core.engine.stored.judge import Judge, Judgement
-from webhook.core.engine.stored.scan import scan_in_steps
+from webhook.core.engine.stored.scan import Head, key_of, scan_in_steps
 from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.findings import Action, strongest
 from webhook.core.model.objects import Record
@@ -17,8 +17,6 @@ from webhook.core.snapshot.stored import CustomObjects
 REFUSED, NOT_JUDGED = "refused", "not judged"
 _VERDICTS = {Action.DENY: REFUSED, Action.WARN: "warned", Action.AUDIT: "recorded"}
 _NAMES = 5
-# The namespace, kind, name and API group of a top-level object.
-_Head = tuple[str, str, str, str]
 
 
 class Verdict(Record, frozen=True):
@@ -52,14 +50,13 @@ class PolicyDiff:
         self, custom: tuple[CustomObjects | None, CustomObjects | None] = (None, None)
     ) -> Iterator[None]:
         """Fills `changes` in short steps, between which a server answers reviews."""
-        verdicts: list[dict[_Head, Verdict]] = []
+        verdicts: list[dict[Head, Verdict]] = []
         for policy, its_custom in zip(self._policies, custom, strict=True):
             verdicts.append(found := {})
             judge = Judge(policy, self._snapshot, self._now, checks_drains=False)
             for each in scan_in_steps(judge, custom=its_custom):
                 if each and each.workload:
-                    head = each.request
-                    found[head.namespace, head.kind, head.name, head.group] = _verdict(each, policy)
+                    found[key_of(each.request)] = _verdict(each, policy)
                     self.unchecked.update(entry.rule for entry in each.decision.unchecked)
                 yield
         before, after = verdicts

@@ -29,7 +29,7 @@ from webhook.core.snapshot.stored import CustomObjects, Stored, stored_in
 
 _RECORDS_PER_STEP = 500
 # The namespace, kind, name and API group of a top-level object.
-_Head = tuple[str, str, str, str]
+Head = tuple[str, str, str, str]
 
 
 def scan(
@@ -43,7 +43,7 @@ def scan_in_steps(
 ) -> Iterator[Judgement | None]:
     """In short steps, between which a server answers reviews. Not each step has a result."""
     policy, snapshot, custom = judge.policy, judge.snapshot, custom or CustomObjects()
-    groups: dict[_Head, list[Stored]] = {}
+    groups: dict[Head, list[Stored]] = {}
     yield from _gather(snapshot, namespace, groups)
     for stored in custom.workloads:
         if namespace in (None, stored.namespace):
@@ -70,7 +70,7 @@ def scan_in_steps(
 
 
 def _gather(
-    snapshot: Snapshot, namespace: str | None, groups: dict[_Head, list[Stored]]
+    snapshot: Snapshot, namespace: str | None, groups: dict[Head, list[Stored]]
 ) -> Iterator[None]:
     for plural in WORKLOAD_RESOURCES:
         for number, key in enumerate(list(snapshot.records[plural])):
@@ -82,9 +82,12 @@ def _gather(
                 groups.setdefault(_head(stored), []).append(stored)
 
 
-def _head(stored: Stored) -> _Head:
-    head = head_of(stored.namespace, stored.workload)
+def key_of(head: Request) -> Head:
     return head.namespace, head.kind, head.name, head.group
+
+
+def _head(stored: Stored) -> Head:
+    return key_of(head_of(stored.namespace, stored.workload))
 
 
 def _merged(parts: list[Judgement], policy: Policy) -> Judgement:
