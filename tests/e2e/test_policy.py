@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.build import ROOT, SCRATCH, WILDCARD, workload
+from tests.build import ROOT, SCRATCH, VIOLATIONS, WILDCARD, workload
 from tests.command import cvk_guard
 from tests.e2e.kube import Namespace
 from tests.e2e.release import CHART, LAST_GOOD, POLICY
@@ -104,6 +104,8 @@ def test_each_key_of_the_webhooks_changes_with_kubectl_alone_and_fails_no_call(g
         ({"rules": {"guard-toleration": {"taints": [FREEZE]}}}, ns, tolerant, True),
         ({"scope": {"deviceNodes": {"absentLabels": ["a"]}}}, ns, workload(nodeSelector={"a": "b"}, tolerations=[WILDCARD]), False),
         ({"scope": {"deviceNodes": {"labels": {"a": "b"}}}}, ns, workload(nodeSelector={"type": "x"}, tolerations=[WILDCARD]), True),
+        ({"scope": {"deviceNodes": {"taints": [FREEZE]}}}, ns, workload(**VIOLATIONS["required-pod-affinity"]), False),
+        ({}, ns, workload(**VIOLATIONS["required-pod-affinity"]), True),
         ({"customRules": [NO_HOST_NETWORK]}, ns, workload(hostNetwork=True), True),
         ({"rules": {"drain-blocker": {"action": "deny"}}}, ns, workload(volumes=SCRATCH), True),
     ]  # fmt: skip
@@ -112,6 +114,10 @@ def test_each_key_of_the_webhooks_changes_with_kubectl_alone_and_fails_no_call(g
             put_in_force(guard, spec)
             error = where.dry_run_error(manifest)
             assert ("denied the request" in error, DOWN in error) == (is_refused, False), spec
+        put_in_force(guard, {"rules": {"live-workload": {"overrideGroups": ["on-call"]}}})
+        assert "on-call" in str(guard.webhooks()["devices"]["matchConditions"])
+        put_in_force(guard, {"inject": {"refuseOnInjected": True}})
+        assert "workloads-open" not in guard.webhooks()
 
 
 def test_a_custom_kind_is_registered_while_its_crd_exists(guard):
