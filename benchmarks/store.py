@@ -26,9 +26,9 @@ from webhook.audit.database.connection import Database
 from webhook.audit.keys import SigningKey
 from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.coverage import left_out
+from webhook.audit.reading.examination import examine
 from webhook.audit.reading.filters import Filter
 from webhook.audit.record import DecisionRecord, Store
-from webhook.audit.trust import examine
 from webhook.audit.writing.capture import decision_record
 from webhook.audit.writing.journal import Journal
 from webhook.audit.writing.recorder import Recorder

@@ -18,6 +18,7 @@ from webhook.audit.database import rows
 from webhook.audit.database.connection import Database
 from webhook.audit.keys import SigningKey, public_keys_in
 from webhook.audit.reading.archive import Archive
+from webhook.audit.reading.examination import Examination
 from webhook.audit.reading.lines import LogReader
 from webhook.audit.record import (
     State,
@@ -27,7 +28,6 @@ from webhook.audit.record import (
     decode_record,
     timestamp,
 )
-from webhook.audit.trust import Examination
 
 KEY = SigningKey()
 IGNORED = {"node-name": {"action": "ignore"}}
@@ -162,10 +162,7 @@ def test_an_override_that_switches_a_rule_off_is_named(replica, match, state):
 
 def test_an_exclusion_from_before_the_period_is_named(replica):
     narrow = policy(scope={"extraExcludeNamespaces": ["edge"]})
-    assert (
-        "the namespaces kube-system, cvk-system, edge, cvk-guard"
-        in attested(with_head(replica({2: narrow})), 6, 23).exempt
-    )
+    assert "the namespace edge" in attested(with_head(replica({2: narrow})), 6, 23).exempt
 
 
 def test_a_stricter_policy_later_on_does_not_fail_the_past(replica):

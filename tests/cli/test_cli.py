@@ -69,7 +69,11 @@ def test_json_has_the_documented_fields():
         (["good.yaml"], 0, "is admitted, and gets the drain-safe label"),
         (["drain-blocker.yaml"], 0, "warn [drain-blocker]"),
         (["drain-blocker.yaml", "--fail-on", "warn"], 1, "1 with warnings"),
-        (["node-name.yaml", "-n", "kube-system"], 0, "out of scope (excluded-namespace)"),
+        (
+            ["node-name.yaml", "-n", "kube-system"],
+            0,
+            "is not checked, because the policy leaves out its namespace",
+        ),
         (["missing.yaml", "node-name.yaml"], 2, "deny [node-name]"),
         (["good.yaml", "--policy", "missing.yaml"], 2, "missing.yaml: cannot be read"),
         (["-"], 2, "No Kubernetes object was found"),

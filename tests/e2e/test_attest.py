@@ -36,7 +36,7 @@ def test_a_rolling_restart_is_a_clean_period(auditor):
     uid = auditor.admin.get("/api/v1/namespaces/kube-system")["metadata"]["uid"]
     [key] = auditor.admin.get(f"{CONFIG_MAPS}/cvk-guard-audit-public-keys")["data"]
     assert (found["clusters"], found["records"]["keyIds"]) == ([uid], [key.removesuffix(".pem")])
-    assert "the namespaces kube-system, cvk-system, cvk-guard" in found["exempt"]
+    assert "the namespace cvk-system" in found["exempt"]
     assert (
         wait_for("the status", lambda: auditor.release.status().get("auditRecordsSince"))
         <= auditor.since.isoformat()

@@ -209,7 +209,7 @@ def test_an_owner_finds_why_a_pod_is_pending(shop):
     assert (checked.returncode, explained.returncode) == (0, 1)
     for each in (checked, explained):
         assert '"west-b"' in each.stdout
-        assert "Left out: " in each.stderr
+        assert "That does not show " in each.stderr
     astray = json.dumps(workload(name="astray", nodeSelector={"provider": "cisco-aphosting"}))
     explained = as_owner(shop, "explain", "-", stdin=astray.encode())
     assert (explained.returncode, '"cisco-apphosting"' in explained.stdout) == (1, True)

@@ -7,10 +7,10 @@ import click
 
 from webhook.audit.attest import attestation
 from webhook.audit.attest.report import attestation_report
+from webhook.audit.reading.examination import Examined
 from webhook.audit.reading.filters import parse_since, parse_until
 from webhook.audit.reading.sources import Logs, Source
 from webhook.audit.record import State
-from webhook.audit.trust import Examined
 from webhook.cli.audit_source import keys_for, with_keys, with_source
 from webhook.cli.common import REFUSED, echo_json, echo_report, formats_option
 

@@ -1,5 +1,6 @@
 """`cvk-guard explain`."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -75,6 +76,11 @@ def explain(
     is_mistyped = name and not (is_live or Path(type_name or "/").exists())
     if is_mistyped and (hint := did_you_mean(type_name, _KINDS_BY_NAME)):
         raise InputError(f"{quoted(type_name)} is neither a folder nor a type of workload.{hint}")
+    if re.fullmatch(r"[a-z0-9][a-z0-9-]*", target) and not Path(target).exists():
+        raise InputError(
+            f"There is no file {target}. For a workload in the cluster, give its type too, "
+            f"as in deploy/{target}."
+        )
     if state_paths:
         policy, namespace = load_policy(policy_file), namespace or "default"
     else:
@@ -136,7 +142,7 @@ def _by_dry_runs(
             return [await service.explained(stored[0], checker.namespace, stored[1])]
         return await service.manifests(checker.judge_all(manifests)[0], with_placement=True)
 
-    report = by_dry_runs(kubeconfig, checker.policy, "each Node's own reasons", ask)
+    report = by_dry_runs(kubeconfig, checker.policy, "why each single Node is ruled out", ask)
     report.echo(output, Action.DENY)
     if report.errors:
         raise SystemExit(BAD_INPUT)

@@ -39,7 +39,7 @@ def by_dry_runs(
 ) -> Report:
     async def report(api: Api) -> Report:
         service = SelfService(api, policy, left_out)
-        return Report(await ask(service), service.errors)
+        return Report(await ask(service), service.errors, lists_clean_ones=True)
 
     return with_cluster(kubeconfig, report)
 

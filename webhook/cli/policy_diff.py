@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from webhook.audit.attest.changes import differences
 from webhook.cli.common import REFUSED, Kubeconfig, echo_json, kubeconfig_option, output_option
 from webhook.core.engine.stored.diff import Change, PolicyDiff
 from webhook.core.model.cluster import ResourceKind
@@ -15,6 +14,7 @@ from webhook.core.model.errors import InputError
 from webhook.core.model.text import listed, printable, shown
 from webhook.core.policy.cel.outage import outage_of
 from webhook.core.policy.compiled import Policy
+from webhook.core.policy.differences import differences
 from webhook.manifests.policy_file import load_policy
 
 if TYPE_CHECKING:

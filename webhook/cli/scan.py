@@ -49,7 +49,7 @@ def scan(
     policy = choose_policy(kubeconfig, policy_file, cvk_namespace=cvk_namespace).policy
     snapshot, custom = with_cluster(kubeconfig, lambda api: read_for_a_scan(api, policy))
     if namespace and is_needed(snapshot):
-        left_out = "which Pods are on devices, Nodes, and exceptions"
+        left_out = "which Pods are on devices, or problems with Nodes and exceptions"
         by_dry_runs(kubeconfig, policy, left_out, lambda each: each.namespace(namespace)).finish(
             output, fail_on
         )
@@ -69,4 +69,5 @@ def scan(
         Result(each.request, each.decision, pods_on_devices=each.pods_on_devices)
         for each in scan_snapshot(Judge(policy, snapshot, datetime.now(UTC)), namespace, custom)
     ]
-    Report(results, list(map(InputError, errors))).finish(output, fail_on)
+    report = Report(results, list(map(InputError, errors)), lists_clean_ones=bool(namespace))
+    report.finish(output, fail_on)

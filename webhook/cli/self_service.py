@@ -46,7 +46,7 @@ class SelfService:
         self.errors: list[InputError] = []
         click.echo(
             "You may not list the cluster's Nodes and Pods, so the installed cvk-guard is asked "
-            f"with dry runs, under its own policy. Left out: {left_out}.",
+            f"with dry runs, under its own policy. That does not show {left_out}.",
             err=True,
         )
 
@@ -71,7 +71,7 @@ class SelfService:
             except ApiError as error:
                 if kind.is_custom and error.status == 403:
                     click.echo(
-                        f"Also left out: {kind.plural}.{kind.group}, which you may not list.",
+                        f"You may not list {kind.plural}.{kind.group}, so those are left out.",
                         err=True,
                     )
                 else:

@@ -20,8 +20,16 @@ def webhooks_of(compiled, asked="", crds=()):
 
 
 def test_the_default_conditions_are_under_45_000_characters():
-    conditions = (one for each in webhooks_of(policy()).values() for one in each["matchConditions"])
+    conditions = (
+        one for each in webhooks_of(policy()).values() for one in each.get("matchConditions", ())
+    )
     assert sum(len(each["expression"]) for each in conditions) < 45_000
+
+
+@pytest.mark.parametrize(("mode", "names"), [("enforce", ["pods-open", "pods"]), ("warn", ["pods-open"])])  # fmt: skip
+def test_the_api_server_converts_a_pod_for_two_webhooks_at_most(mode, names):
+    webhooks = webhooks_of(policy(mode=mode)).items()
+    assert [name for name, e in webhooks if any("pods" in r["resources"] for r in e["rules"])] == names  # fmt: skip
 
 
 def test_a_custom_kind_is_registered_only_with_its_crd():
@@ -48,7 +56,7 @@ def test_everything_waits_where_the_api_server_cannot_tell_what_is_suspect(spec,
     webhooks = webhooks_of(policy(**spec), asked)
     closed = {name for name, each in webhooks.items() if each["failurePolicy"] == "Fail"}
     assert closed == {"inject", "workloads", "pods", "devices"}
-    assert {f"{name}-open" in webhooks for name in closed} == {because is None}
+    assert {f"{name}-open" in webhooks for name in closed - {"pods"}} == {because is None}
     why = outage_of(policy(**spec), asked).all_wait_because
     assert because in why if because else why is None
 

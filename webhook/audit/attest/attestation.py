@@ -10,9 +10,9 @@ from webhook.audit.attest import changes, timeline
 from webhook.audit.attest.timeline import Guard, Period
 from webhook.audit.attest.uses import Use, exception_uses, override_uses
 from webhook.audit.reading.coverage import left_out
+from webhook.audit.reading.examination import Examined
 from webhook.audit.reading.filters import ANY, Filter
 from webhook.audit.record import KEPT, DecisionRecord, GapRecord, PolicyRecord, StatusRecord
-from webhook.audit.trust import Examined
 from webhook.core.model.objects import Record
 from webhook.core.model.text import counted, listed
 from webhook.core.policy.strength import exemptions_of

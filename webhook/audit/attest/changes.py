@@ -1,16 +1,14 @@
 """Each change of the policy, of a PolicyException or of the webhooks, once for all replicas."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, TypeVar
-
-import msgspec
+from typing import TypeVar
 
 from webhook.audit.attest.timeline import History
 from webhook.audit.record import PolicyRecord, State, StatusRecord
 from webhook.core.model.exceptions import Standing
 from webhook.core.model.objects import Record
-from webhook.core.model.text import clipped
+from webhook.core.policy.differences import differences
 from webhook.core.policy.requests import in_words
 
 R = TypeVar("R", PolicyRecord, StatusRecord)
@@ -18,7 +16,6 @@ R = TypeVar("R", PolicyRecord, StatusRecord)
 # Replicas see a change within this of each other.
 _TOGETHER = timedelta(seconds=90)
 _NOT_OF_THE_WEBHOOKS = "started", "restated", "paused", "resumed", "unseen"
-_ABSENT = object()
 
 
 class PolicyChange(Record, frozen=True):
@@ -118,31 +115,3 @@ def _together(seen: list[tuple[Hashable, R]]) -> list[tuple[Hashable, list[R]]]:
             groups.append((key, last[key]))
         last[key].append(record)
     return groups
-
-
-def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    if old == new:
-        return
-    before, after = _by_name(old), _by_name(new)
-    if before is not None and after is not None:
-        for key in before | after:
-            yield from differences(
-                before.get(key, _ABSENT), after.get(key, _ABSENT), f"{path}.{key}".lstrip(".")
-            )
-    elif old is _ABSENT or new is _ABSENT:
-        verb, value = ("added", new) if old is _ABSENT else ("removed", old)
-        yield f"{path}: {verb} {_as_text(value)}"
-    else:
-        yield f"{path}: {_as_text(old)} -> {_as_text(new)}"
-
-
-def _by_name(value: Any) -> dict[str, Any] | None:
-    """Exceptions and custom rules are compared one by one, wherever they stand."""
-    if isinstance(value, list):
-        named = {str(e.get("name") or e.get("id")): e for e in value if isinstance(e, dict)}
-        return named if len(named) == len(value) and "None" not in named else None
-    return value if isinstance(value, dict) else None
-
-
-def _as_text(value: Any) -> str:
-    return clipped(value if isinstance(value, str) else msgspec.json.encode(value).decode(), 4000)

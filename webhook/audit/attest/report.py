@@ -16,6 +16,13 @@ _ABOUT = (
     "cvk-guard is a guard in a Kubernetes cluster. It refuses workloads, which are programs that "
     "teams deploy, if they could disturb the upgrade of a switch or a router. All times are UTC."
 )
+_CHANGES = {
+    "deleted": "A list of what the guard is asked about was deleted.",
+    "narrowed": "The guard was no longer asked about everything.",
+    "opened": "Forbidden writes would no longer have failed while the guard was down.",
+    "restored": "Some or all of an earlier change was undone.",
+    "changed": "What the guard is asked about was changed.",
+}
 
 
 def attestation_report(found: Attestation, place: str, notices: list[str]) -> Report:
@@ -32,21 +39,26 @@ def attestation_report(found: Attestation, place: str, notices: list[str]) -> Re
         f"The cluster's id, which is that of its namespace kube-system, is {clusters}.",
         f"The id of the key that signed the records is {keys}.",
     ]
-    entries: dict[str, Iterable[Entry]] = {
-        "Slipped in": map(_slipped_in, found.slipped_in),
-        "Changes of what the guard is asked": map(_webhook_change, found.webhook_changes),
-        "Changes of the policy": map(_policy_change, found.policy_changes),
-        "Exceptions that teams asked for": map(_exception_change, found.exception_changes),
-        "Exceptions used": map(_use, found.exceptions),
-        "Overrides used": map(_use, found.overrides),
-        "Left out: the guard does not check or refuse these": map(Entry, found.exempt),
-        "Problems with the records": map(Entry, found.records.problems),
-        "What these records cannot show": map(Entry, [*found.not_shown, *notices]),
-        "About this attestation": map(Entry, about),
-    }
-    sections = [Section(heading, list(each)) for heading, each in entries.items()]
-    if empty := [each.heading for each in sections[1:6] if not each.entries]:
-        sections.insert(6, Section("The records have none of these", list(map(Entry, empty))))
+    changes = _sections(
+        {
+            "Changes of what the guard is asked": map(_webhook_change, found.webhook_changes),
+            "Changes of the policy": map(_policy_change, found.policy_changes),
+            "Exceptions that teams asked for": map(_exception_change, found.exception_changes),
+            "Exceptions used": map(_use, found.exceptions),
+            "Overrides used": map(_use, found.overrides),
+        }
+    )
+    absent = [each.heading for each in changes if not each.entries]
+    closing = _sections(
+        {
+            "The records have none of these": map(Entry, absent),
+            "Left out: the guard does not check or refuse these": map(Entry, found.exempt),
+            "Problems with the records": map(Entry, found.records.problems),
+            "What these records cannot show": map(Entry, [*found.not_shown, *notices]),
+            "About this attestation": map(Entry, about),
+        }
+    )
+    slipped_in = Section("Slipped in", list(map(_slipped_in, found.slipped_in)))
     verdict = "PASSED" if found.ok else "FAILED"
     return Report(
         title="Attestation",
@@ -55,9 +67,13 @@ def attestation_report(found: Attestation, place: str, notices: list[str]) -> Re
         summary=list(map(Entry, re.split(r"(?<=\.) (?=[A-Z\d])", found.summary))),
         sections=[
             Section("The guard", table=[("FROM", "FOR", "THE GUARD WAS", "WHY"), *rows]),
-            *(each for each in sections if each.entries),
+            *(each for each in (slipped_in, *changes, *closing) if each.entries),
         ],
     )
+
+
+def _sections(entries: dict[str, Iterable[Entry]]) -> list[Section]:
+    return [Section(heading, list(each)) for heading, each in entries.items()]
 
 
 def _time(moment: datetime) -> str:
@@ -80,7 +96,7 @@ def _program(manager: str) -> str:
 
 def _webhook_change(each: WebhookChange) -> Entry:
     details = [*each.details, *([_program(each.manager)] if each.manager else [])]
-    return Entry(f"{_time(each.time)}  {each.change}", details=details)
+    return Entry(f"{_time(each.time)}  {_CHANGES.get(each.change, each.change)}", details=details)
 
 
 def _policy_change(each: PolicyChange) -> Entry:

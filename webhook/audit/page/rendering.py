@@ -24,11 +24,11 @@ from webhook.audit.attest.uses import exception_uses, override_uses
 from webhook.audit.page.form import Form
 from webhook.audit.page.summary import Tally
 from webhook.audit.reading import coverage
+from webhook.audit.reading.examination import Examined
 from webhook.audit.reading.filters import ANY, Filter
 from webhook.audit.reading.formats import tree_of
 from webhook.audit.reading.writes import Write, writes
 from webhook.audit.record import OUTCOMES, DecisionRecord, PolicyRecord, timestamp
-from webhook.audit.trust import Examined
 from webhook.core.model.findings import strongest
 from webhook.core.model.text import counted, printable
 from webhook.report import Report

@@ -9,10 +9,11 @@ from typing import Any
 from webhook.audit.database.connection import Database
 from webhook.audit.keys import PublicKeys
 from webhook.audit.reading.archive import Archive
+from webhook.audit.reading.examination import Examination, Examined, examine
 from webhook.audit.reading.from_cluster import download, published_keys
 from webhook.audit.reading.lines import MAX_LINE_BYTES, Entry, LogReader
 from webhook.audit.record import Store, timestamp
-from webhook.audit.trust import Examination, Examined, Trust, examine
+from webhook.audit.trust import Trust
 from webhook.cluster.api import Api
 from webhook.core.model.errors import InputError
 from webhook.core.model.text import counted, listed

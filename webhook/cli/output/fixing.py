@@ -22,7 +22,7 @@ def fix_texts(fixer: Fixer, *, as_diff: bool) -> dict[str, str]:
             rewrite(name, text)
     if as_diff and fixer.changes:
         click.echo(
-            "Nothing is written. With --fix, this would be done, with the result that follows:",
+            "No file is changed. --fix would make these changes, and then give the result below.",
             err=True,
         )
     for change in sorted(fixer.changes, key=lambda each: (each.file, each.subject)):

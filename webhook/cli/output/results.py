@@ -20,6 +20,18 @@ from webhook.manifests.objects import Manifest
 
 _COLOURS = {Action.DENY: "red", Action.WARN: "yellow", Action.AUDIT: "blue"}
 _PODS_SHOWN = 5
+_WHY_NOT = {
+    Exemption.OFF_DEVICE: "it cannot land on a device",
+    Exemption.NOT_TARGETING: "it does not ask for a device",
+    Exemption.ON_ORDINARY_NODE: "it runs on an ordinary Node",
+    Exemption.EXCLUDED_NAMESPACE: "the policy leaves out its namespace",
+    Exemption.TRUSTED_USER: "the policy trusts its user",
+    Exemption.KUBERNETES_CONTROLLER: "Kubernetes itself writes it",
+    Exemption.MIRROR_POD: "it is a Node's own static Pod",
+    Exemption.UNCHANGED: "it has not changed",
+    Exemption.NOT_JUDGED: "no rule is about it",
+    Exemption.NO_RELOAD: "it reloads no device",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +58,8 @@ class Report:
     skipped: int = 0
     # The kustomize patches that were left out, each with the folder to build.
     patches: dict[str, str] = field(default_factory=dict)
+    # For one namespace or one workload, where silence would leave its owner guessing.
+    lists_clean_ones: bool = False
 
     def finish(self, output: str, fail_on: str, *, aside: bool = False) -> None:
         """Print it, and exit with its status. `aside` leaves standard output to something else."""
@@ -69,13 +83,19 @@ class Report:
         elif output != "text":
             self._echo_for_ci(output, fail_on)
         elif self.results or not self.errors:
-            lines = [line for result in self.results for line in _result_lines(result)]
+            listed = filter(self._is_listed, self.results)
+            lines = [line for result in listed for line in _result_lines(result)]
             lines += [*self._unchecked_lines(), *self._how_to_ask()]
             click.echo("\n".join([*lines, self._last_line()]), err=aside)
 
+    def _is_listed(self, result: Result) -> bool:
+        if result.manifest or result.decision.findings or result.pods_on_devices:
+            return True
+        return self.lists_clean_ones and result.decision.scope is not RequestType.POLICY
+
     def _how_to_ask(self) -> list[str]:
         refused = (e.decision for e in self.results if e.manifest and not e.decision.allowed)
-        can_ask = any(each.asking and each.asking.rules for each in refused)
+        can_ask = any(e.asking and e.asking.rules and not e.is_asked_for for e in refused)
         return ["To ask for an exception: cvk-guard exception draft FILE"] if can_ask else []
 
     def _echo_for_ci(self, output: str, fail_on: Action) -> None:
@@ -175,8 +195,6 @@ def _result_lines(result: Result) -> list[str]:
     head = f"{messages.subject(result.request)} {_verdict(result)}".rstrip()
     if manifest:
         head = f"{printable(result.file or '')}:{result.line_of()}: {head}"
-    elif not (decision.findings or pods):
-        return []
     lines = [head]
     for finding in decision.findings:
         action = click.style(finding.action, fg=_COLOURS[finding.action], bold=True)
@@ -202,6 +220,8 @@ def _verdict(result: Result) -> str:
     if decision.scope is RequestType.EXCEPTION and not decision.findings:
         return "is approved"
     if isinstance(decision.scope, Exemption):
-        return f"is out of scope ({decision.scope.value})"
+        return f"is not checked, because {_WHY_NOT[decision.scope]}"
     label = f", and {gets} the drain-safe label" if decision.adds_label else ""
+    if not (result.manifest or decision.findings or decision.unchecked):
+        return f"would be admitted{label}, and blocks no upgrade"
     return f"{verb} admitted{label}"

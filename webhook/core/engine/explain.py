@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from webhook.core.engine.context import ReviewContext
+from webhook.core.engine.running import apply_rules
 from webhook.core.engine.stored.judge import Judge
 from webhook.core.kube import limits
 from webhook.core.kube.workload import PORTABLE_VOLUMES, volume_source
@@ -99,7 +100,7 @@ def explain(
     else:
         request = Request(kind=workload.kind.name, namespace=namespace, name=workload.name)
         context = ReviewContext(request, policy, snapshot, now)
-        decision = context.judge(RequestType.MAY_LAND, {PlacementCase: case})
+        decision = apply_rules(context, RequestType.MAY_LAND, {PlacementCase: case})
     schedulable, rule = bool(feasible or victims), unschedulable.RULE.id
     stays_pending = any(each.rule == rule for each in decision.findings)
     is_checked = rule in decision.evaluated and all(e.rule != rule for e in decision.unchecked)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from webhook.core.engine.context import crash_violation, is_binding
 from webhook.core.kube.pdbs import AUTOSCALER
 from webhook.core.model.cvk import ROLLOUT
 from webhook.core.model.decision import Decision, Fault, RequestType
@@ -71,3 +70,18 @@ def _unjudged(request: Request, policy: Policy, violation: Violation, fault: Fau
     )
     finding = grade(violation, Grading(fault.rule, Action.DENY, policy, never_refuses=is_advice))
     return Decision(RequestType.UNKNOWN, (finding,), faults=(fault,))
+
+
+def is_binding(request: Request) -> bool:
+    """Refusing every Binding would halt all scheduling, so no fault of ours may refuse one."""
+    return request.kind == "Binding" and not request.group
+
+
+def crash_violation(error: Exception) -> Violation:
+    # The error's own text may quote the object, so only its type is reported.
+    return Violation(
+        path="",
+        problem=f"cvk-guard could not run this check ({type(error).__name__}).",
+        fix="this is a fault in cvk-guard; give your platform team the decision id.",
+        value=None,
+    )

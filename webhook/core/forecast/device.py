@@ -1,7 +1,6 @@
 """Everything that would stop the upgrade of a device, by CVK's contract."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -108,8 +107,13 @@ class Forecaster:
     def _reset_steps(self) -> None:
         self._limits: list[StepLimit] = []
         self._placement_steps = self._new_limit(self.steps)
-        # Each namespace has its own, so that its PDBs cost the others nothing.
-        self.pdb_steps: dict[str, StepLimit] = defaultdict(lambda: self._new_limit(self.steps))
+        self._pdb_steps: dict[str, StepLimit] = {}
+
+    def pdb_steps(self, namespace: str) -> StepLimit:
+        """Each namespace has its own, so that its PDBs cost the others nothing."""
+        if namespace not in self._pdb_steps:
+            self._pdb_steps[namespace] = self._new_limit(self.steps)
+        return self._pdb_steps[namespace]
 
     def _new_limit(self, steps: float) -> StepLimit:
         self._limits.append(StepLimit(steps, "forecast"))
@@ -136,6 +140,7 @@ class Forecaster:
     def check(self, device: Device) -> "DeviceCheck":
         """One device, with all the steps to itself. Raises MissingStateError for too many Pods."""
         self._reset_steps()
+        self.replacements.forget_if_many()
         reading = self._new_limit(self.steps)
         for pod in self.snapshot.bound_pods[device.node]:
             if pod.is_active:
@@ -321,7 +326,7 @@ class DeviceCheck:
 
     def _check_pod(self, device_pod: DevicePod, terms: DrainTerms) -> list[Obstacle]:
         forecaster, start = self._forecaster, len(self.obstacles)
-        fleet, pdb_steps = forecaster.fetched.fleet_policy, forecaster.pdb_steps
+        fleet = forecaster.fetched.fleet_policy
         self.obstacles += eligibility.check_namespace(device_pod, terms, fleet)
         checks: dict[str, Callable[[], Iterable[Obstacle]]] = {
             "pods": lambda: eligibility.check_specs(device_pod),
@@ -329,7 +334,7 @@ class DeviceCheck:
             "replacement": lambda: eligibility.check_replacement(device_pod, forecaster.view()),
             "budgets": lambda: eligibility.check_pdbs(
                 device_pod,
-                pdb_steps[device_pod.pod.namespace],
+                forecaster.pdb_steps(device_pod.pod.namespace),
                 is_moving=forecaster.progress.is_moving(device_pod),
             ),
         }

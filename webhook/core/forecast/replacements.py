@@ -27,6 +27,7 @@ from webhook.core.snapshot.state import Key, Snapshot, as_workload
 
 # What is unchecked when nothing shows that a replacement would be admitted.
 ADMISSION_CHECK = "admission"
+_MOST_KEPT = 2000
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"
 
 
@@ -70,6 +71,11 @@ class Replacements:
         if key not in self._known:
             self._known[key] = self._made(device_pod, self._fetched.dry_runs.get(key, DryRun()))
         return self._known[key]
+
+    def forget_if_many(self) -> None:
+        """Between two devices, so that a scan does not hold one for every ReplicaSet."""
+        if len(self._known) > _MOST_KEPT:
+            self._known.clear()
 
     def _made(self, device_pod: DevicePod, dry_run: DryRun) -> Replacement:
         running, template = running_candidate(device_pod.pod), device_pod.chain[1]

@@ -97,5 +97,10 @@ class Decision(Struct, frozen=True):
         """Whether it is about a workload that the rules apply to."""
         return self.scope in IN_SCOPE
 
+    @property
+    def is_asked_for(self) -> bool:
+        """Whether a request that waits for approval covers all that is forbidden."""
+        return all(each.requested for each in self.findings if each.is_forbidden)
+
     def with_action(self, action: Action) -> list[Finding]:
         return [finding for finding in self.findings if finding.action is action]

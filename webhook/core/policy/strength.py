@@ -27,9 +27,9 @@ def exemptions_of(spec: Json, own_namespace: str) -> Iterator[str]:
     if "*" not in (included := scope.get("includeNamespaces", ["*"])):
         yield f"every namespace but {', '.join(included)}"
     excluded = dict.fromkeys((*scope.get("excludeNamespaces", ()), own_namespace))
-    yield f"the namespaces {', '.join(excluded)}"
-    if scope.get("trustedUsers"):
-        yield f"whatever is sent by {', '.join(scope['trustedUsers'])}"
+    # One line for each, so that two policies of one period repeat none.
+    yield from (f"the namespace {each}" for each in excluded)
+    yield from (f"whatever is sent by {each}" for each in scope.get("trustedUsers") or ())
     yield "the copies that Kubernetes makes of a workload it holds, and a server's own static Pods"
     if scope.get("workloads") == "targets-device":
         yield "workloads that do not ask for a device"

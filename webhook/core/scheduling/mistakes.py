@@ -17,6 +17,7 @@ from webhook.core.scheduling.candidate import pod_labels
 from webhook.core.scheduling.filters import node_affinity, spread, taints
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.targeting import targets_devices
+from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import union
 from webhook.core.snapshot.state import NODES_AND_PODS
 
@@ -144,7 +145,6 @@ def _unknown_label(case: PlacementCase, path: str, wanted: Requirement) -> Itera
         ]
     for value in unknown:
         choices = known if value is None else known[key]
-        view.spend(_COMPARISON_STEPS * min(len(choices), 40) + len(choices))
         label = shown(key if value is None else f"{key}={value}")
         problem = f"asks for the label {label}, which no Node has."
         if device := _device_with(case, key, value):
@@ -154,15 +154,16 @@ def _unknown_label(case: PlacementCase, path: str, wanted: Requirement) -> Itera
                 if key.startswith("topology.")
                 else "select a label that Nodes have. CVK projects only topology labels."
             )
-        elif match := _meant(key if value is None else value, choices):
+        elif match := meant(key if value is None else value, choices, view):
             fix = f"use the nearest that a Node has, {quoted(match)}, or label a Node."
         else:
             fix = "remove it, or label a Node."
         yield Violation(path=path, problem=problem, fix=fix, value=label)
 
 
-def _meant(wanted: str, choices: Collection[str]) -> str | None:
+def meant(wanted: str, choices: Collection[str], view: View) -> str | None:
     """Only for a typo. Any other label that a Node has would put the Pods somewhere else."""
+    view.spend(_COMPARISON_STEPS * min(len(choices), 40) + len(choices))
     for key in _WELL_KNOWN_KEYS:
         # Such as `zone`, or an old `beta.kubernetes.io/os`.
         domain, _, name = wanted.rpartition("/")

@@ -10,11 +10,12 @@ from webhook.core.model.cluster import Demand, ResourceKind
 from webhook.core.model.objects import PodSpec, Taint, Toleration
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling import scheduler
-from webhook.core.scheduling.candidate import Candidate, candidate_of
+from webhook.core.scheduling.candidate import Candidate, candidate_of, pod_labels
 from webhook.core.scheduling.devices import DeviceNodes, device_nodes
 from webhook.core.scheduling.filters.base import Exclusion
 from webhook.core.scheduling.view import View
 from webhook.core.snapshot.node_table import NodeSet, NodeTable, union
+from webhook.core.snapshot.pod_table import ANY_NAMESPACE
 from webhook.core.snapshot.state import NODES_AND_PODS, Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
 
@@ -50,11 +51,17 @@ class PlacementCase:
         """Some of `feasible`, perhaps none, for a fraction of its cost."""
         snapshot, pod = self.snapshot, self.workload.pod
         snapshot.require(*NODES_AND_PODS)
-        if not is_plain(pod, self.demand, snapshot):
+        if not is_plain(pod, self.demand) or self._may_be_repelled():
             return 0
         table = snapshot.node_table
         nodes = by_scheduler(pod, self.demand, table)
         return nodes & ~union(map(table.bit, snapshot.nodes_in_doubt))
+
+    def _may_be_repelled(self) -> bool:
+        if not (terms := self.snapshot.pod_table.anti_affinity):
+            return False
+        labels = pod_labels(self.workload)
+        return any(terms.candidates(reach, labels) for reach in (self.namespace, ANY_NAMESPACE))
 
     @property
     def surely_spare(self) -> NodeSet:
@@ -80,6 +87,13 @@ class PlacementCase:
     @cached_property
     def feasible(self) -> NodeSet:
         return scheduler.remaining(self.view, self.exclusions)
+
+    def is_like(self, other: "PlacementCase | None") -> bool:
+        """As after a change of the image, when the rules could only repeat themselves."""
+        if other is None:
+            return False
+        new, old = self.workload, other.workload
+        return (new.pod, new.labels, new.replicas) == (old.pod, old.labels, old.replicas)
 
     def with_own_steps(self) -> "PlacementCase":
         return PlacementCase(
@@ -109,14 +123,14 @@ class PlacementCase:
 _MOST_TOLERATIONS = 20
 
 
-def is_plain(pod: PodSpec, demand: Demand, snapshot: Snapshot) -> bool:
+def is_plain(pod: PodSpec, demand: Demand) -> bool:
     """Whether labels, taints and free room settle it, with no look at other Pods."""
     affinity = pod.affinity
     if pod.node_name or pod.runtime_class_name or demand.ports or affinity.node_affinity.required:
         return False
     if len(pod.tolerations) > _MOST_TOLERATIONS:
         return False
-    return not (snapshot.pod_table.anti_affinity or pod.depends_on_neighbours)
+    return not pod.depends_on_neighbours
 
 
 def by_scheduler(pod: PodSpec, demand: Demand, table: NodeTable) -> NodeSet:

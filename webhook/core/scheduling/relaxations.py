@@ -9,6 +9,7 @@ from webhook.core.model.objects import REQUIRED, NodeSelector, Toleration
 from webhook.core.model.text import shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters import taints
+from webhook.core.scheduling.mistakes import meant
 from webhook.core.scheduling.scheduler import feasible
 from webhook.core.scheduling.view import View
 
@@ -21,18 +22,27 @@ def relaxations(
 ) -> Iterator[tuple[str, int]]:
     """Each change that helps, with the number of Nodes that it opens."""
     of_taints = _relax_taints(pod, view) if may_tolerate else iter(())
-    for changes in (_relax_selectors(pod), of_taints, _relax_requests(pod), _relax_neighbours(pod)):
+    for changes in (
+        _relax_selectors(pod, view),
+        of_taints,
+        _relax_requests(pod),
+        _relax_neighbours(pod),
+    ):
         for change, changed in changes:
             if nodes := feasible(changed, view):
                 yield change, nodes.bit_count()
 
 
-def _relax_selectors(pod: Candidate) -> _Changes:
+def _relax_selectors(pod: Candidate, view: View) -> _Changes:
     spec = pod.spec
     if spec.node_name:
         yield "remove nodeName", _with(pod, node_name="")
     for key in spec.node_selector:
         others = {name: value for name, value in spec.node_selector.items() if name != key}
+        # Removing a mistyped one would let the Pod go where its author never meant it to.
+        if label := _corrected(key, spec.node_selector[key], view):
+            change = f"correct its nodeSelector to {shown(label[0])}: {shown(label[1])}"
+            yield change, _with(pod, node_selector={**others, label[0]: label[1]})
         yield f"remove nodeSelector {shown(key)}", _with(pod, node_selector=others)
     if spec.affinity.node_affinity.required is not None:
         yield "remove the required node affinity", _with_affinity(pod, "node_affinity", None)
@@ -43,6 +53,15 @@ def _relax_selectors(pod: Candidate) -> _Changes:
                 key = shown(term.match_expressions[index].key)
                 change = f"remove {key} from nodeSelectorTerms[{number}]"
                 yield change, _with_affinity(pod, "node_affinity", NodeSelector(terms))
+
+
+def _corrected(key: str, value: str, view: View) -> tuple[str, str] | None:
+    known = view.table.with_label
+    if key not in known:
+        return (match, value) if (match := meant(key, known, view)) else None
+    if value not in known[key] and (match := meant(value, known[key], view)):
+        return key, match
+    return None
 
 
 def _relax_taints(pod: Candidate, view: View) -> _Changes:

@@ -142,16 +142,19 @@ def _share(record: S, complete: Callable[[S], S] = lambda record: record) -> S:
 def _completed(shape: PodShape) -> PodShape:
     """Pods that differ in one label, as a StatefulSet's do, still share all the rest."""
     spec, owner = _share(shape.spec), shape.owner and _share(shape.owner)
-    labels = {key: _share_text(value) for key, value in shape.labels.items()}
     # What is past a limit is not worth adding up: `record_of` reads the Pod again without it.
     is_past_a_limit = any(limits.check_template((), {}, spec))
     demand = _share(demand_of(PodSpec() if is_past_a_limit else spec))
-    return replace(shape, labels=labels, spec=spec, owner=owner, demand=demand)
+    return replace(shape, labels=_share_labels(shape.labels), spec=spec, owner=owner, demand=demand)
 
 
 @lru_cache(maxsize=4096)
 def _share_text(text: str) -> str:
     return text
+
+
+def _share_labels(labels: Labels) -> Labels:
+    return {_share_text(key): _share_text(value) for key, value in labels.items()}
 
 
 def _compact(pod: PodSpec) -> PodSpec:
@@ -192,7 +195,10 @@ def compact_workload(kind: WorkloadKind, raw: Json) -> Workload:
     managers = tuple(map(_share_text, managers_of_spec(raw))) if not owners else ()
     pod = _share(_compact(workload.pod))
     pace = read_pace(workload) if kind.is_drainable else Pace()
-    return replace(workload, meta=meta, pod=pod, raw={}, field_managers=managers, pace=pace)
+    labels = _share_labels(workload.labels)
+    return replace(
+        workload, meta=meta, labels=labels, pod=pod, raw={}, field_managers=managers, pace=pace
+    )
 
 
 def _read_node(raw: Json) -> Node:
@@ -207,7 +213,7 @@ def _read_node(raw: Json) -> Node:
     is_managed = annotations.get(MANAGED) == "true"
     return Node(
         meta.name,
-        meta.labels,
+        _share_labels(meta.labels),
         spec.taints,
         spec.unschedulable,
         is_ready,

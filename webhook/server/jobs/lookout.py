@@ -22,6 +22,7 @@ from webhook.cluster.listing import TimeSlice
 from webhook.core.engine.stored.violations import Violations
 from webhook.core.model.findings import UNREADABLE, Finding, strongest
 from webhook.core.model.text import clipped, shown
+from webhook.core.policy.compiled import Policy
 from webhook.core.snapshot.stored import Stored
 from webhook.server.jobs.peers import Peers
 from webhook.server.jobs.policy_source import LivePolicy
@@ -77,31 +78,27 @@ class Lookout:
         self._journal, self._store, self._peers = journal, store, peers
         self.writes = SeenWrites(api, cluster, journal.now)
         self.saved = SavedViolations(api, live.own_namespace)
-        self._violations: Violations | None = None
+        self.violations = Violations(live.policy or Policy(), cluster.snapshot)
+        self.writes.keeps_whole = self.violations.needs_whole_objects
         self._known: dict[Name, set[str]] = {}
         self._doubts: list[_Doubt] = []
         self._admitted: dict[str, datetime] = {}
         self._lapses: dict[str, _Lapse] = {}
         # When the last full look began, and by which policy.
         self._last_look: tuple[datetime, Violations] | None = None
-        self._look_asked_at: datetime | None = None
+        # When each look was asked for that has not ended yet.
+        self._asked: list[datetime] = []
         self._first_look_ended: datetime | None = None
         self._last_saved: tuple[set[str], set[str]] | None = None
         self._slipped = metrics.counter("slipped_in_total")
         # At once, since a rule may be ignored for less than a tick.
-        live.observers.append(lambda *_: self._follow_the_policy())
+        live.observers.append(lambda policy, _: self._follow(policy))
 
-    @property
-    def violations(self) -> Violations:
-        return self._follow_the_policy()
-
-    def _follow_the_policy(self) -> Violations:
-        earlier, policy = self._violations, self._live.current()
-        if earlier and earlier.policy is policy:
-            return earlier
-        self._violations = later = Violations(policy, self._cache.snapshot)
+    def _follow(self, policy: Policy) -> None:
+        earlier, later = self.violations, Violations(policy, self._cache.snapshot)
+        self.violations = later
         self.writes.keeps_whole = later.needs_whole_objects
-        for rule in earlier.rules ^ later.rules if earlier and self._last_look else ():
+        for rule in earlier.rules ^ later.rules if self._last_look else ():
             if rule not in later.rules:
                 lapse = _Lapse(self._journal.now(), set().union(*self._known.values()))
                 self._lapses.setdefault(rule, lapse).until = None
@@ -109,7 +106,6 @@ class Lookout:
                 # The event of its last write may still be on its way.
                 self._lapses[rule].until = self._journal.now() + _SETTLING
                 self.look_again()
-        return later
 
     @property
     def checked_until(self) -> datetime | None:
@@ -117,10 +113,10 @@ class Lookout:
         looked, is_starting = self._journal.looked_until, not self._last_look
         if not looked or is_starting or any(e.is_from_before_the_start for e in self._doubts):
             return None
-        return min(looked, self._look_asked_at or looked, *(each.since for each in self._doubts))
+        return min([looked, *self._asked, *(each.since for each in self._doubts)])
 
     def look_again(self) -> None:
-        self._look_asked_at = self._look_asked_at or self._journal.now()
+        self._asked.append(self._journal.now())
 
     @property
     def _can_look(self) -> bool:
@@ -202,39 +198,38 @@ class Lookout:
         """At the start, after a change of the policy or a time of trouble, and now and then."""
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            now, last, asked = self._journal.now(), self._last_look, self._look_asked_at
+            now, last, asked = self._journal.now(), self._last_look, self._asked[:1]
             # A look ends each lapse that is over, so the writes of that time must be judged first.
             due = max(
-                filter(None, (asked, *(e.until for e in self._lapses.values()))), default=None
+                filter(None, (*asked, *(e.until for e in self._lapses.values()))), default=None
             )
             if not self._can_look or (due and (self._journal.looked_until or now) < due):
                 continue
             is_fresh = last and last[1] is self.violations and now - last[0] < _FULL_LOOK_INTERVAL
-            if asked or self.writes.has_overflowed or not is_fresh:
+            if asked or self.writes.lost or not is_fresh:
                 await self._look_at_all(now, self.violations)
 
     async def _look_at_all(self, now: datetime, violations: Violations) -> None:
         last, excused, unseen = self._last_look, cache(self._excused), set(self._known)
-        asked, has_missed_events = self._look_asked_at, self.writes.has_overflowed
-        self.writes.has_overflowed = False
+        # Both stand until a look has reached its end.
+        asked, lost = list(self._asked), self.writes.lost
         since = last[0] if last else self._last_checked()
         # A rule that did not refuse at the last look says nothing of what was written since.
         refusing = {UNREADABLE, *(last[1].rules if last else self.saved.rules)}
         ended = {rule: each for rule, each in self._lapses.items() if each.until}
         custom = await self.writes.list_custom(violations.policy)
         async for name, subject in self.writes.all_that_is_stored(custom):
-            if self.violations is not violations:
-                self.writes.has_overflowed |= has_missed_events
+            if not self._can_look or self.violations is not violations:
                 return
             unseen.discard(name)
-            if name in self.writes or not self._can_look:
+            if name in self.writes:
                 continue
             write = SeenWrite(name, subject, now)
             if not (new := self._new_violations(write, excused)):
                 continue
             if last:
                 is_custom = isinstance(subject, Stored) and subject.workload.kind.is_custom
-                was_unwatched = has_missed_events or (is_custom and last[1] is violations)
+                was_unwatched = bool(self.writes.lost) or (is_custom and last[1] is violations)
             else:
                 was_unwatched = bool(self.saved.raw) and self.writes.may_have_changed(name, since)
             if was_unwatched and (blamed := {m: e for m, e in new.items() if e.rule in refusing}):
@@ -251,10 +246,12 @@ class Lookout:
         }
         self._last_look, self.writes.created = (now, violations), {}
         self._first_look_ended = self._first_look_ended or self._journal.now()
-        self._look_asked_at = None if asked else self._look_asked_at
+        del self._asked[: len(asked)]
+        self.writes.lost -= lost
         if asked and custom.unlisted:
             unlisted = tuple(shown(f"{name}: {why}") for name, why in custom.unlisted.items())
-            record = GapRecord(time=self._journal.time(), since=asked, until=asked, workloads=())
+            time = self._journal.time()
+            record = GapRecord(time=time, since=asked[0], until=asked[-1], workloads=())
             self._journal.write(replace(record, unlisted=unlisted))
 
     async def keep_saved(self) -> None:
@@ -264,7 +261,7 @@ class Lookout:
 
     async def save(self) -> int:
         """How many marks it wrote. Raises ApiError."""
-        if not self._last_look or self._last_look[1] is not self._violations:
+        if not self._last_look or self._last_look[1] is not self.violations:
             return 0
         # That look left out the objects whose writes were waiting. Their marks must not be lost.
         looked, first = self._journal.looked_until, self._first_look_ended

@@ -65,7 +65,8 @@ class SeenWrites:
         # Of those in the first list that were never changed, when they were created.
         self.created: dict[Name, str] = {}
         self.keeps_whole = False
-        self.has_overflowed = False
+        # Writes that found no room to wait, and that no full look has made up for yet.
+        self.lost = 0
         for kind in KINDS.values():
             cache.sinks[kind.plural].observers.append(partial(self._on_event, kind))
         cache.sinks[ResourceKind.PDBS].observers.append(partial(self._on_event, None))
@@ -179,7 +180,7 @@ class SeenWrites:
             self._waiting.append(write)
             self._names[write.name] += 1
         else:
-            self.has_overflowed = True
+            self.lost += 1
 
 
 def _is_a_controllers(record: Workload | Pod | Pdb) -> bool:

@@ -11,6 +11,7 @@ from webhook.core.cvk.reloads import (
     STOPS,
 )
 from webhook.core.engine.context import ReviewContext
+from webhook.core.engine.running import apply_rules
 from webhook.core.engine.unjudged import past_limits
 from webhook.core.kube.callers import COLLECTORS, CONTROLLER_USERS
 from webhook.core.kube.cvk_objects import read_action, read_upgrade
@@ -46,14 +47,14 @@ def review(context: ReviewContext) -> Decision:
     if isinstance(case, Exemption):
         return Decision(case)
     if isinstance(case, DisruptionCase):
-        return context.judge(RequestType.DEVICE_OPERATION, {DisruptionCase: case})
+        return apply_rules(context, RequestType.DEVICE_OPERATION, {DisruptionCase: case})
     if context.request.excesses:
         is_advice = isinstance(case, CampaignCase)
         return past_limits(context.request.excesses, (), context.policy, never_refuses=is_advice)
     if isinstance(case, CampaignCase):
-        return context.judge(RequestType.CAMPAIGN, {CampaignCase: case})
+        return apply_rules(context, RequestType.CAMPAIGN, {CampaignCase: case})
     # A changed spec can start another reload, so the old object excuses nothing.
-    decision = context.judge(RequestType.DEVICE_OPERATION, {OperationCase: case})
+    decision = apply_rules(context, RequestType.DEVICE_OPERATION, {OperationCase: case})
     is_known = (context.request.namespace, case.device) in context.snapshot.records[
         ResourceKind.DEVICES
     ]

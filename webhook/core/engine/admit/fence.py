@@ -1,6 +1,8 @@
 """The last moment before a Pod is on a Node: a Binding, or a controller's Pod with `nodeName`."""
 
-from webhook.core.engine.context import ReviewContext, is_binding
+from webhook.core.engine.context import ReviewContext
+from webhook.core.engine.running import apply_rules
+from webhook.core.engine.unjudged import is_binding
 from webhook.core.kube.callers import CONTROLLER_USERS
 from webhook.core.kube.decode import read
 from webhook.core.kube.kinds import POD
@@ -36,4 +38,4 @@ def review(context: ReviewContext) -> Decision:
     else:
         target = read(request.object, ("target",), _Target)
         case = context.fence_case(target.name, "target.name", request.user.username)
-    return context.judge(RequestType.FENCE, {FenceCase: case})
+    return apply_rules(context, RequestType.FENCE, {FenceCase: case})

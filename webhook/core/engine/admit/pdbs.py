@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.engine.context import Cases, ReviewContext
+from webhook.core.engine.running import apply_rules
 from webhook.core.engine.unjudged import past_limits
 from webhook.core.kube import limits
 from webhook.core.kube.callers import COLLECTORS
@@ -41,7 +42,8 @@ def review_pdb(context: ReviewContext) -> Decision:
         # With its selector unread, new terms could stop any workload's drain.
         keeps_terms = former is not None and terms_of(former) == terms_of(pdb)
         return past_limits(excesses, earlier if keeps_terms else [], context.policy)
-    decision = context.judge(
+    decision = apply_rules(
+        context,
         RequestType.PDB,
         {PdbCase: context.pdb_case("spec", pdb=pdb, former_pdb=former)},
         {PdbCase: context.pdb_case("spec", pdb=former)} if former else None,
@@ -72,7 +74,9 @@ def review_deletion(context: ReviewContext) -> Decision:
     case = PdbCase(
         lookups, "", stays_on_devices, former_pdb=former, is_deletion=True, devices=devices
     )
-    decision = context.judge(RequestType.ADVICE, {PdbCase: case}, only=(pdb_missing.RULE.id,))
+    decision = apply_rules(
+        context, RequestType.ADVICE, {PdbCase: case}, only=(pdb_missing.RULE.id,)
+    )
     # Helm deletes a PDB right behind its Deployment.
     return replace(decision, awaits=DEPLOYMENT.plural) if decision.findings else decision
 
@@ -118,7 +122,7 @@ def advise(
     if grows and context.scope_of(workload) in IN_SCOPE:
         cases[PlacementCase] = context.placement_case(workload)
     about_size = [each for each in context.rules if each != placement_mistake.RULE.id]
-    return context.judge(RequestType.ADVICE, cases, only=about_size)
+    return apply_rules(context, RequestType.ADVICE, cases, only=about_size)
 
 
 def _unchecked(context: ReviewContext, error: MissingStateError) -> Decision:

@@ -8,6 +8,7 @@ from webhook.core.cvk.contract import blockers, causes
 from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, WITHDRAWN, claims_drain_safe, label_is_ours
 from webhook.core.engine.admit import pdbs, rollback
 from webhook.core.engine.context import ReviewContext
+from webhook.core.engine.running import apply_rules
 from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
@@ -120,7 +121,7 @@ def _judge(context: ReviewContext, workload: Workload, old: Workload | None) -> 
         # A typo in a device's label looks like a wish to stay off devices.
         if is_asked and not context.workload_case(workload).excesses:
             placement = context.placement_case(workload)
-            return context.judge(RequestType.ADVICE, {PlacementCase: placement})
+            return apply_rules(context, RequestType.ADVICE, {PlacementCase: placement})
         is_unsure = scope is Exemption.NOT_TARGETING
         doubts = scope_doubts(context.workload_case(workload)) if is_unsure else ()
         return Decision(scope, unchecked=doubts)
@@ -132,24 +133,10 @@ def _judge(context: ReviewContext, workload: Workload, old: Workload | None) -> 
     earlier = context.cases_of(old) if old else None
     had_label = old is not None and claims_drain_safe(old)
     cases = context.cases_of(workload, gains_label=is_ours and not had_label)
-    is_placed_as_before = request.skips_advice and _is_placed_alike(workload, old)
-    if is_placed_as_before:
-        cases.pop(PlacementCase, None)
-    decision = context.judge(scope, cases, earlier, label_is_ours=is_ours)
-    if is_placed_as_before:
-        decision = replace(
-            decision, skipped=(*decision.skipped, *context.rules.about(PlacementCase))
-        )
+    decision = apply_rules(context, scope, cases, earlier, label_is_ours=is_ours)
     if had_label and workload.meta.annotations.get(INJECTED) == WITHDRAWN:
         return _without_the_withdrawal(decision, workload)
     return decision
-
-
-def _is_placed_alike(new: Workload, old: Workload | None) -> bool:
-    """As after a change of the image. The scheduling rules could then only repeat themselves."""
-    if old is None:
-        return False
-    return (new.pod, new.labels, new.replicas) == (old.pod, old.labels, old.replicas)
 
 
 def _without_the_withdrawal(decision: Decision, workload: Workload) -> Decision:
@@ -195,7 +182,8 @@ def _past_limits(
     refusal = past_limits(excesses, earlier, context.policy)
     if old is None or not is_inherited(excesses, earlier):
         return refusal
-    decision = context.judge(
+    decision = apply_rules(
+        context,
         scope,
         {WorkloadCase: context.workload_case(workload)},
         {WorkloadCase: context.workload_case(old)},

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from webhook.core.cvk import campaigns
 from webhook.core.cvk.label import label_is_ours
 from webhook.core.engine.context import Cases, ReviewContext
+from webhook.core.engine.running import apply_rules
 from webhook.core.engine.stored.findings import (
     blocking_findings,
     misplaced_finding,
@@ -85,7 +86,7 @@ class Judgement:
     reference: OwnerReference | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Drain:
     """What a drain of one device would meet."""
 
@@ -121,7 +122,8 @@ class Judge:
     def judge(self, stored: Stored, *, with_placement: bool = False) -> Judgement:
         """`with_placement` asks whether it fits even if it is out of scope, or has its Node."""
         namespace, workload = stored.namespace, stored.workload
-        head, sent = requests_for(namespace, workload, self.snapshot)
+        top = top_of(namespace, workload, self.snapshot)
+        head, sent = requests_for(namespace, top)
         pods = self.snapshot.pods_of(namespace, workload)
         nodes = self.snapshot.current_nodes
         devices = {
@@ -154,7 +156,7 @@ class Judge:
             unchecked=(*decision.unchecked, *unchecked),
         )
         owner = DevicePod(pods[0], self.snapshot).owner_reference if obstacles else None
-        reference = _reference_to(stored, _top_of(namespace, workload, self.snapshot))
+        reference = _reference_to(stored, top)
         return Judgement(head, decision, workload, on_devices, obstacles, owner, reference)
 
     def drain_of(self, device: Device) -> Drain:
@@ -233,7 +235,7 @@ def head_of(namespace: str, top: Workload) -> Request:
     return Request(group=top.kind.group, kind=top.kind.name, namespace=namespace, name=top.name)
 
 
-def _top_of(namespace: str, workload: Workload, snapshot: Snapshot) -> Workload:
+def top_of(namespace: str, workload: Workload, snapshot: Snapshot) -> Workload:
     while maker := snapshot.maker_of(namespace, workload):
         workload = maker
     return workload
@@ -252,9 +254,8 @@ def is_an_operators(workload: Workload) -> bool:
     return owner is not None and (owner.group, owner.kind) not in (*KINDS, _NODE)
 
 
-def requests_for(namespace: str, workload: Workload, snapshot: Snapshot) -> tuple[Request, Request]:
-    """The one that names its top-level object, and the one that exceptions and overrides match."""
-    top = _top_of(namespace, workload, snapshot)
+def requests_for(namespace: str, top: Workload) -> tuple[Request, Request]:
+    """The one that names a top-level object, and the one that exceptions and overrides match."""
     head, meta = head_of(namespace, top), top.meta
     if meta.controller and not is_an_operators(top):
         return head, head
@@ -279,7 +280,7 @@ def by_the_rules(
     only: Container[str] | None = None,
     more: Callable[[ConfiguredRule, list[Violation]], None] | None = None,
 ) -> Decision:
-    """`devices` are those that its Pods are on. The last two are as for `ReviewContext.judge`."""
+    """`devices` are those that its Pods are on. The last two are as for `apply_rules`."""
     scope = _scope_of(context, workload, is_on_a_device=bool(devices))
     is_judged = scope in IN_SCOPE
     if stored.reduced is not None:
@@ -305,7 +306,7 @@ def by_the_rules(
     if pods and not workload.is_pod:
         more = partial(_add_what_only_pods_have, context, pods, devices)
     is_ours = label_is_ours(workload, None)
-    decision = context.judge(scope, cases, label_is_ours=is_ours, only=only, more=more)
+    decision = apply_rules(context, scope, cases, label_is_ours=is_ours, only=only, more=more)
     misplaced = map(misplaced_finding, _misplaced(context.snapshot, pods))
     return replace(
         decision,
@@ -339,7 +340,7 @@ def _doubt_about_its_node(context: ReviewContext, stored: Stored) -> list[Unchec
     if scope not in IN_SCOPE:
         return []
     cases: Cases = {WorkloadCase: context.workload_case(pinned)}
-    findings = context.judge(scope, cases, only=(node_name.RULE.id,)).findings
+    findings = apply_rules(context, scope, cases, only=(node_name.RULE.id,)).findings
     return [Unchecked(each.rule, _UNKNOWN_ORIGIN) for each in findings if not each.exception]
 
 

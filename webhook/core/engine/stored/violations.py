@@ -7,7 +7,8 @@ import msgspec
 
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.engine.context import Cases, ReviewContext
-from webhook.core.engine.stored.judge import by_the_rules, requests_for
+from webhook.core.engine.running import apply_rules
+from webhook.core.engine.stored.judge import by_the_rules, requests_for, top_of
 from webhook.core.kube.pdbs import PDB
 from webhook.core.model.cluster import Pdb, Pod, ResourceKind
 from webhook.core.model.decision import RequestType
@@ -65,11 +66,11 @@ class Violations:
             request = Request(group=PDB[0], kind=PDB[1], namespace=namespace, name=subject.name)
             context = ReviewContext(request, self.policy, self._snapshot, now)
             cases: Cases = {PdbCase: context.pdb_case("spec", pdb=subject)}
-            decision = context.judge(RequestType.PDB, cases, only=self.rules, more=collect)
+            decision = apply_rules(context, RequestType.PDB, cases, only=self.rules, more=collect)
         else:
             record, workload = subject.record, subject.workload
             uid = record.uid if isinstance(record, Pod) else record.meta.uid
-            _, request = requests_for(namespace, workload, self._snapshot)
+            _, request = requests_for(namespace, top_of(namespace, workload, self._snapshot))
             context = ReviewContext(request, self.policy, self._snapshot, now)
             decision = by_the_rules(
                 context, subject, workload, [], set(), None, self.rules, collect

@@ -10,7 +10,7 @@ from webhook.core.cvk.reloads import APPROVALS, HARMLESS_ACTIONS, HARMLESS_STRAT
 from webhook.core.kube import cel, limits
 from webhook.core.kube.callers import COLLECTORS
 from webhook.core.kube.cel import any_of, literal
-from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS, DRAINABLE_RESOURCES, KINDS, POD
+from webhook.core.kube.kinds import DEPLOYMENT, DRAINABLE_KINDS, DRAINABLE_RESOURCES, POD
 from webhook.core.kube.pdbs import AUTOSCALER, PDB
 from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import DEVICE, OPS_GROUP, UPGRADE
@@ -52,6 +52,10 @@ def rule(group: str, version: str, operations: list[str], *resources: str) -> Js
 
 def has_globs(names: tuple[str, ...]) -> bool:
     return any("*" in each or "?" in each for each in names)
+
+
+def _all_met(*conditions: str) -> str:
+    return cel.all_of(*(f"({each})" for each in conditions))
 
 
 def _in_either(test: str) -> str:
@@ -122,22 +126,38 @@ class Workloads:
         suspect = "true" if self._outage.custom_tests else suspects.CUSTOM_WORKLOAD
         return Matching(self._custom_rules, self._callers | tests, suspect)
 
+    def other_pods(self, held: str) -> Matching:
+        """All that fails open about a Pod, since the API server converts it anew for each webhook.
+
+        `held` is true for the checked writes that the closed webhook takes instead.
+        """
+        checked = _all_met(*self.pods().conditions.values(), f"!({held})")
+        asked = _all_met(*self._asks_or_is_trusted("dyn(object).spec").values())
+        test = (
+            f"{_SKIPPED} ? !({cel.IS_UPDATE}) && has(object.spec.nodeName)"
+            f" : !({exemptions.EXCLUDED_NAMESPACE.cel}) && {any_of(checked, asked)}"
+        )
+        return Matching(cel.resource_rules([POD]), {"checked-or-names-a-node": test})
+
     def dry_run(self) -> Matching:
-        """And a trusted caller's real writes, which would otherwise seem to have slipped in."""
+        kinds = cel.WITH_A_TEMPLATE
+        rules = [*cel.resource_rules(kinds), _PDB_RULE, *self._custom_rules]
+        namespaces = {name: e for name, e in self._callers.items() if name not in _CALLERS}
+        return Matching(rules, namespaces | self._asks_or_is_trusted(cel.pod_spec("object", kinds)))
+
+    def _asks_or_is_trusted(self, pod_spec: str) -> dict[str, str]:
+        """A trusted caller's real writes would otherwise seem to have slipped in."""
         dry_run, trusted = "request.?dryRun.orValue(false)", exemptions.TRUSTED_USER
-        tests = {
+        return {
             "a-dry-run-or-a-trusted-user": f"{dry_run} != {trusted.cel}",
             # Any other goes to a webhook above or to `advice`, or is off-device.
             "changes-nothing-or-asks": (
                 f"!{dry_run} ? ({_CHANGES_THE_SPEC}) : "
                 f"{_ASKS} || {cel.IS_UPDATE}"
                 f" && !({_IS_PDB}) && object.?spec == oldObject.?spec"
-                f" && (!({custom_kinds.IS_BUILT_IN}) || {self._may_land(cel.pod_spec('object'))})"
+                f" && (!({custom_kinds.IS_BUILT_IN}) || {self._may_land(pod_spec)})"
             ),
         }
-        rules = [*cel.resource_rules(KINDS.values()), _PDB_RULE, *self._custom_rules]
-        namespaces = {name: e for name, e in self._callers.items() if name not in _CALLERS}
-        return Matching(rules, namespaces | tests)
 
     def _may_land(self, pod_spec: str) -> str:
         # A proof is not tried on lists that could cost more than the API server allows.
@@ -195,15 +215,7 @@ DISRUPTIONS = Matching(
         )
     },
 )
-FENCE = Matching(
-    [rule("", "v1", ["CREATE"], "pods", "pods/binding", "bindings")],
-    {
-        "a-binding-or-a-controllers-pod-with-node-name": (
-            'request.kind.kind == "Binding"'
-            f" || has(object.spec.nodeName) && {exemptions.CONTROLLER.cel}"
-        )
-    },
-)
+BINDINGS = Matching([rule("", "v1", ["CREATE"], "pods/binding", "bindings")], {})
 ADVICE = Matching(
     [
         rule(DEPLOYMENT.group, DEPLOYMENT.version, ["UPDATE"], *_SCALED),

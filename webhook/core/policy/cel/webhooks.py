@@ -47,15 +47,16 @@ class Webhooks:
     def validating(self) -> list[Json]:
         workloads, judged = self._workloads, self._judged()
         custom = workloads.custom_workloads()
+        everywhere = [_term("NotIn", [self._policy.own_namespace])]
         return [
             *self._twins("workloads", workloads.workloads(), judged),
-            *self._twins("pods", workloads.pods(), judged),
+            *self._of_pods(everywhere),
             *(self._twins("custom-workloads", custom, judged) if custom.rules else ()),
             # In every namespace: devices often live beside CVK, which the other rules leave out.
             *self._twins("devices", matching.DEVICES, []),
             self._webhook("disruptions", matching.DISRUPTIONS, [], "/validate"),
             # Open when down, or no Pod in the cluster could be scheduled.
-            self._open("fence", matching.FENCE, [_term("NotIn", [self._policy.own_namespace])]),
+            self._open("fence", matching.BINDINGS, everywhere),
             self._open("advice", matching.ADVICE, []),
             self._open("exceptions", matching.EXCEPTIONS, judged),
             self._open("dry-run", workloads.dry_run(), judged),
@@ -67,6 +68,14 @@ class Webhooks:
         tests = {"no-other-probe": f'!request.?dryRun.orValue(false) || {asked} == "{probe}"'}
         rule = matching.rule(resource.GROUP, "v1", ["CREATE", "UPDATE"], resource.PLURAL)
         return self._webhook("policy", Matching([rule], tests), [], "/validate")
+
+    def _of_pods(self, everywhere: list[Json]) -> list[Json]:
+        match = self._workloads.pods()
+        twins = self._twins("pods", match, self._judged())
+        closed = [each for each in twins if each["failurePolicy"] == "Fail"]
+        held = "true" if self._outage.all_wait_because else str(match.suspect)
+        others = self._workloads.other_pods(held if closed else "false")
+        return [self._open("pods-open", others, everywhere), *closed]
 
     def _judged(self) -> list[Json]:
         spec = self._policy.spec.scope
@@ -99,7 +108,7 @@ class Webhooks:
             "port": self._settings.port,
             "path": path,
         }
-        return {
+        webhook = {
             "name": f"{name}.{resource.GROUP}",
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
@@ -110,11 +119,13 @@ class Webhooks:
             "matchPolicy": "Equivalent",
             "namespaceSelector": {"matchExpressions": terms} if terms else {},
             "objectSelector": {},
-            "matchConditions": [
-                {"name": key, "expression": cel.filled(text, self._values)}
-                for key, text in match.conditions.items()
-            ],
         }
+        conditions = [
+            {"name": key, "expression": cel.filled(text, self._values)}
+            for key, text in match.conditions.items()
+        ]
+        # The API server stores no empty list.
+        return {**webhook, "matchConditions": conditions} if conditions else webhook
 
 
 def _term(operator: str, names: list[str]) -> Json:
