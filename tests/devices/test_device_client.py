@@ -12,7 +12,8 @@ from webhook.core.model.cvk import Connection, Device
 from webhook.core.model.readings import Room
 from webhook.devices import iosxe_replies as replies
 from webhook.devices import reader as reader_module
-from webhook.devices.access import Access, Login
+from webhook.devices.access import Access
+from webhook.devices.credentials import Login
 from webhook.devices.iosxe_replies import CONFIGURATION, OPERATIONAL
 from webhook.devices.reader import Reader
 from webhook.lab.device_replies import PLANTED_SECRET, SimulatedApp, app_of

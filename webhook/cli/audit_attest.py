@@ -12,7 +12,7 @@ from webhook.audit.reading.filters import parse_since, parse_until
 from webhook.audit.reading.sources import Logs, Source
 from webhook.audit.record import State
 from webhook.cli.audit_source import keys_for, with_keys, with_source
-from webhook.cli.common import REFUSED, echo_json, echo_report, formats_option
+from webhook.cli.common import REFUSED, echo_json, formats_option
 
 # A replica that runs signs something within the first, and has checked a moment within the second.
 _NEXT_HEAD, _LONGEST_WAIT = timedelta(seconds=30), 60
@@ -69,7 +69,7 @@ def attest(
     else:
         # A terminal gets the notices on standard error.
         notices = [] if output == "text" else source.notices
-        echo_report(attestation_report(result, source.place, notices), output)
+        attestation_report(result, source.place, notices).echo(output)
     if not result.ok:
         raise SystemExit(REFUSED)
 

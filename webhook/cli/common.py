@@ -11,7 +11,6 @@ import click
 import msgspec
 
 from webhook.devices.access import Access
-from webhook.report import Report
 
 REFUSED = 1
 BAD_INPUT = 2
@@ -126,9 +125,3 @@ def take_access(flags: dict[str, Any]) -> Access:
     """Removes the flags above from `flags`."""
     namespaces, *rest = (flags.pop(name.replace("-", "_")) for name in _OPTIONS)
     return Access(frozenset(namespaces), *rest)
-
-
-def echo_report(report: Report, output: str) -> None:
-    text = report.render(output)
-    # A file is UTF-8, whatever the terminal's encoding.
-    click.echo(text if output == "text" else text.encode(), nl=False)

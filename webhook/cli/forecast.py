@@ -10,7 +10,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from webhook.cli.common import REFUSED, echo_json, echo_report, formats_option, namespace_name
+from webhook.cli.common import REFUSED, echo_json, formats_option, namespace_name
 from webhook.cli.fleet import FleetSource, fleet_options
 from webhook.cli.output.forecast import OPTIONAL_CHECKS, ForecastResult
 from webhook.cli.output.forecast_report import forecast_report
@@ -143,7 +143,7 @@ def forecast(
         if output == "json":
             echo_json(result.as_json())
         else:
-            echo_report(forecast_report(result, output), output)
+            forecast_report(result, output).echo(output)
     if not is_good:
         raise SystemExit(REFUSED)
 

@@ -1,8 +1,9 @@
 """Writing Kubernetes Events, each under a name of its own, so that a repeat updates it."""
 
 import hashlib
-from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from msgspec import Struct
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.listing import Listing
@@ -15,8 +16,7 @@ _LABEL = "app.kubernetes.io/managed-by"
 _LONGEST_MESSAGE = 1000
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Struct, frozen=True):
     namespace: str
     about: OwnerReference
     # Tells it from other Events about the same object.

@@ -1,26 +1,9 @@
-"""Which devices may be asked, and with what."""
+"""Which devices may be asked."""
 
-import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from webhook.core.model.cvk import Connection, Device
+from webhook.core.model.cvk import Device
 from webhook.core.model.text import quoted
-
-
-class ReadError(Exception):
-    """The message is in our own words: what a device sends may hold Secret values."""
-
-    def __init__(self, cause: str, message: str) -> None:
-        super().__init__(message)
-        self.cause = cause
-
-
-@dataclass(frozen=True)
-class Login:
-    connection: Connection
-    password: bytes = field(repr=False)
-    # None for plain HTTP.
-    tls: ssl.SSLContext | None
 
 
 @dataclass(frozen=True)

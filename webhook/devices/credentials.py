@@ -4,19 +4,35 @@ import asyncio
 import base64
 import ssl
 import time
+from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import quote
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.listing import list_objects
-from webhook.core.model.cvk import Device
+from webhook.core.model.cvk import Connection, Device
 from webhook.core.model.objects import Json
 from webhook.core.model.paths import value_at
 from webhook.core.model.text import quoted
-from webhook.devices.access import Login, ReadError
 
 # Long enough for a fleet to share one read, and short enough for a fixed Secret to count at once.
 SECRET_SECONDS = 1.0
+
+
+class ReadError(Exception):
+    """The message is in our own words: what a device sends may hold Secret values."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Login:
+    connection: Connection
+    password: bytes = field(repr=False)
+    # None for plain HTTP.
+    tls: ssl.SSLContext | None
 
 
 class Credentials:

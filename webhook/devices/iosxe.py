@@ -14,7 +14,7 @@ from yarl import URL
 from webhook import __version__
 from webhook.core.model.readings import Reading
 from webhook.devices import iosxe_replies as replies
-from webhook.devices.access import Login, ReadError
+from webhook.devices.credentials import Login, ReadError
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 _HOST = re.compile(r"[A-Za-z0-9._-]+|[0-9A-Fa-f:.]+")

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from webhook.core.model.readings import App, Reading, Room
 from webhook.core.model.text import shown
-from webhook.devices.access import ReadError
+from webhook.devices.credentials import ReadError
 
 CONFIGURATION = "Cisco-IOS-XE-app-hosting-cfg:app-hosting-cfg-data"
 OPERATIONAL = "Cisco-IOS-XE-app-hosting-oper:app-hosting-oper-data"

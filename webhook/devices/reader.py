@@ -15,7 +15,8 @@ from webhook.core.model.cvk import Device
 from webhook.core.model.readings import OUT_OF_TIME, Reading
 from webhook.core.model.text import shown
 from webhook.devices import iosxe
-from webhook.devices.access import Access, Login, ReadError
+from webhook.devices.access import Access
+from webhook.devices.credentials import Login, ReadError
 
 log = logging.getLogger(__name__)
 

@@ -69,6 +69,11 @@ class Report:
     def last_sections(self) -> list[Section]:
         return [self.caveats] if self.caveats.entries else []
 
+    def echo(self, output: str) -> None:
+        text = self.render(output)
+        # A file is UTF-8, whatever the terminal's encoding.
+        click.echo(text if output == "text" else text.encode(), nl=False)
+
     def render(self, output: str) -> str:
         if output == "text":
             return "".join(f"{line}\n" for line in self._lines()).lstrip("\n")

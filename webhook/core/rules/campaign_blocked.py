@@ -4,12 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from webhook.core.cvk import campaigns
-from webhook.core.forecast.campaign import CampaignPlay
-from webhook.core.forecast.device import DEVICE_CHECK, Forecast, Forecaster
-from webhook.core.forecast.progress import progress_of
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Action, Violation
-from webhook.core.model.obstacles import Outcome, Reason, blocking
+from webhook.core.model.obstacles import Obstacle, Outcome, Reason, blocking
 from webhook.core.model.readings import OUT_OF_TIME
 from webhook.core.model.text import counted, shown, some_of
 from webhook.core.rules.base import CampaignCase, Rule, Settings
@@ -20,6 +17,11 @@ _SHOWN = 5
 
 
 def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
+    # Here, so that `check` loads the forecast only for a rollout.
+    from webhook.core.forecast.campaign import CampaignPlay
+    from webhook.core.forecast.device import DEVICE_CHECK, Forecaster
+    from webhook.core.forecast.progress import progress_of
+
     rollout, fetched = case.rollout, case.fetched
     targets = campaigns.targets_of(rollout, case.namespace, case.snapshot)
     if not targets:
@@ -46,7 +48,10 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
         fix = f"{command} has every cause, with its owner and its fix."
         return Violation(path="spec.plan", problem=problem, fix=fix, value=problem, is_mild=is_mild)
 
-    first, blocked = whole.first_failure, [_summary(e) for e in forecasts if e.verdict == "blocked"]
+    first, blocked = (
+        whole.first_failure,
+        [_summary(e.name, e.blockers) for e in forecasts if e.blockers],
+    )
     if refusals := blocking(whole.planning):
         yield found(f"is not valid. {refusals[0].message}", is_mild=False)
     elif blocked:
@@ -90,10 +95,10 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
         raise MissingStateError(f"for {some_of(names, _SHOWN)}, {reason}")
 
 
-def _summary(forecast: Forecast) -> str:
-    reasons = Counter(blocker.reason for blocker in forecast.blockers)
+def _summary(name: str, blockers: list[Obstacle]) -> str:
+    reasons = Counter(blocker.reason for blocker in blockers)
     reported = (f"{count} {reason}" if count > 1 else reason for reason, count in reasons.items())
-    return f"{shown(forecast.name)} ({', '.join(reported)})"
+    return f"{shown(name)} ({', '.join(reported)})"
 
 
 RULE = Rule(

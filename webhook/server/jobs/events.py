@@ -3,8 +3,9 @@
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from webhook.cluster.api import Api
 from webhook.cluster.events import Event, now_as_text, stored_events

@@ -9,7 +9,6 @@ from webhook.core.cvk.label import DRAIN_SAFE, INJECTED, WITHDRAWN, claims_drain
 from webhook.core.engine.admit import pdbs, rollback
 from webhook.core.engine.context import ReviewContext
 from webhook.core.engine.running import apply_rules
-from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.unjudged import is_inherited, past_limits
 from webhook.core.kube import limits
 from webhook.core.kube.kinds import DEPLOYMENT
@@ -65,6 +64,9 @@ def review(kind: WorkloadKind, context: ReviewContext) -> Decision:
 
 def _review_stored(context: ReviewContext, kind: WorkloadKind) -> Decision:
     """A dry run that changes nothing asks what stands against the workload now."""
+    # Here, since it brings the forecast along, which `check` does not need.
+    from webhook.core.engine.stored.judge import Judge
+
     request = context.request
     stored = read_stored(kind, request.namespace, request.object, request.excesses)
     judge = Judge(context.policy, context.snapshot, context.now, holds_up_reviews=True)
