@@ -20,6 +20,8 @@ from webhook.lab.processes import LOOPBACK, wait_for
 from webhook.lab.programs import find_programs
 
 ROUNDS, CREATES = 5, 200
+# After each switch the API server compiles the conditions, and the replica records the change.
+SETTLE_SECONDS = 3
 PLAIN, EXPORTED = "plain", "exported-policies"
 _CONTROLLER = {"Impersonate-User": "system:serviceaccount:kube-system:replicaset-controller"}
 
@@ -32,13 +34,18 @@ def main() -> None:
             lab.add_namespace(namespace)
         install(lab)
         _apply_the_export(lab)
+        shipped = admin.get(CONFIGURATIONS[1])["webhooks"]
         for first in range(0, ROUNDS * CREATES, CREATES):
+            time.sleep(SETTLE_SECONDS)
             times["the webhook"] += _milliseconds(admin, PLAIN, first)
             times["the webhook, as a controller"] += _milliseconds(admin, PLAIN, first, _CONTROLLER)
             with _with_no_webhook(admin):
+                time.sleep(SETTLE_SECONDS)
                 times["nothing"] += _milliseconds(admin, PLAIN, first)
                 times["nothing, as a controller"] += _milliseconds(admin, PLAIN, first, _CONTROLLER)
                 times["the export"] += _milliseconds(admin, EXPORTED, first)
+                with _with_no_conditions(admin, shipped):
+                    times["the webhook with no conditions"] += _milliseconds(admin, PLAIN, first)
     for name, each_create in times.items():
         median, p99 = statistics.median(each_create), statistics.quantiles(each_create, n=100)[98]
         bare = statistics.median(times["nothing" + "".join(name.partition(",")[1:])])
@@ -66,6 +73,18 @@ def _with_no_webhook(admin: Client) -> Iterator[None]:
         del each["metadata"]["resourceVersion"]
         admin.call("POST", path.rpartition("/")[0], each)
     wait_for("the webhook", lambda: _refuses(admin, PLAIN))
+
+
+@contextmanager
+def _with_no_conditions(admin: Client, shipped: list[Json]) -> Iterator[None]:
+    """What the call itself costs. Such a registration could not tell which writes to hold."""
+    [for_pods] = [each for each in shipped if each["name"].startswith("pods-open.")]
+    collection = CONFIGURATIONS[1].rpartition("/")[0]
+    webhooks = [{**for_pods, "matchConditions": []}]
+    admin.call("POST", collection, {"metadata": {"name": "bare"}, "webhooks": webhooks})
+    wait_for("the bare webhook", lambda: _refuses(admin, PLAIN))
+    yield
+    admin.call("DELETE", f"{collection}/bare")
 
 
 def _pod(number: int, **placement: object) -> Json:

@@ -27,6 +27,8 @@ while read -r target type options; do
 done <<<"$hierarchies"
 
 clean_up() {
+  # Or the shell would report each job that is killed.
+  disown -a
   kill -KILL -1 || true
   sleep 2
   find /sys/fs/cgroup -depth -type d -path '*/k8s.io*' -exec rmdir {} + || true

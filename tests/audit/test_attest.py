@@ -8,9 +8,11 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from tests.build import DEFAULT, policy, workload
+from tests.command import cvk_guard
 from tests.records import Log
 from webhook.audit import chain
 from webhook.audit.attest.attestation import attest
+from webhook.audit.attest.report import attestation_report
 from webhook.audit.configmaps.keeper import Step
 from webhook.audit.configmaps.selection import Run
 from webhook.audit.configmaps.thinning import aged_out, in_chain_order, thinned
@@ -212,3 +214,25 @@ def test_making_room_does_not_vouch_for_a_forgery(replica):
     assert attested([*thin(log.lines), log.journal.head()]).records.verdict == "broken"
     # Once its time has aged out, nothing is said of that time.
     assert states(attested([*aged(log.lines), log.journal.head()])) == ["not-covered"]
+
+
+def test_the_report_names_each_list_that_is_empty(replica):
+    found = attested(with_head(replica({2: policy(scope={"extraExcludeNamespaces": ["edge"]})})))
+    sections = {e.heading: e for e in attestation_report(found, "a log", []).sections}
+    assert [each.text for each in sections["The records have none of these"].entries] == [
+        "Changes of what the guard is asked",
+        "Exceptions that teams asked for",
+        "Exceptions used",
+        "Overrides used",
+    ]
+    assert "Changes of the policy" in sections
+    assert found.exempt.count("the namespace kube-system") == 1
+
+
+def test_a_saved_log_is_attested_up_to_its_own_end(replica, tmp_path):
+    (tmp_path / "audit.log").write_bytes(b"".join(with_head(replica({}, start=-9000, end=-8990))))
+    (tmp_path / "key.pem").write_text(KEY.public_pem)
+    given = "--from", tmp_path / "audit.log", "--public-key", tmp_path / "key.pem", "-o", "json"
+    result = cvk_guard("audit", "attest", *given)
+    found = json.loads(result.stdout)
+    assert (result.returncode, datetime.fromisoformat(found["until"])) == (0, at(-8990)), found

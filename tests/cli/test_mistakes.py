@@ -88,3 +88,8 @@ def test_every_command_and_option_has_help():
 def test_a_mistyped_type_of_workload_is_named():
     result = cvk_guard_process("explain", "deplyo/web")
     assert (result.returncode, 'Did you mean "deploy"?' in result.stderr) == (2, True)
+
+
+def test_a_bare_name_is_told_to_give_its_type():
+    result = cvk_guard_process("explain", "web")
+    assert (result.returncode, "as in deploy/web." in result.stderr) == (2, True)

@@ -146,3 +146,9 @@ def test_the_list_says_what_each_lets_in():
         ("waiting", "Pending", ["Deployment edge/other"], False, False),
         ("web", "Approved", ["Deployment edge/web"], False, False),
     ]
+
+
+@pytest.mark.parametrize(("stored", "is_told"), [([], True), ([policy_exception("scheduler-name")], True), ([policy_exception("node-name")], False)])  # fmt: skip
+def test_an_owner_who_has_asked_is_not_told_to_ask(stored, is_told):
+    decision = validate(PINNED, snapshot=cluster(device(), *stored))
+    assert ("To ask for" in messages.refusal(request(PINNED), decision)) is is_told

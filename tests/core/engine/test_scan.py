@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 
 from tests.build import (
@@ -223,3 +226,20 @@ def test_a_scan_in_steps_outlasts_a_snapshot_that_changes_between_them():
     for number in range(600, 1200):
         snapshot.put(ResourceKind.PODS, ("edge", f"p-{number}"), None)
     assert {each.request.name for each in steps if each} == {f"p-{n}" for n in range(600)}
+
+
+def test_a_scan_is_freed_without_the_cycle_collector():
+    """The server seldom runs that in full, so each scan's memory would add to the last one's."""
+    labels = {LABEL: "true"}
+    snapshot = cluster(device(), device("sw-2"), *family(nodeSelector=ON_DEVICES, labels=labels))
+    snapshot.whole_objects.clear()
+    gc.disable()
+    try:
+        judge = Judge(DEFAULT, snapshot, NOW)
+        [result] = scan(judge)
+        kept = [weakref.ref(each) for each in (judge, *judge._forecasters.values())]
+        del judge
+        assert [each() for each in kept] == [None, None]
+    finally:
+        gc.enable()
+    assert "device-unsupported" in {each.rule for each in result.decision.unchecked}

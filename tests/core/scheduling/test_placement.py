@@ -352,6 +352,20 @@ def test_work_past_the_budget_is_unchecked_at_admission_and_done_by_explain():
         ({"nodeSelector": {**ON_DEVICES, "a": "b"}}, ["remove nodeSelector a"]),
         ({"nodeSelector": {"a": "b", "c": "d"}}, []),
         (
+            {"nodeSelector": {"provider": "cisco-aphosting"}},
+            [
+                "correct its nodeSelector to provider: cisco-apphosting",
+                "remove nodeSelector provider",
+            ],
+        ),
+        (
+            {"nodeSelector": {"provder": "cisco-apphosting"}},
+            [
+                "correct its nodeSelector to provider: cisco-apphosting",
+                "remove nodeSelector provder",
+            ],
+        ),
+        (
             {"nodeSelector": {HOSTNAME: "sw-9"}},
             [
                 "remove nodeSelector kubernetes.io/hostname",

@@ -28,7 +28,7 @@ _IS_PDB = f'request.kind.kind == "{PDB[1]}"'
 _IS_OPS = f'request.kind.group == "{OPS_GROUP}"'
 _CHANGES_THE_SPEC = f"!({cel.IS_UPDATE}) || object.?spec != oldObject.?spec"
 # The API server evaluates every condition, even after one is false. This cuts the long ones short
-# for the controllers, which make most Pods and are exempt anyway.
+# for the controllers, which are exempt anyway.
 _SKIPPED = f"({exemptions.CONTROLLER.cel})"
 _CALLERS = conditions(exemptions.CONTROLLER, exemptions.TRUSTED_USER)
 _ASKS = f'object.metadata.?annotations[?"{EXPLAIN}"].hasValue()'
@@ -67,6 +67,8 @@ _HAS_OUR_LABEL = cel.all_of(
     _in_either(f'o.spec.template.metadata.?labels[?"{DRAIN_SAFE}"].orValue("") == "true"'),
 )
 _PDB_RULE = rule(PDB[0], "v1", _WRITES, ResourceKind.PDBS)
+_POD_SPEC = "dyn(object).spec"
+_POD_IS_CHECKED = *exemptions.MIRROR_POD.condition.values(), scope.changes_the_template([POD])
 
 
 class Workloads:
@@ -83,6 +85,8 @@ class Workloads:
             has_globs(spec.include_namespaces) and "*" not in spec.include_namespaces
         ):
             self._callers |= exemptions.EXCLUDED_NAMESPACE.condition
+        self._pod_may_land = self._may_land(_POD_SPEC)
+        self.suspect_pod = self._suspect(_POD_SPEC, suspects.POD)
 
     def inject(self) -> Matching:
         kinds = DRAINABLE_KINDS.values()
@@ -94,14 +98,11 @@ class Workloads:
         }
         return Matching(cel.resource_rules(kinds), self._callers | tests, suspects.DROPS_OUR_LABEL)
 
-    def pods(self) -> Matching:
-        tests = {
-            **exemptions.MIRROR_POD.condition,
-            "changes-the-template": scope.changes_the_template([POD]),
-            "not-off-device": any_of(_SKIPPED, self._may_land("dyn(object).spec")),
-        }
-        suspect = any_of(_SKIPPED, self._suspect("dyn(object).spec", suspects.POD))
-        return Matching(cel.resource_rules([POD]), self._callers | tests, suspect)
+    def pods(self, held: str) -> Matching:
+        """In one condition, since the API server would evaluate each of several, even for a Pod
+        that the first rules out. `held` is true for the checked writes that fail closed."""
+        test = _all_met(*self._callers.values(), *_POD_IS_CHECKED, held, self._pod_may_land)
+        return Matching(cel.resource_rules([POD]), {"checked-and-suspect": test})
 
     def workloads(self) -> Matching:
         kinds = cel.WITH_A_TEMPLATE
@@ -127,12 +128,10 @@ class Workloads:
         return Matching(self._custom_rules, self._callers | tests, suspect)
 
     def other_pods(self, held: str) -> Matching:
-        """All that fails open about a Pod, since the API server converts it anew for each webhook.
-
-        `held` is true for the checked writes that the closed webhook takes instead.
-        """
-        checked = _all_met(*self.pods().conditions.values(), f"!({held})")
-        asked = _all_met(*self._asks_or_is_trusted("dyn(object).spec").values())
+        """All that fails open about a Pod, since the API server converts it for each webhook."""
+        untrusted = conditions(exemptions.TRUSTED_USER).values()
+        checked = _all_met(*untrusted, *_POD_IS_CHECKED, self._pod_may_land, f"!({held})")
+        asked = _all_met(*self._asks_or_is_trusted(_POD_SPEC).values())
         test = (
             f"{_SKIPPED} ? !({cel.IS_UPDATE}) && has(object.spec.nodeName)"
             f" : !({exemptions.EXCLUDED_NAMESPACE.cel}) && {any_of(checked, asked)}"

@@ -69,13 +69,15 @@ class Webhooks:
         rule = matching.rule(resource.GROUP, "v1", ["CREATE", "UPDATE"], resource.PLURAL)
         return self._webhook("policy", Matching([rule], tests), [], "/validate")
 
-    def _of_pods(self, everywhere: list[Json]) -> list[Json]:
-        match = self._workloads.pods()
-        twins = self._twins("pods", match, self._judged())
-        closed = [each for each in twins if each["failurePolicy"] == "Fail"]
-        held = "true" if self._outage.all_wait_because else str(match.suspect)
-        others = self._workloads.other_pods(held if closed else "false")
-        return [self._open("pods-open", others, everywhere), *closed]
+    def _of_pods(self, everywhere: list[Json]) -> Iterator[Json]:
+        workloads, enforces = self._workloads, self._policy.spec.mode == "enforce"
+        held = "true" if self._outage.all_wait_because else workloads.suspect_pod
+        yield self._open(
+            "pods-open", workloads.other_pods(held if enforces else "false"), everywhere
+        )
+        if enforces:
+            closed = self._webhook("pods", workloads.pods(held), self._judged(), "/validate")
+            yield closed | {"failurePolicy": "Fail"}
 
     def _judged(self) -> list[Json]:
         spec = self._policy.spec.scope
