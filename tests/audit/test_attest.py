@@ -220,7 +220,7 @@ def test_the_report_names_each_list_that_is_empty(replica):
     found = attested(with_head(replica({2: policy(scope={"extraExcludeNamespaces": ["edge"]})})))
     sections = {e.heading: e for e in attestation_report(found, "a log", []).sections}
     assert [each.text for each in sections["The records have none of these"].entries] == [
-        "Changes of what the guard is asked",
+        "Changes of which writes Kubernetes sends to the guard",
         "Exceptions that teams asked for",
         "Exceptions used",
         "Overrides used",

@@ -291,3 +291,9 @@ def test_fuzzed_reviews_are_answered_and_recorded():
                 )
             )
     assert answered > 300
+
+
+def test_a_typo_in_the_device_label_is_found_with_no_cluster():
+    for value, is_found in (("cisco-aphosting", True), ("aws", False)):
+        result = cvk_guard("check", "-", stdin=GOOD.replace("cisco-apphosting", value).encode())
+        assert (result.returncode, 'use "cisco-apphosting"' in result.stdout) == (0, is_found)

@@ -41,7 +41,7 @@ class Release:
         for replica in started:
             wait_for("a replica", lambda each=replica: self.proxy.routes_to(each), replica.child)
         if registers:
-            wait_for("the webhooks", lambda: {"inject", "pods"} <= self.webhooks().keys())
+            wait_for("the webhooks", lambda: {"inject", "workloads"} <= self.webhooks().keys())
         return started
 
     def stop(self, replica):

@@ -213,6 +213,11 @@ def test_an_owner_finds_why_a_pod_is_pending(shop):
     astray = json.dumps(workload(name="astray", nodeSelector={"provider": "cisco-aphosting"}))
     explained = as_owner(shop, "explain", "-", stdin=astray.encode())
     assert (explained.returncode, '"cisco-apphosting"' in explained.stdout) == (1, True)
+    checked = as_owner(shop, "check", "--cluster", "-", stdin=astray.encode())
+    shop.apply(json.loads(astray))
+    scanned = as_owner(shop, "scan", "-n", shop.name)
+    shop.send("delete", json.loads(astray))
+    assert ['"cisco-apphosting"' in each.stdout for each in (checked, scanned)] == [True, True]
     refused = json.dumps(workload(name="pinned", nodeName="sw-1")).encode()
     assert as_owner(shop, "check", "--cluster", "-", stdin=refused).returncode == 1
     assert as_owner(shop, "explain", "deploy/absent").returncode == 2

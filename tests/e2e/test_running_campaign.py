@@ -77,6 +77,21 @@ def test_a_laptop_gets_a_whole_answer(site):
     site.net.kubectl("delete", "cvk/lone", user=ADMIN)
 
 
+def test_a_file_that_the_cluster_would_reject_is_no_go(site):
+    def forecast(**plan):
+        manifest = rollout(DRAIN, WEST, "unsent")
+        manifest["spec"]["plan"] |= plan
+        flags = "--kubeconfig", site.lab.control_plane.kubeconfig(ADMIN), "-n", NAMESPACE
+        return cvk_guard("forecast", "--rollout=-", *flags, stdin=json.dumps(manifest).encode())
+
+    assert "Campaign unsent" in forecast().stdout
+    image = rollout()["spec"]["plan"]["image"] | {"sha256": "abc"}
+    for field, value in (("image", image), ("workloads", {"policy": "drain"})):
+        result = forecast(**{field: value})
+        assert (result.returncode, f"spec.plan.{field}." in result.stderr) == (2, True)
+    assert not site.net.kubectl("get", "xerollout", "-oname", user=ADMIN).stdout
+
+
 def test_who_may_only_read_is_told_that_the_devices_went_unchecked(site):
     site.lab.run("kubectl", "create", "clusterrole", "reads", "--verb=get,list", "--resource=*.*")
     site.lab.run("kubectl", "create", "clusterrolebinding", "reads", "--clusterrole=reads", f"--user={OWNER}")  # fmt: skip

@@ -83,7 +83,7 @@ def device_lines(entries: list[Json]) -> Iterator[str]:
             for app in entry["apps"]
         ]
         yield from table(apps)
-        yield from (f"  verify: {each}" for each in entry["verify"])
+        yield from (f"  to look into: {each}" for each in entry["verify"])
 
 
 def _row(entry: Json) -> tuple[str, ...]:

@@ -179,8 +179,10 @@ def _add_decision(name: str, result: Literal["Approved", "Denied"], summary: str
         async def write(api: Api) -> str:
             place = namespace or api.namespace
             terms = await decide(api, (place, request_name), result, reason, revision)
-            what = f"{in_words(place, terms)}, until the end of {terms.expires}"
-            return f"{result} {place}/{request_name}: {what}."
+            said = f"{result} {place}/{request_name}: {in_words(place, terms)}"
+            if result == "Approved":
+                return f"{said}, until the end of {terms.expires}."
+            return f"{said}.\nA workload that is already in keeps running, and can be updated."
 
         click.echo(with_cluster(kubeconfig, write))
 

@@ -25,7 +25,7 @@ from webhook.cli.installed import Chosen, choose_policy
 from webhook.cli.live import reached, snapshot_from, unlisted
 from webhook.cluster.api import CALL_SECONDS, Api
 from webhook.cluster.cache import Cache
-from webhook.cluster.dry_run import dry_runs
+from webhook.cluster.dry_run import dry_runs, schema_error
 from webhook.cluster.readings import read_by_the_server
 from webhook.core.forecast.fleet import Fleet, Selection, all_devices, select_fleet
 from webhook.core.kube.rollouts import read_rollout
@@ -34,11 +34,11 @@ from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import ROLLOUT, Device, Rollout
 from webhook.core.model.errors import FieldError, InputError, MissingStateError
 from webhook.core.model.readings import Fetched, Reading
-from webhook.core.model.text import did_you_mean
+from webhook.core.model.text import did_you_mean, printable
 from webhook.core.snapshot.state import Key, Snapshot
 from webhook.devices.access import Access
 from webhook.devices.fetch import DEVICE_SECONDS, Fetcher, fleet_policy_among
-from webhook.manifests.objects import read_strictly
+from webhook.manifests.objects import Manifest, read_strictly
 from webhook.manifests.policy_file import load_policy
 from webhook.manifests.source import STDIN
 from webhook.manifests.state import dumped_state
@@ -98,12 +98,12 @@ class FleetSource:
             chosen = choose_policy(flags["kubeconfig"], file, None, access.cvk_namespace, hint)
         self._flags, self._chosen, self._wants_dry_runs = flags, chosen, wants_dry_runs
         self._access = replace(access, cvk_namespace=chosen.cvk_namespace or "")
+        namespace = flags["namespace"] or chosen.namespace
+        self._file = _rollout_in(rollout) if rollout else None
         self.selection = Selection(
             namespace=flags["namespace"],
             rollout=rollout,
-            manifest=_rollout_in(rollout, flags["namespace"] or chosen.namespace)
-            if rollout
-            else None,
+            manifest=_read(self._file, namespace) if self._file else None,
             names=flags["names"],
             selector=flags["selector"],
         )
@@ -176,6 +176,8 @@ class FleetSource:
 
     async def _from_cluster(self) -> Fleet:
         async with reached(self._flags["kubeconfig"]) as api:
+            if self._file and self.selection.manifest:
+                await _require_valid(api, self._file, self.selection.manifest[0])
             fetcher = Fetcher(api, self._access)
             fleet = self._select(await snapshot_from(api), await fetcher.fleet_policy(CALL_SECONDS))
             with click.progressbar(
@@ -224,17 +226,27 @@ async def _followed(cache: Cache) -> AsyncIterator[Cache]:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _rollout_in(given: str, namespace: str) -> tuple[str, Rollout] | None:
+def _rollout_in(given: str) -> Manifest | None:
     """None when it is a name. A stored one has no such ending, and is no file."""
     if not (given == STDIN or given.endswith((".yaml", ".yml", ".json")) or os.path.isfile(given)):
         return None
     found = [each for each in read_strictly([given]) if (each.group, each.kind) == ROLLOUT]
     if len(found) != 1:
         raise InputError(f"{given} must hold one {ROLLOUT[1]}, and has {len(found)}.")
+    return found[0]
+
+
+def _read(file: Manifest, namespace: str) -> tuple[str, Rollout]:
     try:
-        return found[0].metadata("namespace") or namespace, read_rollout(found[0].body)
+        return file.metadata("namespace") or namespace, read_rollout(file.body)
     except FieldError as error:
-        raise found[0].error_at(error) from None
+        raise file.error_at(error) from None
+
+
+async def _require_valid(api: Api, file: Manifest, namespace: str) -> None:
+    """Only the cluster has CVK's schema, and a campaign that it rejects is no go."""
+    if why := await schema_error(api, namespace, ResourceKind.ROLLOUTS, file.body):
+        raise InputError(f"{printable(file.file)}: the cluster would reject this campaign: {why}")
 
 
 def _warn_of_empty_namespaces(access: Access, snapshot: Snapshot) -> None:

@@ -65,7 +65,7 @@ def judge(
         return Report([Result(each.request, each.decision, each.manifest) for each in judged], [])
     from webhook.cli.live import by_dry_runs
 
-    left_out = "whether the manifests fit together, or what runs on a device that is reloaded"
+    left_out = "whether there is room for all of these at once, or what runs on the devices"
     return by_dry_runs(kubeconfig, checker.policy, left_out, lambda each: each.manifests(judged))
 
 

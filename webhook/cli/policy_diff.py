@@ -46,7 +46,9 @@ def diff(file: str, kubeconfig: Kubeconfig, output: str) -> None:
             }
         )
     else:
-        click.echo("\n".join([*_changed_keys(before, after), *_lines(result)]))
+        click.echo(
+            "\n".join([*_changed_keys(before, after), *_lines(result), *_outage(before, after)])
+        )
     if any(each.is_newly_refused for each in result.changes):
         raise SystemExit(REFUSED)
 
@@ -68,7 +70,10 @@ async def _compare(api: "Api", before: Policy, after: Policy) -> PolicyDiff:
 
 def _changed_keys(before: Policy, after: Policy) -> Iterator[str]:
     """A key that the file leaves out goes back to its default, which its author may not expect."""
-    yield from map(printable, differences(before.resolved(), after.resolved()))
+    return map(printable, differences(before.resolved(), after.resolved()))
+
+
+def _outage(before: Policy, after: Policy) -> Iterator[str]:
     why = outage_of(after).all_wait_because
     if why and not outage_of(before).all_wait_because:
         yield f"While cvk-guard is down, every write that it checks would now fail, because {why}."
@@ -80,7 +85,8 @@ def _lines(result: PolicyDiff) -> Iterator[str]:
         yield from map(_line, changes)
     yield from (f"It would stop checking {each}." for each in result.no_longer_judged())
     if result.unchecked:
-        yield f"Unchecked for some workloads: {listed(sorted(result.unchecked))}."
+        rules = listed(sorted(result.unchecked))
+        yield f"These rules could not be checked for some workloads: {rules}."
     yield result.summary()
 
 

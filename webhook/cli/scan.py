@@ -49,7 +49,7 @@ def scan(
     policy = choose_policy(kubeconfig, policy_file, cvk_namespace=cvk_namespace).policy
     snapshot, custom = with_cluster(kubeconfig, lambda api: read_for_a_scan(api, policy))
     if namespace and is_needed(snapshot):
-        left_out = "which Pods are on devices, or problems with Nodes and exceptions"
+        left_out = "problems with Nodes or with exceptions"
         by_dry_runs(kubeconfig, policy, left_out, lambda each: each.namespace(namespace)).finish(
             output, fail_on
         )

@@ -45,8 +45,8 @@ class SelfService:
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self.errors: list[InputError] = []
         click.echo(
-            "You may not list the cluster's Nodes and Pods, so the installed cvk-guard is asked "
-            f"with dry runs, under its own policy. That does not show {left_out}.",
+            "Note: you may not list the cluster's Nodes and Pods, so the installed cvk-guard is "
+            f"asked with dry runs, under its own policy. That does not show {left_out}.",
             err=True,
         )
 

@@ -20,6 +20,7 @@ from webhook.core.model.objects import Json
 from webhook.core.model.paths import value_at
 from webhook.core.model.readings import DryRun
 from webhook.core.model.request import EXPLAIN, WITH_PLACEMENT
+from webhook.core.model.text import printable
 from webhook.core.snapshot.resources import read_pod
 from webhook.core.snapshot.state import Key
 
@@ -158,3 +159,16 @@ def _as_on_a_create(finding: Finding) -> Finding:
     if finding.lowered_from and set(finding.lowered_by) <= {Lowering.ADVICE, Lowering.EXISTING}:
         return replace(finding, action=finding.lowered_from, lowered_from=None, lowered_by=())
     return finding
+
+
+async def schema_error(api: Api, namespace: str, plural: str, manifest: Json) -> str:
+    """Nothing if it fits its schema, or if the caller may not create it and so cannot ask."""
+    path = collection_path(manifest["apiVersion"], namespace, plural)
+    try:
+        await api.call("POST", path, {"dryRun": "All", "fieldValidation": "Strict"}, manifest)
+    except ApiError as error:
+        # An admission policy's answer depends on who asks.
+        is_a_policys = "ValidatingAdmissionPolicy" in error.whole_message
+        is_invalid = error.status == 422 or "strict decoding error" in error.whole_message
+        return printable(error.whole_message[:1000]) if is_invalid and not is_a_policys else ""
+    return ""

@@ -48,7 +48,7 @@ PLANNING = {
     "cohort-label": (relabelled({COHORT: ""}), {}, {}, f"lacks the label {COHORT}"),
     "image-family": (relabelled({FAMILY: "ie3k"}), {}, {}, 'is not "cat9k"'),
     "no-canary": (relabelled({COHORT: "c9500"}), {}, {}, '"c9500" has no canaries entry'),
-    "canary-no-target": ({}, {"canaries": [{"name": "c9300", "devices": ["sw-1", "sw-9"]}]}, {}, 'canary "sw-9" is no target'),
+    "canary-no-target": ({}, {"canaries": [{"name": "c9300", "devices": ["sw-1", "sw-9"]}]}, {}, 'canary "sw-9" is not a selected device'),
     "phase": ({"Device.status.phase": "Error"}, {}, {}, "not Ready"),
     "node": ({"Node.status.conditions": []}, {}, {}, "its Node is not Ready"),
     "condition": ({"Device.status.conditions.1.status": "False"}, {}, {}, "TopologyReady is not True"),
@@ -261,6 +261,22 @@ def test_each_workload_is_listed_once_with_its_devices(tmp_path):
             devices,
             bool(devices),
         )
+
+
+@pytest.mark.parametrize("output", ["text", "markdown", "html"])
+def test_a_teams_report_names_no_other_teams_workload(tmp_path, output):
+    objects, flags = [*FAULTY, campaign_manifest()], ("--rollout=wave", "-o", output)
+    own, others = (
+        run(tmp_path, objects, *flags, f"--workload-namespace={e}") for e in ("edge", "b")
+    )
+    assert ("edge/a" in own.stdout, "edge/a" in others.stdout) == (True, False)
+
+
+def test_a_typo_in_the_plan_is_not_blamed_on_a_workload(tmp_path):
+    plan = campaign_manifest(drain=DRAIN | {"namespaces": ["egde"]})
+    objects = [*switches(*"ab"), *app("ok", 1), fleet_policy("edge"), plan]
+    last = run(tmp_path, objects, "--rollout=wave").stdout.splitlines()[-1]
+    assert last == "No-go: a device or the campaign itself must be fixed first."
 
 
 @pytest.mark.parametrize(

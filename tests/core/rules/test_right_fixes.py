@@ -84,7 +84,8 @@ def spread(key, when):
         (spread("kubernetes.io/hostnmae", "ScheduleAnyway"), [f'use the nearest that a Node has, "{HOSTNAME}"']),
         ({"nodeSelector": {"kubernetes.io/role": "worker"}}, ["remove it"]),
         ({"nodeSelector": {"node.example.com/type": "big"}}, ["remove it"]),
-        ({"nodeSelector": {"provider": "cisco-aphosting"}}, []),
+        ({"nodeSelector": {"provider": "cisco-aphosting"}}, ['use the nearest that a Node has, "cisco-apphosting"']),
+        ({"nodeSelector": {"provider": "aws"}}, []),
         ({"nodeSelector": {"platform": "cisco-ios-ex"}}, ['use the nearest that a Node has, "cisco-ios-xe"']),
     ],
 )  # fmt: skip

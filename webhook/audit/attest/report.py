@@ -10,6 +10,7 @@ from webhook.audit.attest.uses import Use
 from webhook.audit.record import timestamp
 from webhook.core.model.exceptions import Standing
 from webhook.core.model.text import counted, listed
+from webhook.core.policy.resource import NAME
 from webhook.report import Entry, Report, Section
 
 _ABOUT = (
@@ -41,7 +42,9 @@ def attestation_report(found: Attestation, place: str, notices: list[str]) -> Re
     ]
     changes = _sections(
         {
-            "Changes of what the guard is asked": map(_webhook_change, found.webhook_changes),
+            "Changes of which writes Kubernetes sends to the guard": map(
+                _webhook_change, found.webhook_changes
+            ),
             "Changes of the policy": map(_policy_change, found.policy_changes),
             "Exceptions that teams asked for": map(_exception_change, found.exception_changes),
             "Exceptions used": map(_use, found.exceptions),
@@ -96,6 +99,8 @@ def _program(manager: str) -> str:
 
 def _webhook_change(each: WebhookChange) -> Entry:
     details = [*each.details, *([_program(each.manager)] if each.manager else [])]
+    if each.manager == NAME:
+        details.append("cvk-guard makes such changes itself when its policy changes.")
     return Entry(f"{_time(each.time)}  {_CHANGES.get(each.change, each.change)}", details=details)
 
 

@@ -49,7 +49,7 @@ def stream_lines(stream: Stream, trust: Trust) -> list[str]:
     notes = [f"records {stream.first_seq} to {stream.last_seq} are intact"]
     notes.append(f"{shown(stream.first_time)} to {shown(stream.last_time)}")
     if stream.omitted:
-        notes.append(f"signed notes stand in for {stream.omitted} that the store did not keep")
+        notes.append(f"signed notes stand in for {stream.omitted} of them that are not kept")
     if trust.has_keys and stream.unsigned:
         notes.append(f"the last {stream.unsigned} not signed yet")
     if stream.closed:

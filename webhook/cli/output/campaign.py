@@ -1,14 +1,14 @@
 """A campaign in words: what it is, how far it has come, and what will happen."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from webhook.core.forecast.campaign import CampaignForecast
 from webhook.core.forecast.preconditions import CVK_VERSION
 from webhook.core.forecast.steps import State, Step, with_its_owner
 from webhook.core.model.cvk import AWAITING_ACTIVATION, Rollout
-from webhook.core.model.obstacles import Outcome
+from webhook.core.model.obstacles import Obstacle, Outcome
 from webhook.core.model.text import counted, listed, shown
 from webhook.report import Entry
 
@@ -29,19 +29,22 @@ _OF_WORKLOADS = {
 
 
 def campaign_entries(
-    campaign: CampaignForecast, rollout: Rollout | None, now: datetime
+    campaign: CampaignForecast,
+    rollout: Rollout | None,
+    now: datetime,
+    is_shown: Callable[[Obstacle], bool],
 ) -> Iterator[Entry]:
     if rollout:
         yield from map(Entry, _about(campaign, rollout, now))
     for step in campaign.steps:
-        yield from _stuck(step, rollout, now)
+        yield from _stuck(step, rollout, now, is_shown)
     if rollout and rollout.phase == "Succeeded" and not campaign.planning:
         return
     if not (rollout and rollout.has_ended):
         yield Entry(f"The campaign {_VERBS[campaign.outcome]}.{_how_many(campaign)}")
         yield Entry(f"Workloads: {_OF_WORKLOADS[campaign.workloads]}.")
     failure, steps = campaign.first_failure, [each.device for each in campaign.steps]
-    if failure and (device := campaign.failing_device):
+    if failure and is_shown(failure) and (device := campaign.failing_device):
         number = steps.index(device) + 1
         if campaign.steps[number - 1].state is not State.STUCK:
             yield Entry(
@@ -76,7 +79,9 @@ def _about(campaign: CampaignForecast, rollout: Rollout, now: datetime) -> Itera
         yield "It only prepares the images. Its activation will check every device again."
 
 
-def _stuck(step: Step, rollout: Rollout | None, now: datetime) -> Iterator[Entry]:
+def _stuck(
+    step: Step, rollout: Rollout | None, now: datetime, is_shown: Callable[[Obstacle], bool]
+) -> Iterator[Entry]:
     if step.state not in (State.STUCK, State.UNDER_WAY):
         return
     left = ""
@@ -90,7 +95,9 @@ def _stuck(step: Step, rollout: Rollout | None, now: datetime) -> Iterator[Entry
     elif rollout and rollout.drain and step.phase == "WaitingForAdmission":
         left = f" CVK gives up {rollout.drain.timeout_seconds} s after the drain began."
     lead = f"{step.device} is {step.state.replace('-', ' ')}.{left}"
-    causes = sorted(step.causes, key=lambda each: each.outcome is Outcome.COMPLETES)
+    causes = sorted(
+        filter(is_shown, step.causes), key=lambda each: each.outcome is Outcome.COMPLETES
+    )
     for each in causes[:1]:
         yield Entry(f"{lead} {with_its_owner(each)}", fix=each.fix)
 
@@ -99,5 +106,5 @@ def _how_many(campaign: CampaignForecast) -> str:
     if campaign.planning:
         return ""
     safe = campaign.safe_concurrency
-    proved = f", and with up to {safe} every Pod still finds a place" if safe else ""
+    proved = f". With up to {safe} at once, every Pod would still find a place" if safe else ""
     return f" Its budgets allow {counted(campaign.concurrency, 'device')} at once{proved}."

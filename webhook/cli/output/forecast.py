@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from webhook.core.forecast.campaign import CampaignForecast
 from webhook.core.forecast.device import DEVICE_CHECK, Forecast
+from webhook.core.forecast.eligibility import namespace_of
 from webhook.core.forecast.fleet import Fleet
 from webhook.core.forecast.preconditions import CVK_VERSION
 from webhook.core.forecast.replacements import ADMISSION_CHECK
@@ -51,6 +52,10 @@ class ForecastResult:
     def workloads(self) -> list[BlockingWorkload]:
         found = blocking_workloads(self.forecasts)
         return [each for each in found if not self.namespaces or each.namespace in self.namespaces]
+
+    def is_shown(self, cause: Obstacle) -> bool:
+        """A team's report names no other team's workload."""
+        return not self.namespaces or namespace_of(cause.owner or "") in self.namespaces
 
     @cached_property
     def listed(self) -> list[Forecast]:

@@ -8,13 +8,12 @@ from functools import cached_property
 from webhook.cli.output.campaign import campaign_entries
 from webhook.cli.output.forecast import OPTIONAL_CHECKS, ForecastResult
 from webhook.core.forecast.device import DEVICE_CHECK, Forecast
-from webhook.core.forecast.eligibility import namespace_of
 from webhook.core.forecast.replacements import ADMISSION_CHECK
 from webhook.core.forecast.steps import State, Step
 from webhook.core.forecast.workloads import blocking_workloads
 from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.objects import ZONE_LABEL
-from webhook.core.model.obstacles import Obstacle, Outcome, Reason
+from webhook.core.model.obstacles import Obstacle, Outcome, Reason, blocking
 from webhook.core.model.text import counted, did_you_mean, listed, quoted, shown, some_of
 from webhook.report import Entry, Report, Section, Tile
 
@@ -39,7 +38,9 @@ class _Reporter:
     def report(self) -> Report:
         result, rollout = self.result, self.result.fleet.rollout
         summary = (
-            list(campaign_entries(result.campaign, rollout, result.now)) if result.campaign else []
+            list(campaign_entries(result.campaign, rollout, result.now, result.is_shown))
+            if result.campaign
+            else []
         )
         if not (rollout and rollout.has_ended):
             summary.append(Entry(self._totals()))
@@ -73,7 +74,9 @@ class _Reporter:
             return f"No-go for now: {why}"
         if result.outcome is Outcome.UNKNOWN:
             return "No-go for now: the outcome is unknown."
-        if to_fix := len(blocking_workloads(result.forecasts)):
+        # A mistake in the plan can make a healthy workload look like the cause.
+        is_the_plans = result.campaign and blocking(result.campaign.planning)
+        if not is_the_plans and (to_fix := len(blocking_workloads(result.forecasts))):
             return f"No-go: {counted(to_fix, 'workload')} must be fixed first."
         return "No-go: a device or the campaign itself must be fixed first."
 
@@ -199,11 +202,7 @@ class _Reporter:
         result = self.result
         told = result.campaign.planning if result.campaign else []
         causes = (e for e in device.causes if e not in told or quoted(device.name) in e.message)
-        return [
-            e
-            for e in causes
-            if not result.namespaces or namespace_of(e.owner or "") in result.namespaces
-        ]
+        return list(filter(result.is_shown, causes))
 
     @cached_property
     def _steps_by_device(self) -> dict[str, Step]:

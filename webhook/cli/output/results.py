@@ -12,7 +12,7 @@ from webhook.core.engine import messages
 from webhook.core.model.cluster import Pod
 from webhook.core.model.decision import Decision, Exemption, RequestType
 from webhook.core.model.errors import InputError
-from webhook.core.model.findings import Action
+from webhook.core.model.findings import BLOCKS_UPGRADE, Action
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Request
 from webhook.core.model.text import counted, printable, shown
@@ -94,9 +94,11 @@ class Report:
         return self.lists_clean_ones and result.decision.scope is not RequestType.POLICY
 
     def _how_to_ask(self) -> list[str]:
-        refused = (e.decision for e in self.results if e.manifest and not e.decision.allowed)
-        can_ask = any(e.asking and e.asking.rules and not e.is_asked_for for e in refused)
-        return ["To ask for an exception: cvk-guard exception draft FILE"] if can_ask else []
+        for each in self.results:
+            asking, is_refused = each.decision.asking, each.manifest and not each.decision.allowed
+            if is_refused and asking and asking.rules and not each.decision.is_asked_for:
+                return [messages.how_to_ask(each.request, each.decision)]
+        return []
 
     def _echo_for_ci(self, output: str, fail_on: Action) -> None:
         from webhook.cli.output import ci_formats as ci
@@ -157,6 +159,9 @@ class Report:
     def _last_line(self) -> str:
         summary = self._summary()
         parts = [f"{summary['refused']} refused", f"{summary['warned']} with warnings"]
+        rules = ({each.rule for each in result.decision.findings} for result in self.results)
+        if blocking := sum(BLOCKS_UPGRADE in each for each in rules):
+            parts.append(f"{blocking} in the way of an upgrade")
         if summary["unchecked"]:
             parts.append(f"{summary['unchecked']} not fully checked")
         line = f"Checked {counted(summary['checked'], 'object')}: {', '.join(parts)}."

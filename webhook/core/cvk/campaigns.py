@@ -85,7 +85,7 @@ def allowed_namespaces(terms: DrainTerms, fleet: FleetPolicy | None) -> tuple[st
 def how_to_allow(namespace: str, terms: DrainTerms, fleet: FleetPolicy | None) -> str:
     places = ["drain.namespaces"] if terms.namespaces is not None else []
     if fleet is None or namespace not in fleet.workload_drain.allowed_namespaces:
-        places.append("the administrator's allowedNamespaces")
+        places.append("CVK's workloadDrain.allowedNamespaces")
     return f"add its namespace to {listed(places)}."
 
 

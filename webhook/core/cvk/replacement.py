@@ -121,7 +121,7 @@ def _exclusions(pod: Candidate, view: View) -> Iterator[Exclusion]:
     table = view.table
     # No toleration opens a Node that is cordoned or not Ready.
     usable = table.ready & ~view.cordoned
-    yield _exclusion(table.all & ~usable, "node(s) were cordoned or not Ready")
+    yield _exclusion(table.all & ~usable, "node(s) would be cordoned or were not Ready")
 
     selected = node_affinity.meeting_affinity(pod.spec, view)
     for key, value in pod.spec.node_selector.items():

@@ -112,11 +112,13 @@ def check_specs(device_pod: DevicePod) -> Iterator[Obstacle]:
         if not claims_drain_safe(workload) and Reason.NOT_DRAIN_SAFE not in reported:
             reported.add(Reason.NOT_DRAIN_SAFE)
             remedy = f'set {DRAIN_SAFE}: "true" on the Pod template, once nothing else blocks'
+            problem = 'is not labelled drain-safe: "true".'
             if workload.labels.get(DRAIN_SAFE) == "false":
-                remedy += '. With "false", its Pods must be moved by hand before each upgrade'
+                problem = 'is labelled drain-safe: "false", so CVK will not move it.'
+                remedy = f"move its Pods by hand before each upgrade, or {remedy}"
             yield device_pod.blocker(
                 Reason.NOT_DRAIN_SAFE,
-                'is not labelled drain-safe: "true".',
+                problem,
                 _fix(remedy, workload, chain, _REMOVED_LATER),
             )
         for cause in blockers(workload):

@@ -117,7 +117,8 @@ def _canaries(case: Campaign, rollout: Rollout) -> _Found:
     ]
     for entry in rollout.canaries if cohorts else ():
         if strangers := [name for name in entry.devices if cohorts.get(name) != entry.name]:
-            problems.append(f"the canary {named(strangers)} is no target in {quoted(entry.name)}")
+            cohort = f"the cohort {quoted(entry.name)}"
+            problems.append(f"the canary {named(strangers)} is not a selected device of {cohort}")
     return (_invalid(f"Planning fails, because {each}.", _AGAIN) for each in problems)
 
 

@@ -91,7 +91,7 @@ class Fetched(Struct, frozen=True):
     fleet_policy_failed: bool = False
     # By the namespace and name of the ReplicaSet.
     dry_runs: dict[tuple[str, str], DryRun] = {}
-    no_dry_run: str = "only `cvk-guard forecast` makes one"
+    no_dry_run: str = "run `cvk-guard forecast` for that"
     recorded: Recorded | None = None
 
     def reading_of(self, device: Device) -> Reading:

@@ -4,7 +4,7 @@ import re
 from bisect import bisect
 from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 # The longest Kubernetes name is 253 characters, so real names are never cut.
 MAX_SHOWN = 253
@@ -56,6 +56,13 @@ def nearest(name: str, valid: Iterable[str]) -> str | None:
     wanted = name[:MAX_SHOWN].lower()
     matches = get_close_matches(wanted, _neighbours(wanted, by_lower_case), n=1, cutoff=0.5)
     return by_lower_case[matches[0]] if matches else None
+
+
+def is_a_typo(given: str, meant: str) -> bool:
+    """They differ in one character, or in two if the name is long."""
+    blocks = SequenceMatcher(None, given[:MAX_SHOWN].lower(), meant.lower()).get_matching_blocks()
+    differing = max(len(given), len(meant)) - sum(each.size for each in blocks)
+    return differing <= (1 if len(meant.rpartition("/")[2]) < 8 else 2)
 
 
 def _neighbours(name: str, names: Collection[str]) -> Collection[str]:

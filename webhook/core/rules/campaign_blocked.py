@@ -45,7 +45,7 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
     of_all = f"of {counted(len(targets), 'target')}"
 
     def found(problem: str, *, is_mild: bool = True) -> Violation:
-        fix = f"{command} has every cause, with its owner and its fix."
+        fix = f"{command}, or the same with its file, has every cause, its owner and its fix."
         return Violation(path="spec.plan", problem=problem, fix=fix, value=problem, is_mild=is_mild)
 
     first, blocked = (

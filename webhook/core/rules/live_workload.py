@@ -85,7 +85,7 @@ def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> I
         problem = f"holds {counted(len(active), 'Pod')} that {stops}: {some_of(active)}."
         fix = f"move them first, for example with `kubectl drain {shown(device.node)}`."
         if _is_managed(case, device):
-            fix = "this device is managed, so use a campaign. Its Drain policy moves the Pods."
+            fix = "CVK manages this device, and reloads it only in a campaign, which can move Pods."
         yield _found(case, problem, fix, "pods")
 
     reading = case.fetched.reading_of(device)
@@ -94,8 +94,8 @@ def _on_device(case: OperationCase, device: Device, settings: LiveSettings) -> I
     if ours := [f"{e.ownership} {e.title}" for e in apps if e.ownership is not Ownership.FOREIGN]:
         problem = f"reports {counted(len(ours), 'app')} that {stops}: {some_of(ours)}."
         fix = (
-            "an owned app goes with its Pod. Remove any other on the device: app-hosting stop, "
-            "deactivate and uninstall."
+            "an owned app goes with its Pod. For any other, run `app-hosting stop appid NAME` on "
+            "the device, and then the same with `deactivate` and `uninstall`."
         )
         yield _found(case, problem, fix, "apps")
     if foreign:

@@ -9,6 +9,7 @@ from webhook.core.kube.selectors import OPERATORS, satisfies
 from webhook.core.kube.tolerations import KUBERNETES_TAINT_PREFIX, tolerates
 from webhook.core.model.cluster import Node
 from webhook.core.model.objects import Labels, PodSpec, Record, Requirement, Taint
+from webhook.core.model.text import is_a_typo
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.candidate import with_runtime_class
 from webhook.core.snapshot.lookups import Lookups
@@ -76,6 +77,15 @@ def is_off_device(
         return True
     # An unknown RuntimeClass may add any toleration.
     return bool(devices.taints) and merged is not None and _taints_exclude(pod, devices)
+
+
+def mistyped_labels(pod: PodSpec, devices: DeviceNodes) -> list[str]:
+    """The keys of its nodeSelector at which a typo looks like a wish to stay off devices."""
+    return [
+        key
+        for key, value in pod.node_selector.items()
+        if devices.labels.get(key, value) != value and is_a_typo(value, devices.labels[key])
+    ]
 
 
 def _affinity_excludes(pod: PodSpec, devices: DeviceNodes) -> bool:

@@ -1,7 +1,6 @@
 """Placement rules that cannot do what their author meant."""
 
 from collections.abc import Collection, Iterator
-from difflib import SequenceMatcher
 
 from webhook.core.kube.demand import demand_of
 from webhook.core.kube.quantities import format_amount
@@ -11,9 +10,10 @@ from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.findings import Violation
 from webhook.core.model.objects import HOSTNAME_LABEL, REQUIRED, TOPOLOGY_LABELS, Requirement
 from webhook.core.model.paths import format_path
-from webhook.core.model.text import nearest, quoted, shown
+from webhook.core.model.text import is_a_typo, nearest, quoted, shown
 from webhook.core.model.workload import Workload
 from webhook.core.scheduling.candidate import pod_labels
+from webhook.core.scheduling.devices import mistyped_labels
 from webhook.core.scheduling.filters import node_affinity, spread, taints
 from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.scheduling.targeting import targets_devices
@@ -43,6 +43,8 @@ def mistakes(case: PlacementCase) -> Iterator[Violation]:
         yield from _spread_that_misses_itself(workload)
     if pod.affinity.node_affinity.required:
         yield from _contradiction(workload)
+    if not case.snapshot.missing.keys().isdisjoint(NODES_AND_PODS):
+        yield from _mistyped_device_labels(case)
     case.snapshot.require(*NODES_AND_PODS)
     for path, requirement in _label_demands(case):
         for violation in _unknown_label(case, workload.spec_path(path), requirement):
@@ -112,6 +114,18 @@ def _contradiction(workload: Workload) -> Iterator[Violation]:
         )
 
 
+def _mistyped_device_labels(case: PlacementCase) -> Iterator[Violation]:
+    selector = case.workload.pod.node_selector
+    for key in mistyped_labels(case.workload.pod, case.devices):
+        label = shown(f"{key}={selector[key]}")
+        yield Violation(
+            path=case.workload.spec_path(format_path(("nodeSelector", key))),
+            problem=f"asks for the label {label}, which no device has.",
+            fix=f"use {quoted(case.devices.labels[key])}, if its Pods are meant for devices.",
+            value=label,
+        )
+
+
 def _label_demands(case: PlacementCase) -> Iterator[tuple[str, Requirement]]:
     """Those that may name a label that no Node has."""
     pod, table = case.workload.pod, case.snapshot.node_table
@@ -176,9 +190,7 @@ def meant(wanted: str, choices: Collection[str], view: View) -> str | None:
         match := nearest(wanted, choices)
     ):
         return None
-    blocks = SequenceMatcher(None, wanted.lower(), match.lower()).get_matching_blocks()
-    differing = max(len(wanted), len(match)) - sum(each.size for each in blocks)
-    return match if differing <= (1 if len(match.rpartition("/")[2]) < 8 else 2) else None
+    return match if is_a_typo(wanted, match) else None
 
 
 def _device_with(case: PlacementCase, key: str, value: str | None) -> str | None:

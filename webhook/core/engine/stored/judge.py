@@ -49,7 +49,7 @@ from webhook.core.rules import (
 )
 from webhook.core.rules.base import PAST_A_LIMIT, FenceCase, WorkloadCase
 from webhook.core.scheduling.candidate import running_candidate
-from webhook.core.scheduling.devices import is_device
+from webhook.core.scheduling.devices import is_device, mistyped_labels
 from webhook.core.scheduling.filters import node_affinity
 from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase
 from webhook.core.scheduling.view import View
@@ -298,6 +298,8 @@ def by_the_rules(
     cases = context.cases_of(workload, gains_label=adds_label) if is_judged else {}
     # The fence is about a moment that has passed.
     cases.pop(FenceCase, None)
+    if placement is None and mistyped_labels(workload.pod, context.policy.devices):
+        cases[PlacementCase] = context.placement_case(workload)
     if placement is not None:
         cases[PlacementCase] = placement
     elif stored.node or (workload.kind is JOB and not pods):

@@ -63,7 +63,7 @@ def outage_of(policy: Policy, asked: str = "", rejected: str | None = None) -> O
     if asked == REFUSE_ALL:
         because = "the chart's webhook.whenDown says so"
     elif unseen:
-        because = f"the API server cannot tell what the policy refuses through {listed(unseen)}"
+        because = f"the API server cannot tell by itself which writes {listed(unseen)} refuses"
     elif failing := [rule_id for rule_id, text in custom.items() if can_fail(text)]:
         because = (
             f"{listed(failing)} could fail on some objects, which the API server would then "
