@@ -25,16 +25,21 @@ _free = []
 @contextmanager
 def clean_lab(programs):
     if _free:
-        lab, original = _free.pop()
+        lab, original, its_own = _free.pop()
     else:
-        lab = running.enter_context(running_lab(programs))
+        its_own = running.enter_context(ExitStack())
+        lab = its_own.enter_context(running_lab(programs))
         original = {key for key in _keys(lab) if not key.startswith("minions/")}
     try:
         yield lab
     finally:
         logs = _stop_the_rest(lab)
-        _empty(lab, original)
-        _free.append((lab, original))
+        # After a restart of the API server, its controllers may back off for a minute.
+        if sum(each.name == "kube-apiserver" for each in lab.workspace.children) > 1:
+            its_own.close()
+        else:
+            _empty(lab, original)
+            _free.append((lab, original, its_own))
     # Each decision that its servers made must replay to the same answer.
     if logs:
         assert_replays(logs)
@@ -69,9 +74,6 @@ def remove(lab, is_unwanted):
 
 def _empty(lab, original):
     remove(lab, lambda key: key not in original and not key.startswith(_ITS_OWN))
-    if lab.control_plane.api_server_flags:
-        lab.control_plane.api_server_flags = []
-        lab.control_plane.restart_api_server()
     nodes.add_usual_nodes(lab.admin)
     # The API server goes on enforcing a deleted admission policy for up to a second.
     wait_for("admission to be open", lambda: _admits_anything(lab))
