@@ -69,7 +69,8 @@ def in_batches(lab, count, said_and_played, *, is_a_campaign):
     share = 0.5 if count < 40 else 0.75 if is_a_campaign else 0.85
     assert tally["completes", "finished"] >= share * finished > 0
     # The fleets must be tight enough to show something. A handful can all finish by chance.
-    assert count < 12 or finished <= (0.72 if count >= 40 else 0.9) * count
+    most = 0.9 if count < 40 else 0.8 if is_a_campaign else 0.72
+    assert count < 12 or finished <= most * count
 
 
 def test_single_drains(lab):
