@@ -161,6 +161,16 @@ def test_two_targets_that_share_one_slot_are_safe_only_one_at_a_time():
     )
 
 
+def test_a_device_that_earlier_moves_may_make_room_for_is_not_called_blocked():
+    objects = switches("a", "a", "a")
+    for name, node, memory in zip(
+        "abcde", (3, 2, 2, 1, 1), (1000, 500, 1000, 500, 1000), strict=True
+    ):
+        objects += app(name, node, memory=memory)
+    whole, forecasts = play(objects)
+    assert [each.outcome for each in (whole, *forecasts)] == ["may-stall"] * 4
+
+
 def test_a_slot_that_the_first_target_keeps_stalls_the_second():
     objects = switches("a", "a", "a", x="110", y="011")
     objects += [

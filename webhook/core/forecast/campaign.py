@@ -3,6 +3,8 @@
 import dataclasses
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from webhook.core.forecast import preconditions
 from webhook.core.forecast.budgets import Ledger, unavailable_among
 from webhook.core.forecast.device import DeviceCheck, Forecast, Forecaster
@@ -200,6 +202,9 @@ class CampaignPlay:
             for check in order:
                 check.leave_unchecked("replacement", str(error), opens_verdict=True)
             return Outcome.UNKNOWN, 0
+        if outcome is Outcome.MAY_STALL and not step:
+            # The play can finish, so Pods that move earlier may make the room that one lacks now.
+            alone = {check: list(map(_as_a_risk, each)) for check, each in alone.items()}
         # Past the first failure the play shows nothing, so what each has by itself is said again.
         for check in order[sound + 1 :]:
             message = f"It comes after {shown(order[sound].device.name)}, which may not finish."
@@ -272,6 +277,13 @@ class CampaignPlay:
             else:
                 safe = tried
         return min(safe, len(plan.targets))
+
+
+def _as_a_risk(obstacle: Obstacle) -> Obstacle:
+    is_certain = obstacle.outcome in (Outcome.STALLS, Outcome.BLOCKED)
+    if is_certain and obstacle.reason in _DEPEND_ON_THE_ORDER:
+        return replace(obstacle, outcome=Outcome.MAY_STALL)
+    return obstacle
 
 
 def _position(failure: Obstacle, goals: list[Target]) -> int:
