@@ -239,6 +239,8 @@ def test_each_rule_about_budgets_or_nodes_has_a_case():
 
 @pytest.mark.parametrize(("found", "manifest", "others", "then"), CASES, ids=[e[0] for e in CASES])
 def test_the_first_fix_makes_it_go(lab, found, manifest, others, then):
+    if found is Reason.PLACEMENT_DIFFERS and int(lab.admin.get("/version")["minor"]) < 34:
+        pytest.skip("Only since 1.34 does the API server merge matchLabelKeys into a Pod's spread.")
     scene = Scene(lab, manifest, others)
     try:
         if then:
