@@ -1,6 +1,7 @@
 """Installs from conda-forge where there is no conda. Its arguments: a prefix, then packages."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -14,3 +15,5 @@ async def install(prefix: str, *packages: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(*sys.argv[1:]))
+    # rattler's threads can crash an interpreter that is shutting down.
+    os._exit(0)
