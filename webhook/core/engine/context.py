@@ -17,6 +17,7 @@ from webhook.core.policy.compiled import Policy, RuleSet
 from webhook.core.policy.exemptions import placement_scope
 from webhook.core.rules import guard_toleration, scheduler_name
 from webhook.core.rules.base import FenceCase, WorkloadCase
+from webhook.core.scheduling.devices import mistyped_labels
 from webhook.core.scheduling.placement_case import ADMISSION_STEPS, PlacementCase
 from webhook.core.snapshot.lookups import Lookups
 from webhook.core.snapshot.state import Snapshot
@@ -117,6 +118,15 @@ class ReviewContext:
         if not workload.bound:
             cases[PlacementCase] = self.placement_case(workload)
         return cases
+
+    def cases_out_of_scope(self, workload: Workload) -> Cases:
+        """Placement advice only, if it was asked for or a typo may be all that keeps it out."""
+        request = self.request
+        is_asked = request.dry_run and request.asks_about_placement
+        has_a_typo = not request.skips_advice and mistyped_labels(workload.pod, self.policy.devices)
+        if not (is_asked or has_a_typo) or workload.bound or self.workload_case(workload).excesses:
+            return {}
+        return {PlacementCase: self.placement_case(workload)}
 
     def scope_of(self, workload: Workload) -> Scope:
         if id(workload) not in self._scopes:

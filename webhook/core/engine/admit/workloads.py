@@ -27,8 +27,6 @@ from webhook.core.policy.exemptions import scope_doubts
 from webhook.core.policy.grading import Grading, grade
 from webhook.core.rules import drain_blocker, pdb_missing
 from webhook.core.rules.base import PAST_A_LIMIT, WorkloadCase
-from webhook.core.scheduling.devices import mistyped_labels
-from webhook.core.scheduling.placement_case import PlacementCase
 from webhook.core.snapshot.stored import read_stored
 
 _CLAIM = f" To set the label yourself, first remove the annotation {INJECTED}."
@@ -120,15 +118,8 @@ def _judge(context: ReviewContext, workload: Workload, old: Workload | None) -> 
     request = context.request
     scope = _scope_of(context, workload, request.excesses)
     if scope not in IN_SCOPE:
-        is_asked = request.dry_run and request.asks_about_placement
-        has_a_typo = not request.skips_advice and mistyped_labels(
-            workload.pod, context.policy.devices
-        )
-        if (is_asked or has_a_typo) and not (
-            workload.bound or context.workload_case(workload).excesses
-        ):
-            placement = context.placement_case(workload)
-            return apply_rules(context, RequestType.ADVICE, {PlacementCase: placement})
+        if cases := context.cases_out_of_scope(workload):
+            return apply_rules(context, RequestType.ADVICE, cases)
         is_unsure = scope is Exemption.NOT_TARGETING
         doubts = scope_doubts(context.workload_case(workload)) if is_unsure else ()
         return Decision(scope, unchecked=doubts)

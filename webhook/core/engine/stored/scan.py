@@ -13,7 +13,8 @@ from webhook.core.engine.stored.findings import (
     manager_notices,
     reduced_finding,
 )
-from webhook.core.engine.stored.judge import Judge, Judgement, head_of
+from webhook.core.engine.stored.judge import Judge, Judgement
+from webhook.core.engine.stored.recreation import head_of
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.cluster import Pod
 from webhook.core.model.decision import Decision, RequestType

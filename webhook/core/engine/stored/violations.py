@@ -8,7 +8,7 @@ import msgspec
 from webhook.core.cvk.pdb_coverage import PdbCase
 from webhook.core.engine.context import Cases, ReviewContext
 from webhook.core.engine.running import apply_rules
-from webhook.core.engine.stored.judge import by_the_rules, requests_for, top_of
+from webhook.core.engine.stored.recreation import by_the_rules, requests_for, top_of
 from webhook.core.kube.pdbs import PDB
 from webhook.core.model.cluster import Pdb, Pod, ResourceKind
 from webhook.core.model.decision import RequestType

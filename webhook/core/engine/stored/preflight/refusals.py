@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from datetime import date
 
-from webhook.core.engine.stored.judge import Judge, is_an_operators
+from webhook.core.engine.stored.judge import Judge
+from webhook.core.engine.stored.recreation import is_an_operators
 from webhook.core.kube.kinds import JOB, POD, REPLICA_SET, WORKLOAD_RESOURCES
 from webhook.core.model.cluster import Pod
 from webhook.core.model.findings import OTHER_IDS, Finding, Unchecked, strongest
