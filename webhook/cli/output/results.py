@@ -95,8 +95,7 @@ class Report:
 
     def _how_to_ask(self) -> list[str]:
         for each in self.results:
-            asking, is_refused = each.decision.asking, each.manifest and not each.decision.allowed
-            if is_refused and asking and asking.rules and not each.decision.is_asked_for:
+            if each.manifest and not each.decision.allowed and each.decision.needs_a_request:
                 return [messages.how_to_ask(each.request, each.decision)]
         return []
 

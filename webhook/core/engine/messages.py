@@ -43,7 +43,7 @@ def how_to_ask(request: Request, decision: Decision) -> str:
     if asking is None:
         return ""
     contact = shown(asking.contact)
-    if not asking.rules or decision.is_asked_for:
+    if not decision.needs_a_request:
         return f"For help, contact {contact}" if contact else ""
     draft = f"cvk-guard exception draft FILE -n {shown(request.namespace)} --cluster"
     whom = f" (contact: {contact})" if contact else ""

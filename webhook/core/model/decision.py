@@ -98,9 +98,10 @@ class Decision(Struct, frozen=True):
         return self.scope in IN_SCOPE
 
     @property
-    def is_asked_for(self) -> bool:
-        """Whether a request that waits for approval covers all that is forbidden."""
-        return all(each.requested for each in self.findings if each.is_forbidden)
+    def needs_a_request(self) -> bool:
+        """Whether a PolicyException could cover it, and none that waits for approval does yet."""
+        is_asked_for = all(each.requested for each in self.findings if each.is_forbidden)
+        return bool(self.asking and self.asking.rules) and not is_asked_for
 
     def with_action(self, action: Action) -> list[Finding]:
         return [finding for finding in self.findings if finding.action is action]

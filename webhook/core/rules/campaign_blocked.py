@@ -48,10 +48,8 @@ def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
         fix = f"{command}, or the same with its file, has every cause, its owner and its fix."
         return Violation(path="spec.plan", problem=problem, fix=fix, value=problem, is_mild=is_mild)
 
-    first, blocked = (
-        whole.first_failure,
-        [_summary(e.name, e.blockers) for e in forecasts if e.blockers],
-    )
+    first = whole.first_failure
+    blocked = [_summary(each.name, each.blockers) for each in forecasts if each.blockers]
     if refusals := blocking(whole.planning):
         yield found(f"is not valid. {refusals[0].message}", is_mild=False)
     elif blocked:

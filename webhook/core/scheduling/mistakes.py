@@ -158,7 +158,6 @@ def _unknown_label(case: PlacementCase, path: str, wanted: Requirement) -> Itera
             each for each in wanted.values if wanted.operator == "In" and each not in known[key]
         ]
     for value in unknown:
-        choices = known if value is None else known[key]
         label = shown(key if value is None else f"{key}={value}")
         problem = f"asks for the label {label}, which no Node has."
         if device := _device_with(case, key, value):
@@ -168,14 +167,25 @@ def _unknown_label(case: PlacementCase, path: str, wanted: Requirement) -> Itera
                 if key.startswith("topology.")
                 else "select a label that Nodes have. CVK projects only topology labels."
             )
-        elif match := meant(key if value is None else value, choices, view):
+        elif right := corrected(key, value or "", view):
+            match = right[0] if value is None else right[1]
             fix = f"use the nearest that a Node has, {quoted(match)}, or label a Node."
         else:
             fix = "remove it, or label a Node."
         yield Violation(path=path, problem=problem, fix=fix, value=label)
 
 
-def meant(wanted: str, choices: Collection[str], view: View) -> str | None:
+def corrected(key: str, value: str, view: View) -> tuple[str, str] | None:
+    """The label with the typo in its key put right, or else the one in its value."""
+    known = view.table.with_label
+    if key not in known:
+        return (match, value) if (match := _meant(key, known, view)) else None
+    if value not in known[key] and (match := _meant(value, known[key], view)):
+        return key, match
+    return None
+
+
+def _meant(wanted: str, choices: Collection[str], view: View) -> str | None:
     """Only for a typo. Any other label that a Node has would put the Pods somewhere else."""
     view.spend(_COMPARISON_STEPS * min(len(choices), 40) + len(choices))
     for key in _WELL_KNOWN_KEYS:

@@ -9,7 +9,7 @@ from webhook.core.model.objects import REQUIRED, NodeSelector, Toleration
 from webhook.core.model.text import shown
 from webhook.core.scheduling.candidate import Candidate
 from webhook.core.scheduling.filters import taints
-from webhook.core.scheduling.mistakes import meant
+from webhook.core.scheduling.mistakes import corrected
 from webhook.core.scheduling.scheduler import feasible
 from webhook.core.scheduling.view import View
 
@@ -40,7 +40,7 @@ def _relax_selectors(pod: Candidate, view: View) -> _Changes:
     for key in spec.node_selector:
         others = {name: value for name, value in spec.node_selector.items() if name != key}
         # Removing a mistyped one would let the Pod go where its author never meant it to.
-        if label := _corrected(key, spec.node_selector[key], view):
+        if label := corrected(key, spec.node_selector[key], view):
             change = f"correct its nodeSelector to {shown(label[0])}: {shown(label[1])}"
             yield change, _with(pod, node_selector={**others, label[0]: label[1]})
         yield f"remove nodeSelector {shown(key)}", _with(pod, node_selector=others)
@@ -53,15 +53,6 @@ def _relax_selectors(pod: Candidate, view: View) -> _Changes:
                 key = shown(term.match_expressions[index].key)
                 change = f"remove {key} from nodeSelectorTerms[{number}]"
                 yield change, _with_affinity(pod, "node_affinity", NodeSelector(terms))
-
-
-def _corrected(key: str, value: str, view: View) -> tuple[str, str] | None:
-    known = view.table.with_label
-    if key not in known:
-        return (match, value) if (match := meant(key, known, view)) else None
-    if value not in known[key] and (match := meant(value, known[key], view)):
-        return key, match
-    return None
 
 
 def _relax_taints(pod: Candidate, view: View) -> _Changes:
