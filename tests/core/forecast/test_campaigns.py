@@ -273,13 +273,31 @@ def test_each_workload_is_listed_once_with_its_devices(tmp_path):
         )
 
 
-@pytest.mark.parametrize("output", ["text", "markdown", "html"])
+@pytest.mark.parametrize("output", ["text", "markdown", "html", "json"])
 def test_a_teams_report_names_no_other_teams_workload(tmp_path, output):
     objects, flags = [*FAULTY, campaign_manifest()], ("--rollout=wave", "-o", output)
     own, others = (
         run(tmp_path, objects, *flags, f"--workload-namespace={e}") for e in ("edge", "b")
     )
     assert ("edge/a" in own.stdout, "edge/a" in others.stdout) == (True, False)
+
+
+@pytest.mark.parametrize("output", ["text", "markdown", "html", "json"])
+def test_a_teams_own_cause_names_no_other_teams_pod(tmp_path, output):
+    theirs = json.loads(json.dumps(app("a", 1, memory=500)).replace('"edge"', '"bank"'))
+    theirs = [{**each, "metadata": each["metadata"] | {"namespace": "bank"}} for each in theirs]
+    ours = [*app("x", 2, memory=1000), *app("y", 3, memory=128), *app("b", 1, memory=1500)]
+    objects = [*switches(*"aab"), *theirs, *ours, fleet_policy("edge", "bank")]
+    flags = "sw-1", "--workloads=Drain", "-o", output
+    assert "bank/a-0" in run(tmp_path, objects, *flags).stdout
+    text = run(tmp_path, objects, *flags, "--workload-namespace=edge").stdout
+    assert ("edge/b-0" in text, "bank" in text) == (True, False)
+
+
+def test_a_teams_report_says_where_the_campaign_fails_for_another_cause(tmp_path):
+    objects = [*FAULTY, campaign_manifest()]
+    text = run(tmp_path, objects, "--rollout=wave", "--workload-namespace=b").stdout
+    assert "Step 1 of 4, sw-1: The cause is no workload of b." in text
 
 
 def test_a_typo_in_the_plan_is_not_blamed_on_a_workload(tmp_path):

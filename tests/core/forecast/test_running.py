@@ -143,3 +143,6 @@ def test_the_report_has_the_pause_the_time_left_and_what_is_not_checked(tmp_path
         "not checked: the address behind a source's host name",
     ):
         assert words in text
+    flags = "-nedge", "--rollout=wave", "--workload-namespace=bank"
+    text = cvk_guard("forecast", "--state", tmp_path / "state.json", *flags).stdout
+    assert ("sw-1 is stuck. CVK gives up in " in text, "edge/a" in text) == (True, False)

@@ -32,20 +32,20 @@ def campaign_entries(
     campaign: CampaignForecast,
     rollout: Rollout | None,
     now: datetime,
-    is_shown: Callable[[Obstacle], bool],
+    as_shown: Callable[[Obstacle], Obstacle],
 ) -> Iterator[Entry]:
     if rollout:
         yield from map(Entry, _about(campaign, rollout, now))
     for step in campaign.steps:
-        yield from _stuck(step, rollout, now, is_shown)
+        yield from _stuck(step, rollout, now, as_shown)
     if rollout and rollout.phase == "Succeeded" and not campaign.planning:
         return
     if not (rollout and rollout.has_ended):
         yield Entry(f"The campaign {_VERBS[campaign.outcome]}.{_how_many(campaign)}")
         yield Entry(f"Workloads: {_OF_WORKLOADS[campaign.workloads]}.")
     failure, steps = campaign.first_failure, [each.device for each in campaign.steps]
-    if failure and is_shown(failure) and (device := campaign.failing_device):
-        number = steps.index(device) + 1
+    if failure and (device := campaign.failing_device):
+        failure, number = as_shown(failure), steps.index(device) + 1
         if campaign.steps[number - 1].state is not State.STUCK:
             yield Entry(
                 f"Step {number} of {len(steps)}, {device}: {failure.message}", fix=failure.fix
@@ -80,7 +80,7 @@ def _about(campaign: CampaignForecast, rollout: Rollout, now: datetime) -> Itera
 
 
 def _stuck(
-    step: Step, rollout: Rollout | None, now: datetime, is_shown: Callable[[Obstacle], bool]
+    step: Step, rollout: Rollout | None, now: datetime, as_shown: Callable[[Obstacle], Obstacle]
 ) -> Iterator[Entry]:
     if step.state not in (State.STUCK, State.UNDER_WAY):
         return
@@ -95,9 +95,7 @@ def _stuck(
     elif rollout and rollout.drain and step.phase == "WaitingForAdmission":
         left = f" CVK gives up {rollout.drain.timeout_seconds} s after the drain began."
     lead = f"{step.device} is {step.state.replace('-', ' ')}.{left}"
-    causes = sorted(
-        filter(is_shown, step.causes), key=lambda each: each.outcome is Outcome.COMPLETES
-    )
+    causes = sorted(map(as_shown, step.causes), key=lambda each: each.outcome is Outcome.COMPLETES)
     for each in causes[:1]:
         yield Entry(f"{lead} {with_its_owner(each)}", fix=each.fix)
 

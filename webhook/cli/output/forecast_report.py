@@ -38,7 +38,7 @@ class _Reporter:
     def report(self) -> Report:
         result, rollout = self.result, self.result.fleet.rollout
         summary = (
-            list(campaign_entries(result.campaign, rollout, result.now, result.is_shown))
+            list(campaign_entries(result.campaign, rollout, result.now, result.as_shown))
             if result.campaign
             else []
         )
@@ -202,7 +202,7 @@ class _Reporter:
         result = self.result
         told = result.campaign.planning if result.campaign else []
         causes = (e for e in device.causes if e not in told or quoted(device.name) in e.message)
-        return list(filter(result.is_shown, causes))
+        return [result.as_shown(each) for each in causes if result.is_own(each)]
 
     @cached_property
     def _steps_by_device(self) -> dict[str, Step]:
