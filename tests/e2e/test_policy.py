@@ -276,11 +276,8 @@ def test_commands_use_the_installed_policy_and_the_contexts_namespace(guard, tmp
 def test_a_custom_rule_holds_back_only_what_breaks_it_in_an_outage(guard):
     ns = Namespace(guard.lab)
     foreign = {**NO_HOST_NETWORK, "expression": 'request.namespace.reverse() != "a" && [1, "a"].size() > 0'}  # fmt: skip
-    put_in_force(guard, {"customRules": [foreign]})
-    # Each replica learns of that from its own try, and may write the status just before.
-    status = wait_for(
-        "refuse-all", lambda: (now := guard.status())["whenDown"] == "refuse-all" and now
-    )
+    status = put_in_force(guard, {"customRules": [foreign]})
+    assert status["whenDown"] == "refuse-all"
     assert "does not accept the CEL of custom-no-host-network" in status["whenDownReason"]
     assert put_in_force(guard, {"customRules": [NO_HOST_NETWORK]})["whenDown"] == "refuse-suspects"
     guard.kill_all()

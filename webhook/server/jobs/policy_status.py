@@ -47,6 +47,8 @@ class PolicyStatus:
             raw = self._source.source.raw
             if raw is None or not self._source.has_read(raw) or self._registrar.crds.problem:
                 continue
+            if self._registrar.has_yet_to_try_custom_rules:
+                continue
             try:
                 await self._update(raw)
                 self._failure = None

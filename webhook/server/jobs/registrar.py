@@ -130,6 +130,17 @@ class Registrar:
         is_for_it = stamp.inputs == self.plan.inputs or not knows_the_policy
         return configuration.is_intact and stamp.is_complete and is_for_it
 
+    @property
+    def has_yet_to_try_custom_rules(self) -> bool:
+        """Another replica registered this policy, and may know that their CEL was rejected."""
+        plan, stored = self.plan, self.configurations.get("validating")
+        if self.failure or not plan.outage.custom_tests or plan.outage.all_wait_because:
+            return False
+        if not (stored and stored.stamp.inputs == plan.inputs and self.is_in_step(stored)):
+            return False
+        stamp = stored.stamp_for(plan.webhooks["validating"], self.author, plan.inputs, True)
+        return not _is_done(stored, stamp, self.author)
+
     async def run(self) -> None:
         while True:
             await self._notifier.wait(POLL_SECONDS)
