@@ -216,6 +216,14 @@ def test_making_room_does_not_vouch_for_a_forgery(replica):
     assert states(attested([*aged(log.lines), log.journal.head()])) == ["not-covered"]
 
 
+def test_a_period_with_no_records_is_not_said_to_have_whole_ones(replica):
+    lines = with_head(replica({}, start=10))
+    assert "whole and signed" in attested(lines, 11, 12).summary
+    before = attested(lines, 1, 2)
+    assert (before.ok, "whole and signed" in before.summary) == (False, False)
+    assert attested([]).records.summary == "There are no records to check."
+
+
 def test_the_report_names_each_list_that_is_empty(replica):
     found = attested(with_head(replica({2: policy(scope={"extraExcludeNamespaces": ["edge"]})})))
     sections = {e.heading: e for e in attestation_report(found, "a log", []).sections}

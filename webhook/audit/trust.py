@@ -44,6 +44,8 @@ class Trust:
     def headline(self) -> str:
         if problems := self.problems:
             return f"The records cannot be trusted: {counted(len(problems), 'problem')}."
+        if not self.streams:
+            return "There are no records to check."
         if not self.has_keys:
             return "No signature was checked, so a rewritten chain would pass. Give --public-key."
         if self.is_a_log and not all(each.closed for each in self.streams):

@@ -101,11 +101,14 @@ def attest(found: Examined, since: datetime | None, until: datetime | None) -> A
     went_in = f"{counted(forbidden, 'forbidden workload')} went in."
     if not forbidden:
         went_in = f"No forbidden workload {'is known to have gone' if troubled else 'went'} in."
+    # That the records of other times are whole says nothing of this one.
+    is_covered = any(each.state is not Guard.NOT_COVERED for each in periods)
+    of_records = [trust.headline] if is_covered or trust.problems else []
     running = {each.stream for each in in_force}
     key_ids = sorted({key for e in trust.streams if e.stream in running for key in e.key_ids})
     return Attestation(
         ok=not (troubled or forbidden or lacking) and trust.verdict == "intact",
-        summary=" ".join([guard_in_words(periods), went_in, trust.headline, *lacking]),
+        summary=" ".join([guard_in_words(periods), went_in, *of_records, *lacking]),
         since=since,
         until=until,
         clusters=sorted({e.cluster for e in in_force if isinstance(e, StatusRecord) and e.cluster}),
