@@ -33,12 +33,15 @@ from tests.build import (
     workload,
 )
 from tests.command import cvk_guard
+from tests.drains import app, switches
 from tests.records import Log
 from webhook.audit.reading import lines
 from webhook.core import engine
+from webhook.core.engine.stored.judge import Judge
 from webhook.core.kube.bounded_json import decode_object
 from webhook.core.kube.quantities import thousandths
 from webhook.core.model.request import Phase
+from webhook.core.snapshot.stored import stored_in
 from webhook.server.http import wire
 
 REFUSED, WARNED = [("unreadable", "deny")], [("unreadable", "warn")]
@@ -245,6 +248,24 @@ def test_a_huge_object_is_never_parsed_whole():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5 * len(body)
+
+
+def test_another_namespaces_terms_count_towards_what_a_dry_run_may_take():
+    terms = oversized.repelling(100, topologyKey="none", namespaceSelector={})
+    pods = [workload("Pod", f"p{n}", affinity=terms, nodeName="worker-1") for n in range(9)]
+    theirs = cluster(*pods, namespace="other").records["pods"].items()
+    ours = [each for name in "abcdefgh" for each in app(name, 1, 2, 3, 4, 5, 6)]
+
+    def gives_up(*others, holds_up_reviews=True):
+        state = cluster(*switches(*"aaaaaaa"), WORKER, *ours)
+        for key, pod in others:
+            state.put("pods", key, pod)
+        judge = Judge(DEFAULT, state, NOW, holds_up_reviews=holds_up_reviews)
+        decision = judge.judge(stored_in(state, "deployments", ("edge", "a"))).decision
+        return any("too many devices for a dry run" in e.reason for e in decision.unchecked)
+
+    assert (gives_up(), gives_up(*theirs)) == (False, True)
+    assert not gives_up(*theirs, holds_up_reviews=False)
 
 
 def test_many_pods_with_terms_that_reach_everywhere_put_only_their_own_node_in_doubt():

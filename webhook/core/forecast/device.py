@@ -122,7 +122,7 @@ class Forecaster:
     @property
     def steps_spent(self) -> int:
         """Since the start of the last `check`."""
-        return sum(each.spent for each in self._limits)
+        return sum(each.spent + each.spent_on_others for each in self._limits)
 
     def forecasts(self, devices: list[Device]) -> list[Forecast]:
         return [each.forecast() for each in self.in_steps(devices, self._against_the_terms())]

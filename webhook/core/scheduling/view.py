@@ -24,6 +24,7 @@ class View:
         snapshot.require(*NODES_AND_PODS)
         self.snapshot = snapshot
         self.table = snapshot.node_table
+        self.step_limit = step_limit
         self.spend = step_limit.spend
         self.taints: Mapping[Taint, NodeSet] = self.table.with_taint
         self.cordoned = self.table.cordoned

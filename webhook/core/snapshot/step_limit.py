@@ -18,6 +18,8 @@ class StepLimit:
         )
         self._limit = steps
         self.spent = 0
+        # What other namespaces' objects have cost. It takes time too, but stops no question.
+        self.spent_on_others = 0
 
     def spend(self, steps: int) -> None:
         self.spent += steps

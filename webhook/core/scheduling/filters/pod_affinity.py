@@ -103,6 +103,7 @@ def _stored_terms_against(pod: Candidate, view: View) -> list[tuple[PodGroup, Po
                 spent[group.namespace] += _steps_for(term)
             if term.topology_key in view.table.with_key and _repels(group, term, pod, view):
                 found.setdefault((group, term.topology_key), (group, term))
+    view.step_limit.spent_on_others += spent.total()
     view.in_doubt.update(name for group in unread for name in group.nodes)
     view.repelling[asked] = list(found.values())
     return view.repelling[asked]
