@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,13 +32,16 @@ from webhook.cluster.cache import ResourceSink
 from webhook.core import engine
 from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan
+from webhook.core.forecast.fleet import all_devices
 from webhook.core.kube.bounded_json import decode_object
+from webhook.core.kube.kinds import DEPLOYMENT
 from webhook.core.model.objects import Json
 from webhook.core.model.request import Phase
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import PolicySpec
 from webhook.core.rules.custom import CustomRuleSpec
 from webhook.core.snapshot.resources import RESOURCES
+from webhook.core.snapshot.stored import read_stored
 from webhook.lab.cvk import cisco_device
 from webhook.lab.nodes import device_node
 from webhook.server.http import wire
@@ -55,6 +58,9 @@ _QUADRATIC = "podSpec.containers.all(c, c.?env.orValue([]).all(e, e in c.env))"
 
 _POLICY = Policy(PolicySpec(custom_rules=(CustomRuleSpec("custom-a", _QUADRATIC, "Never."),)))
 _SNAPSHOT = Fleet(100).snapshot()
+_NEIGHBOUR = read_stored(DEPLOYMENT, _NAMESPACE, deployment(0), ())
+_NODES = {pod.node for pod in _SNAPSHOT.pods_of(_NAMESPACE, _NEIGHBOUR.workload)}
+_DEVICES = [each for each in all_devices(_SNAPSHOT, _POLICY.devices) if each.node in _NODES]
 _RESOURCES = {each.kind: each for each in RESOURCES}
 
 
@@ -219,7 +225,10 @@ def _measure(case: Case, bodies: list[bytes]) -> tuple[float, float]:
     steps: list[Callable[[], object]] = [lambda: _answer(review, Phase.VALIDATE)]
     if case.way == "stored":
         steps.insert(0, lambda: sink.put(key, *decode_object(stored)))
-        steps.append(lambda: list(scan(Judge(_POLICY, _SNAPSHOT, datetime.now(UTC)), _NAMESPACE)))
+        # The background scan checks each device in a step of its own, and then the workloads.
+        judge = Judge(_POLICY, _SNAPSHOT, datetime.now(UTC))
+        steps += [partial(judge.drain_of, each) for each in _DEVICES]
+        steps += [lambda: list(scan(judge, _NAMESPACE)), _dry_run]
         steps.append(lambda: sink.remove(key))
     elif case.kind == "Deployment":
         steps.append(lambda: _answer(review, Phase.MUTATE))
@@ -230,6 +239,11 @@ def _measure(case: Case, bodies: list[bytes]) -> tuple[float, float]:
         step()
         longest = max(longest, time.thread_time() - started)
     return 1000 * longest, megabytes(os.getpid(), "VmHWM") - before
+
+
+def _dry_run() -> None:
+    """An owner asks what stands against a workload that runs."""
+    Judge(_POLICY, _SNAPSHOT, datetime.now(UTC), holds_up_reviews=True).judge(_NEIGHBOUR)
 
 
 def _answer(body: bytes, phase: Phase) -> None:
