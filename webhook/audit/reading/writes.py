@@ -64,8 +64,7 @@ class Write:
 def writes(archive: Archive, wanted: Filter, *, newest_first: bool = True) -> Iterator[Write]:
     """Each is whole, even where the filter fits only one of its phases."""
     if wanted.is_about_the_answer:
-        asked = replace(wanted, outcome=None) if wanted.rule else wanted
-        found = _completed(archive, asked, newest_first)
+        found = _completed(archive, wanted, newest_first)
     else:
         found = _joined(archive, wanted, newest_first)
     for each in found:
@@ -79,7 +78,11 @@ def _completed(archive: Archive, wanted: Filter, newest_first: bool) -> Iterator
     """A search by the answer finds single phases, so the other one is looked up."""
     near: dict[object, Write] = {}
     given: dict[object, None] = {}
-    for line, record in archive.decisions(wanted, newest_first=newest_first):
+    # The rule and the outcome can come from different phases.
+    asked = replace(wanted, outcome=None) if wanted.rule else wanted
+    for line, record in archive.decisions(asked, newest_first=newest_first):
+        if wanted.outcome and not _could_end_as(wanted.outcome, record):
+            continue
         if record.kind not in DRAINABLE_KINDS:
             yield Write([(line, record)])
             continue
@@ -104,6 +107,13 @@ def _completed(archive: Archive, wanted: Filter, newest_first: bool) -> Iterator
             if len(given) > _MOST_NEAR:
                 del given[next(iter(given))]
             yield write
+
+
+def _could_end_as(outcome: str, record: DecisionRecord) -> bool:
+    """A write has the worst outcome of its phases, and none follows a refusal."""
+    if outcome == "refused" and record.phase is Phase.VALIDATE:
+        return record.outcome == outcome
+    return OUTCOMES.index(record.outcome) >= OUTCOMES.index(outcome)
 
 
 def _place(record: DecisionRecord) -> object:
