@@ -66,6 +66,10 @@ def app(name, *nodes, memory=0, **pod):
     return made
 
 
+def in_namespace(namespace, objects):
+    return [{**each, "metadata": each["metadata"] | {"namespace": namespace}} for each in objects]
+
+
 def forecaster(objects, terms, admin=None, **fetched):
     snapshot = cluster(*objects)
     readings = dict.fromkeys(snapshot.records[ResourceKind.DEVICES], Reading())

@@ -6,7 +6,7 @@ import pytest
 
 from tests.build import UNINITIALIZED, cluster, validate
 from tests.command import cvk_guard
-from tests.drains import DRAIN, ZONE, app, campaign_manifest, play, switches
+from tests.drains import DRAIN, ZONE, app, campaign_manifest, in_namespace, play, switches
 from tests.fleet import changed
 from webhook.lab.cvk import fleet_policy
 
@@ -284,8 +284,7 @@ def test_a_teams_report_names_no_other_teams_workload(tmp_path, output):
 
 @pytest.mark.parametrize("output", ["text", "markdown", "html", "json"])
 def test_a_teams_own_cause_names_no_other_teams_pod(tmp_path, output):
-    theirs = json.loads(json.dumps(app("a", 1, memory=500)).replace('"edge"', '"bank"'))
-    theirs = [{**each, "metadata": each["metadata"] | {"namespace": "bank"}} for each in theirs]
+    theirs = in_namespace("bank", app("a", 1, memory=500))
     ours = [*app("x", 2, memory=1000), *app("y", 3, memory=128), *app("b", 1, memory=1500)]
     objects = [*switches(*"aab"), *theirs, *ours, fleet_policy("edge", "bank")]
     flags = "sw-1", "--workloads=Drain", "-o", output

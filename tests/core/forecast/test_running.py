@@ -7,7 +7,7 @@ import pytest
 from tests.build import GUARD, cluster, found, validate
 from tests.command import cvk_guard
 from tests.core.forecast.test_campaigns import COHORT, LONG_AGO, administrator
-from tests.drains import ZONE, app, campaign_manifest, play, switches
+from tests.drains import ZONE, app, campaign_manifest, in_namespace, play, switches
 from tests.fleet import changed, upgrade
 
 
@@ -146,3 +146,16 @@ def test_the_report_has_the_pause_the_time_left_and_what_is_not_checked(tmp_path
     flags = "-nedge", "--rollout=wave", "--workload-namespace=bank"
     text = cvk_guard("forecast", "--state", tmp_path / "state.json", *flags).stdout
     assert ("sw-1 is stuck. CVK gives up in " in text, "edge/a" in text) == (True, False)
+
+
+@pytest.mark.parametrize("team", ["edge", "bank"])
+def test_a_device_that_is_stuck_on_two_teams_shows_each_its_own_cause(tmp_path, team):
+    volumes = [{"name": "v", "emptyDir": {}}]
+    both = [*app("a", 1, volumes=volumes), *in_namespace("bank", app("a", 1, volumes=volumes))]
+    manifest = begun("Executing", "WaitingForAdmission", "Planned", "Planned")
+    objects = [*draining(*both), manifest, administrator()]
+    (tmp_path / "state.json").write_text("\n".join(map(json.dumps, objects)))
+    flags = "-nedge", "--rollout=wave", f"--workload-namespace={team}"
+    text = cvk_guard("forecast", "--state", tmp_path / "state.json", *flags).stdout
+    [line] = (each for each in text.splitlines() if "sw-1 is stuck." in each)
+    assert f"Deployment {team}/a" in line

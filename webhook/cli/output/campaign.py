@@ -1,14 +1,15 @@
 """A campaign in words: what it is, how far it has come, and what will happen."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from webhook.cli.output.forecast import ForecastResult
 from webhook.core.forecast.campaign import CampaignForecast
 from webhook.core.forecast.preconditions import CVK_VERSION
 from webhook.core.forecast.steps import State, Step, with_its_owner
 from webhook.core.model.cvk import AWAITING_ACTIVATION, Rollout
-from webhook.core.model.obstacles import Obstacle, Outcome
+from webhook.core.model.obstacles import Outcome
 from webhook.core.model.text import counted, listed, shown
 from webhook.report import Entry
 
@@ -28,16 +29,14 @@ _OF_WORKLOADS = {
 }
 
 
-def campaign_entries(
-    campaign: CampaignForecast,
-    rollout: Rollout | None,
-    now: datetime,
-    as_shown: Callable[[Obstacle], Obstacle],
-) -> Iterator[Entry]:
+def campaign_entries(result: ForecastResult) -> Iterator[Entry]:
+    campaign, rollout = result.campaign, result.fleet.rollout
+    if campaign is None:
+        return
     if rollout:
-        yield from map(Entry, _about(campaign, rollout, now))
+        yield from map(Entry, _about(campaign, rollout, result.now))
     for step in campaign.steps:
-        yield from _stuck(step, rollout, now, as_shown)
+        yield from _stuck(step, result)
     if rollout and rollout.phase == "Succeeded" and not campaign.planning:
         return
     if not (rollout and rollout.has_ended):
@@ -45,13 +44,13 @@ def campaign_entries(
         yield Entry(f"Workloads: {_OF_WORKLOADS[campaign.workloads]}.")
     failure, steps = campaign.first_failure, [each.device for each in campaign.steps]
     if failure and (device := campaign.failing_device):
-        failure, number = as_shown(failure), steps.index(device) + 1
+        failure, number = result.as_shown(failure), steps.index(device) + 1
         if campaign.steps[number - 1].state is not State.STUCK:
             yield Entry(
                 f"Step {number} of {len(steps)}, {device}: {failure.message}", fix=failure.fix
             )
-    result = "" if campaign.planning else " all that can be checked from here pass."
-    yield Entry(f"CVK's own checks, as of {CVK_VERSION}:{result}")
+    passed = "" if campaign.planning else " all that can be checked from here pass."
+    yield Entry(f"CVK's own checks, as of {CVK_VERSION}:{passed}")
     yield from (Entry(each.message, fix=each.fix) for each in campaign.planning)
 
 
@@ -79,14 +78,12 @@ def _about(campaign: CampaignForecast, rollout: Rollout, now: datetime) -> Itera
         yield "It only prepares the images. Its activation will check every device again."
 
 
-def _stuck(
-    step: Step, rollout: Rollout | None, now: datetime, as_shown: Callable[[Obstacle], Obstacle]
-) -> Iterator[Entry]:
+def _stuck(step: Step, result: ForecastResult) -> Iterator[Entry]:
     if step.state not in (State.STUCK, State.UNDER_WAY):
         return
-    left = ""
+    rollout, left = result.fleet.rollout, ""
     if step.deadline:
-        minutes = int((step.deadline - now).total_seconds() // 60)
+        minutes = int((step.deadline - result.now).total_seconds() // 60)
         left = (
             f" CVK gives up in {counted(minutes, 'minute')}."
             if minutes >= 0
@@ -95,8 +92,10 @@ def _stuck(
     elif rollout and rollout.drain and step.phase == "WaitingForAdmission":
         left = f" CVK gives up {rollout.drain.timeout_seconds} s after the drain began."
     lead = f"{step.device} is {step.state.replace('-', ' ')}.{left}"
-    causes = sorted(map(as_shown, step.causes), key=lambda each: each.outcome is Outcome.COMPLETES)
-    for each in causes[:1]:
+    causes = sorted(
+        step.causes, key=lambda e: (e.outcome is Outcome.COMPLETES, not result.is_own(e))
+    )
+    for each in map(result.as_shown, causes[:1]):
         yield Entry(f"{lead} {with_its_owner(each)}", fix=each.fix)
 
 

@@ -37,11 +37,7 @@ class _Reporter:
 
     def report(self) -> Report:
         result, rollout = self.result, self.result.fleet.rollout
-        summary = (
-            list(campaign_entries(result.campaign, rollout, result.now, result.as_shown))
-            if result.campaign
-            else []
-        )
+        summary = list(campaign_entries(result))
         if not (rollout and rollout.has_ended):
             summary.append(Entry(self._totals()))
         of = f" of {rollout.name}" if rollout else ""
