@@ -9,11 +9,11 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from webhook.core.forecast.campaign import CampaignForecast
-from webhook.core.forecast.device import DEVICE_CHECK, Forecast
 from webhook.core.forecast.eligibility import namespace_of
 from webhook.core.forecast.fleet import Fleet
 from webhook.core.forecast.preconditions import CVK_VERSION
 from webhook.core.forecast.replacements import ADMISSION_CHECK
+from webhook.core.forecast.result import DEVICE_CHECK, Forecast
 from webhook.core.forecast.workloads import BlockingWorkload, blocking_workloads
 from webhook.core.model.objects import Json
 from webhook.core.model.obstacles import Obstacle, Outcome, worst

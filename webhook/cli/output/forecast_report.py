@@ -7,8 +7,8 @@ from functools import cached_property
 
 from webhook.cli.output.campaign import campaign_entries
 from webhook.cli.output.forecast import OPTIONAL_CHECKS, ForecastResult
-from webhook.core.forecast.device import DEVICE_CHECK, Forecast
 from webhook.core.forecast.replacements import ADMISSION_CHECK
+from webhook.core.forecast.result import DEVICE_CHECK, Forecast
 from webhook.core.forecast.steps import State, Step
 from webhook.core.forecast.workloads import blocking_workloads
 from webhook.core.model.cluster import ResourceKind

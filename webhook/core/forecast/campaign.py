@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from webhook.core.forecast import preconditions
 from webhook.core.forecast.budgets import Ledger, unavailable_among
-from webhook.core.forecast.device import DeviceCheck, Forecast, Forecaster
+from webhook.core.forecast.device import DeviceCheck, Forecaster
 from webhook.core.forecast.drain.search import RAN_OUT, Search
 from webhook.core.forecast.drain.state import Domain, Plan, Target
 from webhook.core.forecast.preconditions import Campaign, Precondition
+from webhook.core.forecast.result import Forecast
 from webhook.core.forecast.steps import Step, step_of
 from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.cvk import Budgets, Device, FleetPolicy, Rollout

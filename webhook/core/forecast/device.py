@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import islice
-from typing import Literal
 
 from webhook.core.cvk import campaigns
 from webhook.core.cvk.apps import Ownership, SortedApp, sort_apps
@@ -19,11 +18,11 @@ from webhook.core.forecast.drain.state import Occupant, Plan, Target
 from webhook.core.forecast.eligibility import DevicePod
 from webhook.core.forecast.progress import Progress
 from webhook.core.forecast.replacements import Replacements
+from webhook.core.forecast.result import DEVICE_CHECK, NO_DRAIN_SETTINGS, POLICY_CHECK, Forecast
 from webhook.core.model.cluster import Pod, ResourceKind
 from webhook.core.model.cvk import Device, DrainTerms
 from webhook.core.model.errors import MissingStateError
 from webhook.core.model.findings import Unchecked
-from webhook.core.model.objects import Record
 from webhook.core.model.obstacles import Obstacle, Outcome, Reason, blocking, worst
 from webhook.core.model.readings import Fetched
 from webhook.core.model.text import counted
@@ -37,50 +36,11 @@ from webhook.core.snapshot.pod_table import PodGroup
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.snapshot.step_limit import StepLimit
 
-# What is unchecked when the device was not read.
-DEVICE_CHECK = "device"
-POLICY_CHECK = "fleet-policy"
-NO_DRAIN_SETTINGS = "CVK's policy, which says what may be drained, is not known"
 _MOST_RELOADS = 10
 # For one search. A large fleet shares the third among its devices, down to the first for each.
 _FEWEST_STEPS, _MOST_STEPS, _FLEET_STEPS = 30_000, 1_500_000, 8_000_000
 _NOT_BEGUN = Progress()
 _REMOVE_APP = "remove it on the device: app-hosting stop, deactivate and uninstall."
-
-
-class Forecast(Record, frozen=True):
-    name: str
-    namespace: str
-    node: str
-    # What would really happen to its workloads.
-    outcome: Outcome
-    # What CVK's own gate would say.
-    verdict: Literal["clear", "blocked", "unknown"]
-    # Under `Drain`, whether it completes.
-    drainable: bool | None
-    obstacles: list[Obstacle]
-    unchecked: list[Unchecked]
-
-    @property
-    def blockers(self) -> list[Obstacle]:
-        return blocking(self.obstacles)
-
-    @property
-    def notes(self) -> list[Obstacle]:
-        return [each for each in self.obstacles if each.outcome is not Outcome.BLOCKED]
-
-    @property
-    def causes(self) -> list[Obstacle]:
-        """The blockers, and then the notes that change the outcome."""
-        return self.blockers + [e for e in self.notes if e.outcome is not Outcome.COMPLETES]
-
-    @property
-    def is_gated(self) -> bool:
-        return any(each.reason in (Reason.GATE, Reason.RELOAD) for each in self.obstacles)
-
-    @property
-    def title(self) -> str:
-        return f"{self.namespace}/{self.name}".lstrip("/")
 
 
 class Forecaster:

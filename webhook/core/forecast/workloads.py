@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
 
-from webhook.core.forecast.device import Forecast
 from webhook.core.forecast.eligibility import namespace_of
+from webhook.core.forecast.result import Forecast
 from webhook.core.model.objects import Record
 from webhook.core.model.obstacles import Obstacle, Outcome, Reason, worst
 

@@ -19,8 +19,9 @@ _SHOWN = 5
 def check(case: CampaignCase, _: Settings) -> Iterator[Violation]:
     # Here, so that `check` loads the forecast only for a rollout.
     from webhook.core.forecast.campaign import CampaignPlay
-    from webhook.core.forecast.device import DEVICE_CHECK, Forecaster
+    from webhook.core.forecast.device import Forecaster
     from webhook.core.forecast.progress import progress_of
+    from webhook.core.forecast.result import DEVICE_CHECK
 
     rollout, fetched = case.rollout, case.fetched
     targets = campaigns.targets_of(rollout, case.namespace, case.snapshot)

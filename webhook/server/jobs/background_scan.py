@@ -14,8 +14,8 @@ from webhook.cluster.lease import Election
 from webhook.cluster.listing import list_custom
 from webhook.core.engine.stored.judge import Judge
 from webhook.core.engine.stored.scan import scan_in_steps
-from webhook.core.forecast.device import NO_DRAIN_SETTINGS
 from webhook.core.forecast.fleet import all_devices
+from webhook.core.forecast.result import NO_DRAIN_SETTINGS
 from webhook.core.forecast.workloads import blocking_workload
 from webhook.core.kube.kinds import WORKLOAD_RESOURCES
 from webhook.core.model.cluster import ResourceKind

@@ -12,9 +12,7 @@ from msgspec.structs import replace
 
 from webhook.core.cvk import campaigns
 from webhook.core.engine.context import ReviewContext
-from webhook.core.engine.stored.findings import (
-    blocking_findings,
-)
+from webhook.core.engine.stored.findings import blocking_findings
 from webhook.core.engine.stored.recreation import by_the_rules, requests_for, top_of
 from webhook.core.engine.unjudged import failed
 from webhook.core.forecast.device import DeviceCheck, Forecaster

@@ -10,10 +10,7 @@ from msgspec.structs import replace
 from webhook.core.cvk.label import label_is_ours
 from webhook.core.engine.context import Cases, ReviewContext
 from webhook.core.engine.running import apply_rules
-from webhook.core.engine.stored.findings import (
-    misplaced_finding,
-    reduced_finding,
-)
+from webhook.core.engine.stored.findings import misplaced_finding, reduced_finding
 from webhook.core.forecast.eligibility import ADDED_LATER, DevicePod, drained_chain
 from webhook.core.kube.kinds import JOB, KINDS
 from webhook.core.model.cluster import Pod
