@@ -296,7 +296,7 @@ def test_a_teams_own_cause_names_no_other_teams_pod(tmp_path, output):
 def test_a_teams_report_says_where_the_campaign_fails_for_another_cause(tmp_path):
     objects = [*FAULTY, campaign_manifest()]
     text = run(tmp_path, objects, "--rollout=wave", "--workload-namespace=b").stdout
-    assert "Step 1 of 4, sw-1: The cause is no workload of b." in text
+    assert "Step 1 of 4, sw-1: There is a cause outside the workloads of b." in text
 
 
 def test_a_typo_in_the_plan_is_not_blamed_on_a_workload(tmp_path):

@@ -62,7 +62,7 @@ class ForecastResult:
     def as_shown(self, cause: Obstacle) -> Obstacle:
         """A team's report names no other team's workload. A device's cause can name an app."""
         if not self.is_own(cause):
-            message = f"The cause is no workload of {listed(self.namespaces)}."
+            message = f"There is a cause outside the workloads of {listed(self.namespaces)}."
             return Obstacle(cause.reason, message, outcome=cause.outcome)
         if self.namespaces and cause.message_for_owner:
             return replace(cause, message=cause.message_for_owner)
