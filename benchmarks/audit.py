@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from benchmarks.fleet import deployment
 from webhook.audit.database.connection import Database
+from webhook.audit.database.importing import add_all
 from webhook.audit.keys import SigningKey
-from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.lines import Entry
 from webhook.audit.record import DecisionRecord, decode_record, timestamp
 from webhook.audit.writing.capture import decision_record
@@ -52,7 +52,7 @@ def main() -> None:
             file = Path(folder) / f"{size}.db"
             database = Database(f"sqlite:///{file}")
             database.prepare()
-            Archive(database).add(entries(size, key))
+            add_all(database, entries(size, key))
             database.close()
             print(f"{size} records, {file.stat().st_size / 1e6:.0f} MB", flush=True)
             commands = [f"list {each}" for each in _FILTERS] + [f"show {_id_of(size // 2)}"]

@@ -23,6 +23,7 @@ from benchmarks.fleet import deployment
 from webhook.audit.configmaps.chunks import Chunks, notes_in
 from webhook.audit.configmaps.writer import ClusterWriter
 from webhook.audit.database.connection import Database
+from webhook.audit.database.importing import add_all
 from webhook.audit.keys import SigningKey
 from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.coverage import left_out
@@ -167,7 +168,7 @@ async def simulate(days: int) -> None:
             if name.endswith("heads")
             else (await Chunks(cast(Api, api), "").read(name)).entries([])
         )
-        archive.add(itertools.chain(chunk, notes_in(raw)))
+        add_all(database, itertools.chain(chunk, notes_in(raw)))
     trust = examine(archive, key.public_keys, Store.CLUSTER, may_start_late=False).trust
     kept = sum(each.count for _, each in archive.decisions(Filter(outcome="refused")))
     oldest = next(

@@ -18,6 +18,7 @@ from webhook.audit.configmaps.selection import Run
 from webhook.audit.configmaps.thinning import aged_out, in_chain_order, thinned
 from webhook.audit.database import rows
 from webhook.audit.database.connection import Database
+from webhook.audit.database.importing import add_all
 from webhook.audit.keys import SigningKey, public_keys_in
 from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.examination import Examination
@@ -72,7 +73,7 @@ def with_head(log):
 def attested(lines, since=1, until=23, change=lambda _: None):
     (database := Database(None)).prepare()
     archive = Archive(database)
-    archive.add(LogReader().read_lines(lines))
+    add_all(database, LogReader().read_lines(lines))
     with database.transaction() as connection:
         change(connection)
     keys = public_keys_in(KEY.public_pem, "keys")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tests.build import workload
 from tests.records import Log
 from webhook.audit.database.connection import Database
+from webhook.audit.database.importing import add_all
 from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.filters import Filter
 from webhook.audit.reading.lines import LogReader
@@ -37,7 +38,7 @@ def archive():
             )
     (database := Database(None)).prepare()
     with closing(Archive(database)) as made:
-        made.add(LogReader().read_lines(log.lines))
+        add_all(database, LogReader().read_lines(log.lines))
         yield made
 
 

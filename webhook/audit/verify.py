@@ -21,6 +21,7 @@ from webhook.audit.chain import (
 from webhook.audit.keys import PublicKeys
 from webhook.audit.reading.lines import Entry
 from webhook.audit.record import (
+    LOSSES,
     ChainedRecord,
     CheckpointRecord,
     DecisionRecord,
@@ -28,6 +29,7 @@ from webhook.audit.record import (
     Note,
     Omission,
     Omitted,
+    PolicyRecord,
     StatusRecord,
     Store,
     WitnessRecord,
@@ -106,6 +108,8 @@ class _Chain:
         self.checked_until: datetime | None = None
         self.key_ids: set[str] = set()
         self.stores: tuple[Store, ...] = ()
+        # Whether a record was read, other than a policy or a status, which outlast their time.
+        self.has_started = False
         self.was_ever_signed = False
         # Of the first and the last decision since the last signature.
         self.unsigned_times: list[datetime] = []
@@ -143,6 +147,7 @@ class Verifier:
         stream.last_time = record.time
         if self._follows(chain, stream, line, record):
             self._take(chain, stream, record)
+        chain.has_started |= not isinstance(record, PolicyRecord | StatusRecord)
 
     def _begin(self, chain: _Chain, first: ChainedRecord) -> Stream:
         name = first.stream or ""
@@ -199,7 +204,7 @@ class Verifier:
 
     def _bridge(self, chain: _Chain, stream: Stream, seq: int, its_hash: str) -> None:
         """Go on to record `seq`, as far as signed notes stand in for those up to there."""
-        while note := _note_on(chain, stream.last_seq + 1):
+        while note := self._note_on(chain, stream.last_seq + 1):
             stream.kept += (each for each in note.kept if each not in stream.kept)
             is_its_start = note.first_seq == stream.last_seq + 1
             if is_its_start and note.prev != stream.last_hash:
@@ -214,6 +219,24 @@ class Verifier:
             stream.omitted += end[0] - stream.last_seq
             stream.last_seq, stream.last_hash = end
             self._compare_with_head(chain, stream)
+
+    def _note_on(self, chain: _Chain, seq: int) -> Omitted | None:
+        """One that starts there comes first, since it signs the record before."""
+        while chain.notes_ahead and chain.notes_ahead[-1].first_seq <= seq:
+            chain.notes_begun.append(chain.notes_ahead.pop())
+        chain.notes_begun = [each for each in chain.notes_begun if each.last_seq >= seq]
+        notes = (each for each in chain.notes_begun if self._stands_in(chain, each))
+        return max(notes, key=lambda each: (each.first_seq == seq, each.last_seq), default=None)
+
+    def _stands_in(self, chain: _Chain, note: Omitted) -> bool:
+        """A note speaks of the cluster's store, and anyone can copy it into a database."""
+        if self._store is not Store.DATABASE:
+            return True
+        if Omission.AGED_OUT in note.reasons:
+            # Like retention, it takes only the start of a stream.
+            return not chain.has_started
+        stores = chain.head.stores if chain.head else chain.stores
+        return Store.DATABASE not in stores or note.reasons.keys().isdisjoint(LOSSES)
 
     def _take(self, chain: _Chain, stream: Stream, record: ChainedRecord) -> None:
         stream.unsigned += 1
@@ -281,7 +304,8 @@ class Verifier:
             self._compare_with_head(chain, stream)
         if head and stream.last_seq < head.last_seq:
             # A Pod's log can name a stream that the store has long let go.
-            if chain.head is None and any(each >= head.moment for each in self._aged_out):
+            is_old = chain.head is None and any(each >= head.moment for each in self._aged_out)
+            if is_old and not (self._store is Store.DATABASE and self._store in head.stores):
                 return
             if self._store not in head.stores:
                 self.absent.append(head)
@@ -319,14 +343,6 @@ class Verifier:
             first = stream.last_seq - stream.unsigned + 1
             message = f"No checkpoint signs records {first} and on, though one was due."
             _report(stream, Problem("unsigned", first, None, message, stream.last_seq))
-
-
-def _note_on(chain: _Chain, seq: int) -> Omitted | None:
-    """One that starts there comes first, since it signs the record before."""
-    while chain.notes_ahead and chain.notes_ahead[-1].first_seq <= seq:
-        chain.notes_begun.append(chain.notes_ahead.pop())
-    chain.notes_begun = [each for each in chain.notes_begun if each.last_seq >= seq]
-    return max(chain.notes_begun, key=lambda e: (e.first_seq == seq, e.last_seq), default=None)
 
 
 def _later(one: Head | None, other: Head) -> Head:

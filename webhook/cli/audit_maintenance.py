@@ -9,7 +9,7 @@ import click
 from webhook.audit.chain import is_intact
 from webhook.audit.database import rows
 from webhook.audit.database.connection import Database
-from webhook.audit.reading.archive import Archive
+from webhook.audit.database.importing import add_lacking
 from webhook.audit.reading.filters import parse_since
 from webhook.audit.reading.lines import Entry
 from webhook.audit.reading.sources import Source
@@ -77,7 +77,7 @@ def import_records(source: Source, audit_db: str, output: str) -> None:
 
     with closing(Database(audit_db)) as database:
         database.prepare()
-        read, added = Archive(database).add(sound(source.in_chain_order()))
+        read, added = add_lacking(database, sound(source.in_chain_order()))
     if not read + altered:
         raise source.nothing_found()
     if output == "json":

@@ -162,7 +162,9 @@ class Components:
         if options.audit_db and store.keeps_records:
             from webhook.server.jobs.audit_import import import_when_asked
 
-            self.jobs["audit-import"] = partial(import_when_asked, options.audit_db, store, ended)
+            self.jobs["audit-import"] = partial(
+                import_when_asked, options.audit_db, store, ended, api.now
+            )
         return lookout
 
     def _add_reporting(self, options: Options, api: Api, cache: Cache, metrics: Metrics) -> None:

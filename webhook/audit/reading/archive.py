@@ -1,7 +1,6 @@
 """An auditor's questions, put to the store. A log is loaded into a scratch one first."""
 
-from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -19,7 +18,6 @@ from webhook.audit.reading.lines import Entry, exact_entry
 from webhook.audit.record import (
     AnyRecord,
     DecisionRecord,
-    Note,
     Omission,
     Omitted,
     PolicyRecord,
@@ -42,26 +40,6 @@ class Archive:
         # Both are filled by `in_chain_order`. Retention leaves what was in force at its cut.
         self.faults: list[str] = []
         self.context: list[AnyRecord] = []
-
-    def add(self, entries: Iterable[Entry]) -> tuple[int, int]:
-        """How many were read, and how many of them were new."""
-        remaining, read, added = iter(entries), 0, 0
-        while batch := list(islice(remaining, rows.BATCH_RECORDS)):
-            with self._database.transaction() as connection:
-                read, added = read + len(batch), added + rows.insert(connection, batch)
-        return read, added
-
-    def lacks_any(self, entries: list[Entry]) -> bool:
-        """Far cheaper than adding what is there already."""
-        numbers: dict[str, set[int]] = defaultdict(set)
-        for _, record in entries:
-            if not isinstance(record, Note):
-                numbers[shown(record.stream or "")].add(record.seq or 0)
-        for stream, wanted in numbers.items():
-            near = RECORDS.c.stream == stream, RECORDS.c.seq.between(min(wanted), max(wanted))
-            if wanted - {row.seq for row in self._rows(sql.select(RECORDS.c.seq).where(*near))}:
-                return True
-        return False
 
     def span(self) -> tuple[datetime, datetime] | None:
         """From the first record, or from the last that has aged out, to the last record or head."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from webhook.audit.database.connection import Database
+from webhook.audit.database.importing import add_all
 from webhook.audit.keys import PublicKeys
 from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.examination import Examination, Examined, examine
@@ -88,7 +89,7 @@ class Source(ABC):
         """Into a scratch database."""
         archive = self._open(database := Database(None))
         database.prepare()
-        read, _ = archive.add(entries)
+        read, _ = add_all(database, entries)
         if not read:
             raise self.nothing_found()
         return archive

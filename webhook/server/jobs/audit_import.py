@@ -2,30 +2,37 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from datetime import datetime
 
 from webhook.audit.configmaps.chunks import Chunk, notes_in
 from webhook.audit.configmaps.writer import ClusterWriter
 from webhook.audit.database.connection import Database
-from webhook.audit.reading.archive import Archive
+from webhook.audit.database.importing import add_lacking, lacks_any
 from webhook.audit.reading.lines import Entry
-from webhook.audit.record import Note
+from webhook.audit.record import Head, Note, Store
 from webhook.cluster.api import ApiError
 from webhook.cluster.named import Notifier
 from webhook.core.model.errors import InputError
+from webhook.server.jobs.peers import has_ended
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 10
 
 
-async def import_when_asked(url: str, store: ClusterWriter, asked: Notifier) -> None:
+async def import_when_asked(
+    url: str, store: ClusterWriter, asked: Notifier, now: Callable[[], datetime]
+) -> None:
     has_failed = False
     while True:
         try:
             heads = list(notes_in(await store.heads.read()))
             chunks = await store.chunks.read_all()
-            if added := await asyncio.to_thread(_import, url, heads, chunks):
+            # Last, so that it includes a replica that started during the reading.
+            skipped = await _still_writing(store, now())
+            if added := await asyncio.to_thread(_import, url, heads, chunks, skipped):
                 log.info("Added %d records from the cluster to the audit database.", added)
             has_failed = False
         except (ApiError, InputError) as error:
@@ -35,18 +42,26 @@ async def import_when_asked(url: str, store: ClusterWriter, asked: Notifier) -> 
         await asked.wait(_RETRY_SECONDS if has_failed else None)
 
 
-def _import(url: str, heads: list[Entry], chunks: list[Chunk]) -> int:
-    added = 0
-    with closing(Database(url)) as database:
-        database.prepare()
-        archive = Archive(database)
+async def _still_writing(store: ClusterWriter, now: datetime) -> set[str]:
+    """These streams store their own records, so no note should come in ahead of one."""
+    return {
+        each.stream
+        for _, each in notes_in(await store.heads.read())
+        if isinstance(each, Head) and Store.DATABASE in each.stores and not has_ended(each, now)
+    }
+
+
+def _import(url: str, heads: list[Entry], chunks: list[Chunk], skipped: set[str]) -> int:
+    def entries(database: Database) -> Iterator[Entry]:
         for chunk in chunks:
             damage: list[str] = []
-            entries = list(chunk.entries(damage))
-            if not archive.lacks_any(entries):
-                entries = [each for each in entries if isinstance(each[1], Note)]
-            added += archive.add(entries)[1]
+            found = [each for each in chunk.entries(damage) if each[1].stream not in skipped]
+            is_new = lacks_any(database, found)
+            yield from (each for each in found if is_new or isinstance(each[1], Note))
             for each in damage:
                 log.error("%s Some of its records are not in the database.", each)
-        archive.add(heads)
-    return added
+        yield from (each for each in heads if each[1].stream not in skipped)
+
+    with closing(Database(url)) as database:
+        database.prepare()
+        return add_lacking(database, entries(database))[1]

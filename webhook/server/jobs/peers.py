@@ -19,6 +19,10 @@ _MARGIN = timedelta(seconds=2)
 _MOST_REMEMBERED = 50
 
 
+def has_ended(head: Head, now: datetime) -> bool:
+    return head.closed or now - head.moment > _ENDED
+
+
 class Peers:
     def __init__(self, journal: Journal, writer: ClusterWriter, on_end: Callable[[], None]) -> None:
         self._journal = journal
@@ -74,10 +78,10 @@ class Peers:
     def _witness(self, lines: dict[str, list[bytes]]) -> None:
         for stream in lines.keys() & self._heads.keys():
             head, earlier = self._heads[stream], self._witnessed.get(stream)
-            has_ended = head.closed or self._journal.now() - head.moment > _ENDED
-            if head.last_seq and (earlier is None or (has_ended and earlier != head)):
+            is_over = has_ended(head, self._journal.now())
+            if head.last_seq and (earlier is None or (is_over and earlier != head)):
                 self._witnessed[stream] = head
                 said = replace(head, admitted=())
                 self._journal.write(WitnessRecord(time=self._journal.time(), head=said))
-            if has_ended and self._writer.retire(stream, lines[stream]):
+            if is_over and self._writer.retire(stream, lines[stream]):
                 self._on_end()
