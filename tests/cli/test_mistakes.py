@@ -93,3 +93,12 @@ def test_a_mistyped_type_of_workload_is_named():
 def test_a_bare_name_is_told_to_give_its_type():
     result = cvk_guard_process("explain", "web")
     assert (result.returncode, "as in deploy/web." in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "warns"), [({"name": "prod"}, True), ({"name": "cvk-guard"}, False), (None, False)]
+)
+def test_validate_warns_of_a_name_that_the_cluster_would_not_take(tmp_path, metadata, warns):
+    (file := tmp_path / "policy.json").write_text(json.dumps({"metadata": metadata, "spec": {}}))
+    result = cvk_guard("policy", "validate", file)
+    assert (result.returncode, "must be named cvk-guard" in result.stderr) == (0, warns)

@@ -16,11 +16,13 @@ from webhook.cli.common import (
 from webhook.cli.policy_diff import diff
 from webhook.core.model.errors import InputError
 from webhook.core.model.objects import Json
+from webhook.core.model.paths import value_at
 from webhook.core.model.text import counted, printable, quoted
 from webhook.core.policy.document import DEFAULT_OWN_NAMESPACE
+from webhook.core.policy.resource import NAME
 from webhook.core.policy.schema import policy_schema
 from webhook.manifests.objects import files_in
-from webhook.manifests.policy_file import load_policy, parse_policy
+from webhook.manifests.policy_file import load_policy, only_document, parse_policy
 from webhook.manifests.source import read_text
 
 
@@ -49,7 +51,8 @@ def validate(files: tuple[str, ...], output: str) -> None:
 def _validated(file: str) -> Json:
     result: Json = {"file": file, "valid": False, "digest": None, "errors": [], "warnings": []}
     try:
-        loaded, warnings = parse_policy(read_text(file), file, DEFAULT_OWN_NAMESPACE)
+        text = read_text(file)
+        loaded, warnings = parse_policy(text, file, DEFAULT_OWN_NAMESPACE)
     except InputError as error:
         return {**result, "errors": str(error).splitlines()}
     warnings += [
@@ -57,6 +60,12 @@ def _validated(file: str) -> Json:
         for each in loaded.spec.exceptions
         if each.expires < datetime.now(UTC).date()
     ]
+    name = value_at(only_document(text, file, "a policy").value, ("metadata", "name"))
+    if name not in (None, NAME):
+        warnings.append(
+            f"{file}: `kubectl apply` would fail, because metadata.name is {quoted(name)}. "
+            f"The cluster's Policy must be named {NAME}."
+        )
     return {**result, "valid": True, "digest": loaded.digest, "warnings": warnings}
 
 
