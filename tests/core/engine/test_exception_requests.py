@@ -148,6 +148,23 @@ def test_the_list_says_what_each_lets_in():
     ]
 
 
+OLD = {"name": "old", "rules": ["node-name"], "reason": "A trial.", "expires": "2027-01-01", "match": {"namespaces": ["edge"]}}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("stored", "own", "state"),
+    [
+        ([approved(decision={"result": "Denied"})], [], "Denied"),
+        ([approved(expires="2027-01-09")], [], "Expired"),
+        ([], [OLD], "Expired"),
+    ],
+)
+def test_the_list_says_what_still_runs_once_an_exception_is_over(stored, own, state):
+    snapshot = cluster(device(), PINNED, workload(name="clean"), *stored)
+    [each] = survey(policy(exceptions=own), snapshot, CustomObjects(), NOW, None)
+    assert (each.state, each.workloads) == (state, ["Deployment edge/web"])
+
+
 @pytest.mark.parametrize(("stored", "is_told"), [([], True), ([policy_exception("scheduler-name")], True), ([policy_exception("node-name")], False)])  # fmt: skip
 def test_an_owner_who_has_asked_is_not_told_to_ask(stored, is_told):
     decision = validate(PINNED, snapshot=cluster(device(), *stored))

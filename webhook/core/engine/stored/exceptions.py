@@ -12,10 +12,11 @@ from webhook.core.engine.stored.scan import scan
 from webhook.core.model.cluster import ResourceKind
 from webhook.core.model.exceptions import Standing
 from webhook.core.model.objects import Record
+from webhook.core.model.request import Request
 from webhook.core.policy.compiled import Policy
 from webhook.core.policy.document import ExceptionSpec
 from webhook.core.policy.grading import EXPIRY_WARNING
-from webhook.core.policy.requests import as_exception, in_words, standing_of
+from webhook.core.policy.requests import as_exception, covering, in_words, standing_of
 from webhook.core.policy.resource import short_digest
 from webhook.core.snapshot.state import Snapshot
 from webhook.core.snapshot.stored import CustomObjects
@@ -32,7 +33,7 @@ class Surveyed(Record, frozen=True):
     reason: str
     expires: date
     expires_soon: bool
-    # The running workloads that it lets in, or would.
+    # The running workloads that it lets in, or would if it were in force.
     workloads: list[str]
     # Null when that is not known.
     unused: bool | None
@@ -46,11 +47,15 @@ def survey(
 ) -> list[Surveyed]:
     users: dict[str | None, dict[str, None]] = defaultdict(dict)
     unchecked: set[str] = set()
+    today = now.date()
     for each in scan(Judge(policy, snapshot, now, checks_drains=False), namespace, custom):
         unchecked.update(entry.rule for entry in each.decision.unchecked)
         for finding in each.decision.findings:
-            users[finding.exception or finding.requested][messages.subject(each.request)] = None
-    is_complete, today = not (snapshot.missing or custom.unlisted), now.date()
+            name = finding.exception or finding.requested
+            if name is None and finding.is_forbidden:
+                name = _lapsed_for(finding.rule, each.request, policy, snapshot, today)
+            users[name][messages.subject(each.request)] = None
+    is_complete = not (snapshot.missing or custom.unlisted)
 
     def surveyed(
         spec: ExceptionSpec, state: Standing, message: str, covers: str, revision: str | None
@@ -89,3 +94,14 @@ def survey(
             state, message = Standing.EXPIRED, f"is in the policy, and expired on {own.expires}."
         found.append(surveyed(own, state, message, covers, None))
     return found
+
+
+def _lapsed_for(
+    rule_id: str, request: Request, policy: Policy, snapshot: Snapshot, today: date
+) -> str | None:
+    """A workload keeps running after its exception was denied or has expired."""
+    requests = snapshot.exceptions_in(request.namespace)
+    if asked := covering(requests, rule_id, request, policy, snapshot, today):
+        return as_exception(request.namespace, asked).name
+    own, _ = policy.exception_for(rule_id, request, snapshot)
+    return own.name if own else None
