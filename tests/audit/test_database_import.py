@@ -81,10 +81,10 @@ class Stored:
         with closing(sqlite3.connect(self.file)) as connection, connection:
             assert connection.execute(statement).rowcount
 
-    def verify(self, log):
+    def verify(self, log, source=None):
         (self.folder / "key.pem").write_text(log.key.public_pem)
         result = cvk_guard(
-            "audit", "verify", "--from", self.url, "--public-key", self.folder / "key.pem"
+            "audit", "verify", "--from", source or self.url, "--public-key", self.folder / "key.pem"
         )
         return result.returncode, result.stdout
 
@@ -128,6 +128,17 @@ def test_a_note_that_is_put_there_excuses_no_deleted_refusal(stored, stores, rea
     stored.execute(f"delete from cvk_guard_records where seq {rows} {REFUSAL}")
     status, text = stored.verify(log)
     assert (status, problem in text) == (1, True), text
+    saved = stored.folder / "export"
+    saved.write_text(cvk_guard("audit", "export", "--all", "--from", stored.url).stdout)
+    assert stored.verify(log, saved)[0] == 1
+
+
+def test_nor_does_it_once_the_head_that_names_the_database_is_gone(stored):
+    log = stream(BOTH)
+    stored.is_given([*log.lines, *in_the_cluster(log, Omission.OVER_SHARE)])
+    stored.execute(f"delete from cvk_guard_records where seq = {REFUSAL}")
+    stored.execute("delete from cvk_guard_notes where type = 'head'")
+    assert f"Record {REFUSAL} is missing" in stored.verify(log)[1]
 
 
 def test_nor_does_another_streams_note_excuse_a_removed_stream(stored):
@@ -166,9 +177,11 @@ def test_a_new_database_takes_the_notes_with_the_records(stored, stores, reasons
     assert (status, "signed notes stand in" in text) == (0, True), text
 
 
-def test_the_cluster_fills_the_end_that_an_outage_lost(stored):
+@pytest.mark.parametrize("first", [(), (Omission.AGED_OUT,)])
+def test_the_cluster_fills_the_end_that_an_outage_lost(stored, first):
     log = stream(BOTH)
     stored.imports(log.lines[: DRY_RUN - 1])
+    stored.imports(in_the_cluster(log, *first))
     stored.imports(in_the_cluster(log))
     status, text = stored.verify(log)
     assert (status, "stand in for 1 of them" in text) == (0, True), text
@@ -184,7 +197,7 @@ def test_a_database_that_took_two_notes_on_one_start_stays_intact(stored):
     assert (status, "stand in for 1 of them" in text) == (0, True), text
 
 
-def test_a_replica_imports_no_stream_that_still_writes_to_the_database():
+def test_a_replica_imports_no_note_of_a_stream_that_still_writes_to_the_database():
     running, killed, without = (Log() for _ in range(3))
     now, heads, chunks = running.journal.now(), {}, []
     for log, stores, minutes in ((running, BOTH, 0), (killed, BOTH, 3), (without, BOTH[1:], 0)):
@@ -192,6 +205,7 @@ def test_a_replica_imports_no_stream_that_still_writes_to_the_database():
         log.journal.now = lambda minutes=minutes: now - timedelta(minutes=minutes)
         log.add(workload(nodeName="sw-1"))
         log.add(workload(nodeName="sw-1"), dry_run=True)
+        log.journal.sign()
         log.lines.append(log.journal.head())
         *kept, head = in_the_cluster(log)
         heads[log.journal.chain.stream] = head.decode()
@@ -205,4 +219,6 @@ def test_a_replica_imports_no_stream_that_still_writes_to_the_database():
         with pytest.raises(EOFError):
             asyncio.run(import_when_asked(postgres.url, store, only_once, lambda: now))
         noted = postgres.query("select distinct stream from cvk_guard_notes where type = 'omitted'")
+        refusals = postgres.query("select count(*) from cvk_guard_records where id is not null")
+    assert refusals == [(3,)]
     assert sorted(noted) == sorted((each.journal.chain.stream,) for each in (killed, without))

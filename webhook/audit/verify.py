@@ -236,7 +236,7 @@ class Verifier:
             # Like retention, it takes only the start of a stream.
             return not chain.has_started
         stores = chain.head.stores if chain.head else chain.stores
-        return Store.DATABASE not in stores or note.reasons.keys().isdisjoint(LOSSES)
+        return stores == (Store.CLUSTER,) or note.reasons.keys().isdisjoint(LOSSES)
 
     def _take(self, chain: _Chain, stream: Stream, record: ChainedRecord) -> None:
         stream.unsigned += 1

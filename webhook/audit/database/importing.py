@@ -12,8 +12,11 @@ from webhook.audit.database import rows
 from webhook.audit.database.connection import Database
 from webhook.audit.database.schema import ANCHORS, NOTES, RECORDS
 from webhook.audit.reading.lines import Entry
-from webhook.audit.record import Note, Omitted
+from webhook.audit.record import Note, Omission, Omitted
 from webhook.core.model.text import shown
+
+# The first and the last record of each.
+Runs = list[tuple[int, int]]
 
 
 def add_all(database: Database, entries: Iterable[Entry]) -> tuple[int, int]:
@@ -39,8 +42,9 @@ def add_lacking(database: Database, entries: Iterable[Entry]) -> tuple[int, int]
     read, added = add_all(database, others())
     for stream, offered in notes.items():
         with database.transaction() as connection:
-            runs = _runs_accounted_for(connection, stream)
-        add_all(database, (each for each in offered if not _is_within(each[1], runs)))
+            stored, noted = _stored_runs(connection, stream), _noted_runs(connection, stream)
+        runs = _joined(stored), _joined(stored + noted)
+        add_all(database, (each for each in offered if _is_needed(each[1], *runs)))
         read += len(offered)
     return read, added
 
@@ -59,26 +63,36 @@ def lacks_any(database: Database, entries: list[Entry]) -> bool:
     return False
 
 
-def _runs_accounted_for(connection: sql.Connection, stream: str) -> list[tuple[int, int]]:
-    """The first and last of each run that is stored, has a note, or was removed by retention."""
+def _stored_runs(connection: sql.Connection, stream: str) -> Runs:
+    """With the start that retention has removed."""
     seq = RECORDS.c.seq
     # Records in a row are all as far ahead of their rank.
     ahead = (seq - sql.func.row_number().over(order_by=seq)).label("ahead")
     ranked = sql.select(seq, ahead).where(RECORDS.c.stream == stream).subquery()
-    queries = (
-        sql.select(sql.func.min(ranked.c.seq), sql.func.max(ranked.c.seq)).group_by(ranked.c.ahead),
-        sql.select(NOTES.c.first_seq, NOTES.c.last_seq).filter_by(stream=stream, type="omitted"),
-        sql.select(sql.literal(0), ANCHORS.c.seq).where(ANCHORS.c.stream == stream),
-    )
-    runs = [(0, 0)]
-    for first, last in sorted(tuple(row) for each in queries for row in connection.execute(each)):
-        if first <= runs[-1][1] + 1:
-            runs[-1] = runs[-1][0], max(runs[-1][1], last)
+    ends = sql.select(sql.func.min(ranked.c.seq), sql.func.max(ranked.c.seq))
+    cut = connection.scalar(sql.select(ANCHORS.c.seq).where(ANCHORS.c.stream == stream))
+    found = connection.execute(ends.group_by(ranked.c.ahead))
+    return [(0, cut or 0), *((first, last) for first, last in found)]
+
+
+def _noted_runs(connection: sql.Connection, stream: str) -> Runs:
+    ends = sql.select(NOTES.c.first_seq, NOTES.c.last_seq)
+    found = connection.execute(ends.filter_by(stream=stream, type="omitted"))
+    return [(first, last) for first, last in found]
+
+
+def _joined(runs: Runs) -> Runs:
+    joined = [(0, 0)]
+    for first, last in sorted(runs, key=itemgetter(0)):
+        if first <= joined[-1][1] + 1:
+            joined[-1] = joined[-1][0], max(joined[-1][1], last)
         else:
-            runs.append((first, last))
-    return runs
+            joined.append((first, last))
+    return joined
 
 
-def _is_within(note: Omitted, runs: list[tuple[int, int]]) -> bool:
+def _is_needed(note: Omitted, stored: Runs, stored_or_noted: Runs) -> bool:
+    """A note on dry runs alone always stands in for them, which a wider one may not."""
+    runs = stored if note.reasons.keys() <= {Omission.DRY_RUN} else stored_or_noted
     _, last = runs[bisect_right(runs, note.first_seq, key=itemgetter(0)) - 1]
-    return note.last_seq <= last
+    return note.last_seq > last

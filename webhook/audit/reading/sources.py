@@ -13,7 +13,7 @@ from webhook.audit.reading.archive import Archive
 from webhook.audit.reading.examination import Examination, Examined, examine
 from webhook.audit.reading.from_cluster import download, published_keys
 from webhook.audit.reading.lines import MAX_LINE_BYTES, Entry, LogReader
-from webhook.audit.record import Store, timestamp
+from webhook.audit.record import Omitted, Store, timestamp
 from webhook.audit.trust import Trust
 from webhook.cluster.api import Api
 from webhook.core.model.errors import InputError
@@ -154,6 +154,16 @@ class InDatabase(Source):
 
     def examined(self, keys: PublicKeys | None, *, partial: bool) -> Examined:
         return examine(self.archive(), keys, Store.DATABASE, may_start_late=partial)
+
+    def in_chain_order(self) -> Iterator[Entry]:
+        """Without a note on a missing record. In a saved copy, it would excuse the loss."""
+        streams = self.trust(None, partial=False).streams
+        missing = {each.stream: [one.seq or 0 for one in each.problems] for each in streams}
+        for line, record in super().in_chain_order():
+            if not isinstance(record, Omitted) or not any(
+                record.first_seq <= seq <= record.last_seq for seq in missing.get(record.stream, ())
+            ):
+                yield line, record
 
 
 class InCluster(Source):

@@ -30,9 +30,9 @@ async def import_when_asked(
         try:
             heads = list(notes_in(await store.heads.read()))
             chunks = await store.chunks.read_all()
-            # Last, so that it includes a replica that started during the reading.
-            skipped = await _still_writing(store, now())
-            if added := await asyncio.to_thread(_import, url, heads, chunks, skipped):
+            # Read last, to include a replica that started during the reading.
+            running = await _still_writing(store, now())
+            if added := await asyncio.to_thread(_import, url, heads, chunks, running):
                 log.info("Added %d records from the cluster to the audit database.", added)
             has_failed = False
         except (ApiError, InputError) as error:
@@ -43,7 +43,7 @@ async def import_when_asked(
 
 
 async def _still_writing(store: ClusterWriter, now: datetime) -> set[str]:
-    """These streams store their own records, so no note should come in ahead of one."""
+    """A note of one of these streams could reach the database ahead of the record itself."""
     return {
         each.stream
         for _, each in notes_in(await store.heads.read())
@@ -51,17 +51,20 @@ async def _still_writing(store: ClusterWriter, now: datetime) -> set[str]:
     }
 
 
-def _import(url: str, heads: list[Entry], chunks: list[Chunk], skipped: set[str]) -> int:
+def _import(url: str, heads: list[Entry], chunks: list[Chunk], running: set[str]) -> int:
     def entries(database: Database) -> Iterator[Entry]:
         for chunk in chunks:
             damage: list[str] = []
-            found = [each for each in chunk.entries(damage) if each[1].stream not in skipped]
+            found = list(chunk.entries(damage))
             is_new = lacks_any(database, found)
             yield from (each for each in found if is_new or isinstance(each[1], Note))
             for each in damage:
                 log.error("%s Some of its records are not in the database.", each)
-        yield from (each for each in heads if each[1].stream not in skipped)
+        yield from heads
+
+    def is_wanted(entry: Entry) -> bool:
+        return not (isinstance(entry[1], Note) and entry[1].stream in running)
 
     with closing(Database(url)) as database:
         database.prepare()
-        return add_lacking(database, entries(database))[1]
+        return add_lacking(database, filter(is_wanted, entries(database)))[1]
